@@ -1,0 +1,56 @@
+# Every setting, with its default. Other presets and your own files list only what differs.
+name: default
+
+encoder:
+  backend: transformers  # or open_clip
+  model: google/siglip2-base-patch16-224  # a name on the Hugging Face Hub, or a folder
+  revision: null  # null takes the one you have; a memory then keeps to it
+  precision: auto  # int8 (SigLIP on a CPU), half or fp32; auto takes the fastest
+  batch_size: 16  # frames in one call of the model
+
+sampling:
+  fps: 1  # frames taken from each second of video; also the rate of an image folder
+  chunk_seconds: 16  # stream time between commits: the most that a kill can cost
+
+# A frame is encoded if it differs from the last encoded one by either measure (0 to 2).
+gate:
+  frame_change: 0.05  # mean over the picture; 0 encodes every frame
+  region_change: 0.2  # mean over the most changed region, a seventh of the width and height
+
+pictures:
+  longest_side: 640  # pixels; larger frames are scaled down
+  quality: 80  # JPEG quality of keyframes
+
+spatial:
+  frames: 8  # length of the FIFO queue
+
+episodic:
+  similarity: 0.8  # a key less like the open event's mean than this starts a new event
+  longest_seconds: 60  # so does any key that comes this long after the event began
+
+abstract:
+  slots: 64  # for each stream, and for the memory as a whole
+  policy: neighbour_merge
+
+captions:
+  enabled: true
+  prompt: Describe this image in one short sentence.
+  max_tokens: 40
+
+video_llm:
+  model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct  # any image-text-to-text model, or a folder
+  precision: auto  # half or fp32; auto takes half where the hardware computes in it
+
+# Similarities are cosines, and these values suit SigLIP2.
+recall:
+  min_text_similarity: 0.09  # below this, a text matches nothing
+  min_image_similarity: 0.7  # below this, an example picture matches nothing
+  caption_weight: 0.03  # added to the score when a caption has all of the query's words
+  join_margin: 0.03  # neighbours that score within this of a hit join its moment
+
+answer:
+  retrieved_frames: 3  # keyframes shown for a question about something that happened
+  recent_frames: 3  # FIFO frames shown for a question about the present
+  coverage_frames: 8  # frames from the abstract tier shown for a question about the whole
+  min_similarity: 0.05  # an open question that matches less gets "I did not see that."
+  max_tokens: 128

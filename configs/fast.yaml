@@ -1,0 +1,3 @@
+# The visual tiers only: ingest never loads the video-LLM.
+captions:
+  enabled: false

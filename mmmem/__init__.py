@@ -1,0 +1,55 @@
+"""A memory for video-LLMs and robots. Start with `Memory.open`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mmmem.errors import MmmemError
+
+if TYPE_CHECKING:
+    from mmmem.api import Memory
+    from mmmem.memory.hierarchy import Hierarchy
+    from mmmem.memory.tokens import Tokens
+    from mmmem.presets import load_settings
+    from mmmem.qa.sheet import save_evidence
+    from mmmem.targets import open_target
+    from mmmem.values import Answer, Frame, Moment, Pose, Query
+
+__all__ = [
+    "Answer",
+    "Frame",
+    "Hierarchy",
+    "Memory",
+    "MmmemError",
+    "Moment",
+    "Pose",
+    "Query",
+    "Tokens",
+    "load_settings",
+    "open_target",
+    "save_evidence",
+]
+
+# Resolved on first use, so that `import mmmem` costs milliseconds.
+_HOMES = {
+    "Answer": "values",
+    "Frame": "values",
+    "Hierarchy": "memory.hierarchy",
+    "Memory": "api",
+    "Moment": "values",
+    "Pose": "values",
+    "Query": "values",
+    "Tokens": "memory.tokens",
+    "load_settings": "presets",
+    "open_target": "targets",
+    "save_evidence": "qa.sheet",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mmmem' has no attribute {name!r}")
+    return getattr(import_module(f"mmmem.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

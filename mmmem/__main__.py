@@ -1,0 +1,3 @@
+from mmmem.cli.main import main
+
+main()

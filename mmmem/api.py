@@ -1,0 +1,215 @@
+"""`Memory`, the one door to everything below."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mmmem.backends.models import Models
+from mmmem.backends.protocols import Encoder, VideoLLM
+from mmmem.clock import When, parse_date
+from mmmem.errors import InputError, SourceError
+from mmmem.memory.tokens import Tokens, as_tokens
+from mmmem.pictures import PictureLike, as_picture
+from mmmem.presets import Overrides, load_settings
+from mmmem.qa.answering import answer
+from mmmem.qa.captions import caption_events
+from mmmem.qa.question import checked_question
+from mmmem.recall.abstract import abstract_slots
+from mmmem.recall.fifo import fifo_features, present_stream
+from mmmem.recall.hits import hits
+from mmmem.recall.query import check_count, make_query
+from mmmem.recall.scope import Scope
+from mmmem.recall.scoring import score
+from mmmem.sources.discover import SourceLike, readable_sources
+from mmmem.store.store import Store
+from mmmem.store.summary import summarise
+from mmmem.values import Answer, Features, Info, Moment, Pose, Query
+from mmmem.writing.ingest import ingest_source
+from mmmem.writing.observer import Observer
+
+
+class Memory:
+    """Remembers streams of frames and answers for them. Use it from one thread at a time."""
+
+    def __init__(
+        self,
+        path: str | Path | None = None,
+        *,
+        preset: str | None = None,
+        config: str | Path | None = None,
+        overrides: Overrides | None = None,
+        device: str = "auto",
+        create: bool = True,
+        encoder: Encoder | None = None,
+        video_llm: VideoLLM | None = None,
+    ) -> None:
+        """Opens the memory in the folder `path`, or one in RAM without it.
+
+        Its settings are those it was first written with, unless a `preset` or a `config` file is
+        named; `overrides`, such as `{"sampling.fps": 2}`, apply on top. `encoder` and `video_llm`
+        replace the models that the settings name.
+        """
+        load_settings(preset, config, overrides)  # a typing error must not leave a folder behind
+        self.store = store = Store(None if path is None else Path(path).expanduser(), create)
+        self.settings = load_settings(preset, config, overrides, store.meta.settings())
+        if store.meta.settings() is None:
+            store.meta.set_settings(self.settings)
+        self.models = Models(self.settings, device, store.meta.encoder, encoder, video_llm)
+        self._observers: dict[str, Observer] = {}
+
+    @classmethod
+    def open(cls, path: str | Path | None = None, **options: Any) -> Self:
+        """The same as `Memory(path, ...)`."""
+        return cls(path, **options)
+
+    def ingest(
+        self,
+        *sources: SourceLike,
+        start: str | datetime | None = None,
+        name: str | None = None,
+        captions: bool = True,
+    ) -> Info:
+        """Remembers videos, folders and decord readers, then captions them if the preset does.
+
+        What is already there is skipped, and what was interrupted is resumed. A source that cannot
+        be read does not stop the others: `SourceError` is raised after them.
+        """
+        found, failures = readable_sources(sources, self.settings.sampling.fps)
+        if (start or name) and len(found) > 1:
+            raise InputError("a start date or name fits one source; ingest them one by one")
+        started_at = None if start is None else parse_date(start)
+        captions = captions and self.settings.captions.enabled
+        if found:
+            with self.store.lock.held():
+                self.models.check(with_video_llm=captions)
+                for source in found:
+                    try:
+                        ingest_source(
+                            self.store, source, self.models, self.settings, name, started_at
+                        )
+                    except SourceError as failure:
+                        failures.append(failure)
+                if captions:
+                    self.caption()
+        if failures:
+            raise SourceError.of(failures)
+        return self.info()
+
+    def observe(
+        self,
+        image: PictureLike,
+        time: float | None = None,
+        source: str = "camera",
+        *,
+        pose: Pose | None = None,
+        start: str | datetime | None = None,
+    ) -> None:
+        """Takes the next frame of the stream `source`: a NumPy array, PIL image or torch tensor.
+
+        Without `time`, the clock gives it, and the stream starts now. Frames are encoded in
+        chunks; any read, `flush` or `close` writes those that wait.
+        """
+        picture = as_picture(image)
+        if source not in self._observers or self._observers[source].failed:
+            start = start or (datetime.now() if time is None else None)
+            self._observers[source] = Observer(
+                self.store, source, self.models, self.settings, parse_date(start) if start else None
+            )
+        try:
+            self._observers[source].observe(picture, time, pose)
+        finally:
+            if not self._observers[source].writer.stream.frames_seen:
+                self._observers.pop(source).close()
+
+    def flush(self) -> None:
+        """Commits the observed frames that wait for their chunk to fill."""
+        for observer in self._observers.values():
+            observer.flush()
+
+    def caption(self) -> int:
+        """Captions every event that has none, and returns how many that was."""
+        scope = self._scope(Query())
+        rows = range(len(scope.inside))
+        return caption_events(scope, rows, self.models, self.settings.captions)
+
+    def search(
+        self,
+        text: str | None = None,
+        k: int = 5,
+        *,
+        image: PictureLike = None,
+        after: When | None = None,
+        before: When | None = None,
+        source: str | Sequence[str] | None = None,
+        always: bool = False,
+    ) -> list[Moment]:
+        """Up to `k` moments that match, best first. With `always`, the nearest in any case."""
+        check_count(k)
+        query = make_query(text, image, after, before, source)
+        scope = self._scope(query)
+        if not scope.inside.any():
+            return []
+        scores = score(scope, query, self.models.encoder, self.settings.recall)
+        best = islice(hits(scope, scores, always), k)
+        return [scope.moment(hit.best, hit.score, hit.rows) for hit in best]
+
+    def ask(
+        self,
+        question: str,
+        options: Sequence[str] | None = None,
+        *,
+        after: When | None = None,
+        before: When | None = None,
+        source: str | Sequence[str] | None = None,
+        on_text: Callable[[str], None] | None = None,
+    ) -> Answer:
+        """Answers with evidence. `on_text` gets the answer piece by piece while it is written."""
+        question, options = checked_question(question, options)
+        query = make_query(question, None, after, before, source)
+        return answer(self._scope(query), query, options, self.models, self.settings, on_text)
+
+    def tokens(self, source: str | None = None) -> Tokens:
+        """The FIFO and the abstract tier at a fixed size, of one stream or of the whole memory."""
+        scope = self._scope(Query(sources=(source,) if source else ()))
+        stream = present_stream(scope)
+        if stream is None:
+            keys, _ = self.models.encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])
+            return as_tokens([], [], self.settings, keys.shape[1])
+        recent = list(self.store.streams.hierarchy(stream).spatial.entries)
+        slots = abstract_slots(scope, self.settings.abstract)
+        return as_tokens(recent, slots, self.settings, scope.table.keys.shape[1])
+
+    def recent(self, source: str | None = None) -> list[Features]:
+        """The FIFO of a stream, oldest first, with pictures, keys and patch grids."""
+        scope = self._scope(Query(sources=(source,) if source else ()))
+        stream = present_stream(scope)
+        if stream is None:
+            return []
+        observer = self._observers.get(stream.name)
+        in_ram = observer.writer.hierarchy if observer and not observer.failed else None
+        return fifo_features(scope, stream, in_ram, self.models.encoder)
+
+    def info(self) -> Info:
+        self.flush()
+        return summarise(self.store, self.settings)
+
+    def close(self) -> None:
+        with ExitStack() as closing:
+            closing.callback(self.store.database.close)
+            while self._observers:
+                closing.callback(self._observers.popitem()[1].close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _scope(self, query: Query) -> Scope:
+        self.flush()
+        return Scope(self.store, query)

@@ -1,0 +1,1 @@
+"""Models, loaded on first use and shared. Nothing above this layer knows their libraries."""

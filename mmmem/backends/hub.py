@@ -1,0 +1,124 @@
+"""A model's name becomes a folder on disk. The network is used only for what is missing."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from mmmem.errors import MmmemError, ModelError, first_line
+
+# Both libraries read these once, on import.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+# Weights come as safetensors only: the other formats are pickles.
+_WANTED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+_IN_SUBFOLDERS = ["*/*"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+    commit: str | None
+
+    @cached_property
+    def revision(self) -> str:
+        if self.commit:
+            return self.commit
+        digest = hashlib.sha256()
+        for weights in sorted(self.folder.glob("*.safetensors")):
+            with weights.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def config(self, file: str) -> dict[str, Any]:
+        with loading(self.name):
+            return dict(json.loads((self.folder / file).read_bytes()))
+
+
+def fetch(name: str, revision: str | None = None) -> Checkpoint:
+    local = Path(name).expanduser()
+    if local.is_dir():
+        checkpoint = Checkpoint(name, local, None)
+    else:
+        folder = _download(name, revision)
+        checkpoint = Checkpoint(name, folder, folder.name)
+    if not any(checkpoint.folder.glob("*.safetensors")):
+        raise ModelError(f"{name} has no safetensors weights; convert them or choose another model")
+    return checkpoint
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    snapshot = partial(
+        snapshot_download,
+        name,
+        revision=revision,
+        allow_patterns=_WANTED,
+        ignore_patterns=_IN_SUBFOLDERS,
+    )
+    with suppress(OSError, ValueError):
+        folder = Path(str(snapshot(local_files_only=True)))
+        if any(folder.glob("*.safetensors")):
+            return folder
+    try:
+        return Path(str(snapshot(tqdm_class=_download_bar(name))))
+    except Exception as error:  # the Hub client lets its HTTP library's errors through
+        raise ModelError(
+            f"cannot get the model {name} ({first_line(error)}); "
+            "check the name and the network, or give a folder that holds it"
+        ) from error
+
+
+def _download_bar(name: str) -> Any:
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class DownloadBar(tqdm):
+        """Of the Hub's three bars, shows the one that knows the total and so the time left."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            shown = options.get("name") == "huggingface_hub.snapshot_download"
+            layout = f"Downloading {name} " + "|{bar}| {n_fmt}B/{total_fmt}B, {remaining} left"
+            ours = {"disable": None if shown else True, "leave": False, "bar_format": layout}
+            super().__init__(*args, **options | ours)  # type: ignore[no-untyped-call]
+
+    return DownloadBar
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Model libraries raise anything at all for a folder that is not what they expect."""
+    try:
+        yield
+    except MmmemError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"cannot load the model {name} ({first_line(error)}); check its name and kind"
+        ) from error
+
+
+def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
+    """A transformers model of class `kind`, with every weight it needs from the checkpoint."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    users_hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        with loading(checkpoint.name):
+            model, report = kind.from_pretrained(
+                checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True
+            )
+    finally:
+        set_tqdm_hook(users_hook)
+    if report["missing_keys"]:
+        raise ModelError(
+            f"{checkpoint.name} lacks weights that {kind.__name__} needs; choose another"
+        )
+    return model

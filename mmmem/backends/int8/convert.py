@@ -1,0 +1,129 @@
+"""Turns transformers' SigLIP image tower into an int8 graph that computes the same keys.
+
+Plain quantisation breaks this model, because a few channels are a thousand times larger than the
+rest. Three rewrites, each exact in floats, take the outliers away from the bytes:
+
+- The inputs of attention and of the MLP are centred and evened out, channel by channel; the layer
+  before absorbs the scaling and the weights undo it (SmoothQuant).
+- The largest neurons of each MLP stay in floats.
+- Every token has its own scale, so a key never depends on the other pictures of a batch.
+"""
+
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from mmmem.backends.int8.calibration import Channels
+from mmmem.backends.int8.graph import Graph, Linear
+from mmmem.backends.protocols import Floats
+
+FLOAT_NEURONS = 64
+INPUT = "pixels"
+
+
+def convert(model: Any, channels: dict[str, Channels], largest_weight: int) -> ModelProto:
+    """A graph from pixels [height, width, 3] to pooled features and patch features."""
+    graph = Graph(largest_weight)
+    tokens = _embed(graph, model.embeddings)
+    for number, block in enumerate(model.encoder.layers):
+        name = f"encoder.layers.{number}"
+        inputs = channels[f"{name}.self_attn.q_proj"], channels[f"{name}.self_attn.out_proj"]
+        tokens = graph.op("Add", tokens, _attention(graph, tokens, block, *inputs))
+        inputs = channels[f"{name}.mlp.fc1"], channels[f"{name}.mlp.fc2"]
+        tokens = graph.op("Add", tokens, _mlp(graph, tokens, block, *inputs))
+    patches = _norm(graph, tokens, model.post_layernorm)
+    side = model.config.image_size
+    return graph.model(INPUT, [side, side, 3], [_pool(graph, patches, model.head), patches])
+
+
+def _embed(graph: Graph, embeddings: Any) -> str:
+    patch = embeddings.patch_size
+    side = embeddings.image_size // patch
+    whole_patches = graph.op("Slice", INPUT, [0, 0], [side * patch] * 2)
+    blocks = graph.op("Reshape", whole_patches, [side, patch, side, patch * 3])
+    rows = graph.op("Reshape", graph.op("Transpose", blocks, perm=[0, 2, 1, 3]), [1, side**2, -1])
+    kernel = embeddings.patch_embedding
+    weight = _array(kernel.weight.permute(2, 3, 1, 0).flatten(0, 2))
+    return graph.linear(
+        rows, Linear(weight, _array(kernel.bias + embeddings.position_embedding.weight))
+    )
+
+
+def _attention(graph: Graph, tokens: str, block: Any, normed: Channels, mixed: Channels) -> str:
+    attention = block.self_attn
+    query, key, value, out = (
+        _linear(getattr(attention, f"{name}_proj")) for name in ("q", "k", "v", "out")
+    )
+    # Attention weights sum to one, so scaling and shifting the values does the same to their mix.
+    out, scale = _smoothed(out, mixed)
+    value = Linear(value.weight / scale, (value.bias - mixed.mean) / scale)
+    joined = Linear(
+        np.hstack([query.weight, key.weight, value.weight]),
+        np.hstack([query.bias, key.bias, value.bias]),
+    )
+    joined, scale = _smoothed(joined, normed)
+    inputs = _norm(graph, tokens, block.layer_norm1, normed.mean, scale)
+    parts = graph.ops("Split", 3, graph.int8_product(inputs, joined.weight), axis=2, num_outputs=3)
+    heads = attention.num_heads
+    mix = graph.op("com.microsoft.MultiHeadAttention", *parts, joined.bias, num_heads=heads)
+    return graph.op("Add", graph.int8_product(mix, out.weight), out.bias)
+
+
+def _mlp(graph: Graph, tokens: str, block: Any, normed: Channels, hidden: Channels) -> str:
+    up, scale = _smoothed(_linear(block.mlp.fc1), normed)
+    down = _linear(block.mlp.fc2)
+    inputs = _norm(graph, tokens, block.layer_norm2, normed.mean, scale)
+    by_size = np.argsort(hidden.mean + hidden.spread)
+    small, large = by_size[:-FLOAT_NEURONS], by_size[-FLOAT_NEURONS:]
+    in_bytes = _gelu(graph, graph.int8_product(inputs, up.weight[:, small]), up.bias[small])
+    in_floats = _gelu(graph, graph.op("MatMul", inputs, up.weight[:, large]), up.bias[large])
+    return graph.op(
+        "Add",
+        graph.int8_product(in_bytes, down.weight[small], after_gelu=True),
+        graph.linear(in_floats, Linear(down.weight[large], down.bias)),
+    )
+
+
+def _pool(graph: Graph, patches: str, head: Any) -> str:
+    """The head attends with one fixed query, so its key projection folds into a small matrix."""
+    attention, heads = head.attention, head.attention.num_heads
+    to_query, to_key, to_value = np.split(_array(attention.in_proj_weight), 3)
+    query_bias, _, value_bias = np.split(_array(attention.in_proj_bias), 3)
+    width = len(query_bias)
+    query = (to_query @ _array(head.probe).ravel() + query_bias).reshape(heads, -1)
+    to_score = np.einsum("hd,hdc->ch", query, to_key.reshape(heads, -1, width))
+    scores = graph.op("MatMul", patches, to_score / np.float32(query.shape[1] ** 0.5))
+    shares = graph.op("Transpose", graph.op("Softmax", scores, axis=1), perm=[0, 2, 1])
+    means = graph.op("Reshape", graph.op("MatMul", shares, patches), [heads, 1, width])
+    values = graph.op("MatMul", means, to_value.reshape(heads, -1, width).transpose(0, 2, 1))
+    mix = graph.op("Add", graph.op("Reshape", values, [1, width]), value_bias)
+    pooled = graph.linear(mix, _linear(attention.out_proj))
+    up = _linear(head.mlp.fc1)
+    hidden = graph.op("MatMul", _norm(graph, pooled, head.layernorm), up.weight)
+    return graph.op(
+        "Add", pooled, graph.linear(_gelu(graph, hidden, up.bias), _linear(head.mlp.fc2))
+    )
+
+
+def _smoothed(layer: Linear, inputs: Channels) -> tuple[Linear, Floats]:
+    """The layer that gives the same result from `(x - mean) / scale`, and that scale."""
+    scale = np.sqrt(inputs.spread.clip(0.05) / np.abs(layer.weight).max(axis=1).clip(1e-5))
+    return Linear(layer.weight * scale[:, None], layer.bias + inputs.mean @ layer.weight), scale
+
+
+def _norm(graph: Graph, tokens: str, norm: Any, mean: Any = 0, scale: Any = 1) -> str:
+    weight, bias = _array(norm.weight) / scale, (_array(norm.bias) - mean) / scale
+    return graph.op("LayerNormalization", tokens, weight, bias, epsilon=norm.eps)
+
+
+def _gelu(graph: Graph, tokens: str, bias: Floats) -> str:
+    return graph.op("com.microsoft.FastGelu", tokens, bias)
+
+
+def _linear(layer: Any) -> Linear:
+    return Linear(_array(layer.weight).T, _array(layer.bias))
+
+
+def _array(tensor: Any) -> Floats:
+    return np.asarray(tensor.detach().numpy(), np.float32)

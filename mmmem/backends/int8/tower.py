@@ -1,0 +1,81 @@
+"""Runs the int8 tower, after building it once for this model and processor."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from mmmem.backends.hub import Checkpoint, pretrained
+from mmmem.backends.int8.calibration import drawn_picture, measure_channels
+from mmmem.backends.int8.convert import INPUT, convert
+from mmmem.backends.int8.runtime import largest_weight, open_session
+from mmmem.backends.protocols import Floats, unit_length
+from mmmem.errors import ModelError, first_line
+from mmmem.paths import cache_folder
+from mmmem.pictures import Picture
+
+log = logging.getLogger(__name__)
+
+RECIPE = 1
+"""Names the cached file. Raise it whenever the conversion changes."""
+MIN_AGREEMENT = 0.98
+_CALIBRATION_SEEDS, _CHECK_SEEDS = range(16), range(100, 104)
+
+ToPixels = Callable[[Sequence[Picture]], Floats]
+
+
+class Int8Tower:
+    def __init__(self, checkpoint: Checkpoint, to_pixels: ToPixels) -> None:
+        name = f"{checkpoint.revision}-{largest_weight()}-{RECIPE}.onnx"
+        path = cache_folder() / "int8" / name
+        if not path.exists():
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():
+                    _build(checkpoint, to_pixels, path)
+        try:
+            self._session = open_session(path)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise ModelError(f"cannot load {path} ({first_line(error)}); delete it") from error
+        # A core for each picture beats splitting every product over the cores.
+        self._threads = ThreadPoolExecutor(torch.get_num_threads(), "int8")
+
+    def __call__(self, pixels: Floats) -> tuple[Floats, Floats]:
+        outputs = self._threads.map(lambda each: self._session.run(None, {INPUT: each}), pixels)
+        pooled, patches = zip(*outputs, strict=True)
+        return np.concatenate(pooled), np.concatenate(patches)
+
+
+def _build(checkpoint: Checkpoint, to_pixels: ToPixels, path: Path) -> None:
+    log.info("Quantising %s for this processor (once; about 20 seconds)", checkpoint.name)
+    from transformers import SiglipVisionModel
+
+    model = pretrained(SiglipVisionModel, checkpoint, torch.float32)
+    calibration = to_pixels([drawn_picture(seed) for seed in _CALIBRATION_SEEDS])
+    channels = measure_channels(model, _channels_first(calibration))
+    content = convert(model, channels, largest_weight()).SerializeToString()
+    agreement = _agreement(model, content, to_pixels([drawn_picture(n) for n in _CHECK_SEEDS]))
+    if not agreement >= MIN_AGREEMENT:
+        raise ModelError(
+            f"{checkpoint.name} in int8 agrees with fp32 to a cosine of only {agreement:.3f}; "
+            "set encoder.precision=fp32"
+        )
+    unfinished = path.with_suffix(".part")
+    unfinished.write_bytes(content)
+    unfinished.replace(path)
+
+
+@torch.inference_mode()
+def _agreement(model: Any, content: bytes, pixels: Floats) -> float:
+    session = open_session(content)
+    quantised = np.concatenate([session.run(None, {INPUT: each})[0] for each in pixels])
+    exact = model(_channels_first(pixels)).pooler_output.numpy()
+    return float((unit_length(quantised) * unit_length(exact)).sum(axis=1).mean())
+
+
+def _channels_first(pixels: Floats) -> torch.Tensor:
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2)

@@ -1,0 +1,68 @@
+"""What mmmem asks of a model. Any object with these methods can stand in for one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from mmmem.pictures import Picture
+
+Floats = NDArray[np.float32]
+
+Prompt = Sequence["str | Picture"]
+"""Texts and pictures in the order in which the model reads them."""
+
+
+@dataclass(frozen=True)
+class EncoderIdentity:
+    """What decides whether two keys can be compared. Device and precision do not."""
+
+    backend: str
+    model: str
+    revision: str
+    """A commit on the Hub, or the digest of a local folder's weights."""
+    preprocessing: str
+
+    def same_keys(self, other: EncoderIdentity) -> bool:
+        # The name is left out, so that a folder of weights may move.
+        mine = self.backend, self.revision, self.preprocessing
+        return mine == (other.backend, other.revision, other.preprocessing)
+
+    def __str__(self) -> str:
+        return f"{self.model}@{self.revision[:8]} ({self.backend})"
+
+
+class Encoder(Protocol):
+    """An image-text model: pictures and texts become unit vectors in one space."""
+
+    @property
+    def identity(self) -> EncoderIdentity: ...
+
+    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
+        """Keys [pictures, width] and patch grids [pictures, rows, columns, channels]."""
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        """Keys [texts, width]."""
+
+
+class VideoLLM(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def generate(
+        self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
+    ) -> str:
+        """The reply. `on_text` gets it piece by piece while it is written."""
+
+    def choose(self, prompt: Prompt, labels: Sequence[str]) -> int:
+        """The index of the label that the reply most likely starts with."""
+
+
+def unit_length(vectors: Floats) -> Floats:
+    unit: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return unit

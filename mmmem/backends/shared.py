@@ -1,0 +1,41 @@
+"""One instance of each model in a process, however many memories use it."""
+
+from functools import lru_cache
+
+from mmmem.backends.hub import Checkpoint, fetch
+from mmmem.backends.protocols import Encoder, VideoLLM
+from mmmem.errors import ModelError
+from mmmem.settings import EncoderSettings, VideoLLMSettings
+
+
+def shared_encoder(settings: EncoderSettings, device: str = "auto") -> Encoder:
+    checkpoint = fetch(settings.model, settings.revision)
+    return _encoder(settings.backend, checkpoint, settings.precision, device)
+
+
+@lru_cache(maxsize=4)
+def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) -> Encoder:
+    if backend == "open_clip":
+        from mmmem.backends.open_clip_encoder import OpenClipEncoder
+
+        return OpenClipEncoder(checkpoint, precision, device)
+    from mmmem.backends.siglip_encoder import SiglipEncoder
+
+    return SiglipEncoder(checkpoint, precision, device)
+
+
+@lru_cache(maxsize=1)
+def shared_video_llm(settings: VideoLLMSettings, device: str = "auto") -> VideoLLM:
+    from mmmem.backends.transformers_llm import TransformersVideoLLM
+
+    return TransformersVideoLLM(fetch(settings.model), settings.precision, device)
+
+
+def check_video_llm(settings: VideoLLMSettings) -> None:
+    """Fetches it, and tells from its config alone whether it can see."""
+    checkpoint = fetch(settings.model)
+    config = checkpoint.config("config.json")
+    if not any("vision" in key or "image" in key for key in config) or (
+        config.get("model_type") in ("siglip", "clip")
+    ):
+        raise ModelError(f"{checkpoint.name} is no image-text-to-text model; choose another")

@@ -1,0 +1,100 @@
+"""SigLIP and SigLIP2 through transformers. Each tower is loaded only when it is needed."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import isqrt
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from mmmem.backends.devices import choose_device, choose_dtype
+from mmmem.backends.hub import Checkpoint, loading, pretrained
+from mmmem.backends.protocols import EncoderIdentity, Floats, unit_length
+from mmmem.errors import ModelError
+from mmmem.pictures import Picture
+
+# The text tower reads its last position, so it needs the padding that it was trained with.
+TEXT_TOKENS = 64
+
+ImageTower = Callable[[Floats], tuple[Floats, Floats]]
+"""Pixels [pictures, height, width, 3] to pooled features and patches [pictures, patches, width]."""
+
+
+class SiglipEncoder:
+    def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
+        kind = checkpoint.config("config.json").get("model_type")
+        if kind != "siglip":
+            raise ModelError(
+                f"{checkpoint.name} is a {kind} model; encoder.backend=transformers takes SigLIP "
+                "and SigLIP2 of fixed resolution, and encoder.backend=open_clip takes other kinds"
+            )
+        self._checkpoint = checkpoint
+        self._device = choose_device(device)
+        self._quantised = precision == "int8" or (precision, self._device.type) == ("auto", "cpu")
+        self._dtype = choose_dtype("fp32" if self._quantised else precision, self._device)
+        rules = checkpoint.config("preprocessor_config.json")
+        self._size = rules["size"]["width"], rules["size"]["height"]
+        self._resample = Image.Resampling(rules["resample"])
+        self._mean, self._std = rules["image_mean"], rules["image_std"]
+
+    @property
+    def identity(self) -> EncoderIdentity:
+        steps = f"stretch {self._size} {self._resample.name}, mean {self._mean}, std {self._std}"
+        checkpoint = self._checkpoint
+        return EncoderIdentity("transformers", checkpoint.name, checkpoint.revision, steps)
+
+    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
+        pooled, patches = self._image_tower(self._pixels(pictures))
+        side = isqrt(patches.shape[1])
+        return unit_length(pooled), patches.reshape(len(patches), side, side, -1)
+
+    @torch.inference_mode()
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        tokenizer, tower = self._text_tower
+        tokens = tokenizer(
+            [text.lower() for text in texts],
+            padding="max_length",
+            max_length=TEXT_TOKENS,
+            truncation=True,
+            split_special_tokens=True,
+            return_tensors="pt",
+        )
+        pooled = tower(input_ids=tokens.input_ids.to(self._device)).pooler_output
+        return unit_length(pooled.float().cpu().numpy())
+
+    def _pixels(self, pictures: Sequence[Picture]) -> Floats:
+        resized = [Image.fromarray(each).resize(self._size, self._resample) for each in pictures]
+        pixels = np.stack([np.asarray(each) for each in resized]).astype(np.float32)
+        pixels -= 255 * np.array(self._mean, np.float32)
+        pixels /= 255 * np.array(self._std, np.float32)
+        return pixels
+
+    @cached_property
+    def _text_tower(self) -> tuple[Any, Any]:
+        from transformers import AutoTokenizer, SiglipTextModel
+
+        with loading(self._checkpoint.name):
+            tokenizer = AutoTokenizer.from_pretrained(self._checkpoint.folder)
+        tower = pretrained(SiglipTextModel, self._checkpoint, self._dtype)
+        return tokenizer, tower.to(self._device)
+
+    @cached_property
+    def _image_tower(self) -> ImageTower:
+        if self._quantised:
+            from mmmem.backends.int8.tower import Int8Tower
+
+            return Int8Tower(self._checkpoint, self._pixels)
+
+        from transformers import SiglipVisionModel
+
+        model = pretrained(SiglipVisionModel, self._checkpoint, self._dtype).to(self._device)
+
+        @torch.inference_mode()
+        def tower(pixels: Floats) -> tuple[Floats, Floats]:
+            output = model(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self._device))
+            pooled, patches = output.pooler_output, output.last_hidden_state
+            return pooled.float().cpu().numpy(), patches.float().cpu().numpy()
+
+        return tower

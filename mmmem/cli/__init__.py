@@ -1,0 +1,1 @@
+"""The `mmmem` command, one subcommand per file. Heavy imports wait until a command runs."""

@@ -1,0 +1,78 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mmmem.cli import options
+from mmmem.cli.output import print_info, print_json
+from mmmem.clock import parse_date
+from mmmem.errors import InputError, SourceError
+
+if TYPE_CHECKING:
+    from mmmem.api import Memory
+    from mmmem.sources.source import Source
+
+_TOTALS = "seconds", "frames_seen", "frames_encoded", "events", "captions", "bytes"
+
+
+def ingest(
+    sources: Annotated[
+        list[Path],
+        Argument(
+            metavar="SOURCE...", help="Videos, or folders of videos or pictures.", readable=False
+        ),
+    ],
+    memory: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The memory to add to. Without it, each video has its own."),
+    ] = None,
+    start: Annotated[
+        str | None, Option(metavar="DATE", help="When the recording began: 2026-05-01T14:30.")
+    ] = None,
+    preset: options.Preset = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Remember videos. Run it again to resume, or to add more."""
+    from mmmem.presets import load_settings
+    from mmmem.sources.discover import readable_sources
+
+    chosen = options.chosen_settings(preset, config, assignments, model)
+    started_at = None if start is None else parse_date(start)
+    found, failures = readable_sources(sources, load_settings(**chosen).sampling.fps)
+    if start and len(found) > 1:
+        raise InputError("--start fits one video; ingest them one by one")
+    batches = [found] if memory and found else [[source] for source in found]
+    infos = []
+    for batch in batches:
+        with _open(memory, batch[0], chosen, device) as opened:
+            try:
+                opened.ingest(*batch, start=started_at)
+            except SourceError as error:
+                failures += error.failures
+            infos.append(opened.info())
+    if as_json and len(infos) > 1:
+        totals = {name: sum(getattr(info, name) for info in infos) for name in _TOTALS}
+        print_json(totals | {"memories": [info.to_json() for info in infos]})
+    else:
+        for info in infos:
+            print_json(info.to_json()) if as_json else print_info(info)
+    if failures:
+        raise SourceError.of(failures)
+
+
+def _open(folder: Path | None, source: "Source", chosen: dict[str, Any], device: str) -> "Memory":
+    from mmmem.api import Memory
+    from mmmem.presets import load_settings
+    from mmmem.targets import open_cached
+
+    if folder is None:
+        return open_cached(source, load_settings(**chosen), device=device)
+    if not folder.exists():
+        # A model that cannot be had must not leave an empty memory behind.
+        with Memory(**chosen, device=device) as trial:
+            trial.models.check(with_video_llm=trial.settings.captions.enabled)
+    return Memory(folder, **chosen, device=device)

@@ -1,0 +1,68 @@
+"""The program: its commands, its log and how it ends."""
+
+import logging
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from mmmem.cli.ask import ask
+from mmmem.cli.info import info
+from mmmem.cli.ingest import ingest
+from mmmem.cli.output import plain
+from mmmem.cli.search import search
+from mmmem.errors import MmmemError, SourceError
+
+INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in ingest, search, ask, info:
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"mmmem {version('mmmem')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A memory for long video: search it, and ask it questions."""
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "mmmem: warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(plain(prefix + record.getMessage()), file=sys.stderr)  # above any open bar
+
+
+def main() -> NoReturn:
+    log = logging.getLogger("mmmem")
+    log.handlers, log.propagate = [_LogLines()], False
+    log.setLevel(logging.INFO)
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="mmmem", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail([f"{error.format_message().rstrip('.')}; see mmmem --help"], status=2)
+    except SourceError as error:
+        _fail([str(failure) for failure in error.failures or [error]])
+    except (MmmemError, OSError) as error:
+        _fail([str(error)])
+    if status == INTERRUPTED:
+        _fail(["interrupted; the same command goes on from here"], INTERRUPTED)
+    sys.exit(status)
+
+
+def _fail(lines: list[str], status: int = 1) -> NoReturn:
+    for line in lines:
+        print(plain(f"mmmem: {line}"), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,46 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Target = Annotated[
+    Path, Argument(metavar="TARGET", help="A memory's folder, or a video file.", readable=False)
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+After = Annotated[
+    str | None, Option(metavar="T", help="Only from this time on: 90, 1:30 or 2026-05-01T14:30.")
+]
+Before = Annotated[str | None, Option(metavar="T", help="Only up to this time.")]
+Sources = Annotated[
+    list[str] | None, Option("--source", metavar="NAME", help="Only this stream; repeatable.")
+]
+Save = Annotated[
+    Path | None, Option(metavar="DIR", help="Write the pictures and a contact sheet here.")
+]
+Preset = Annotated[
+    str | None,
+    Option(metavar="NAME", help="default, or fast (no captions). A memory remembers its own."),
+]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A preset of your own, in YAML.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")
+]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="The video-LLM: a Hugging Face name or a folder.")
+]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
+
+
+def chosen_settings(
+    preset: str | None, config: Path | None, assignments: list[str] | None, model: str | None
+) -> dict[str, Any]:
+    """The flags as arguments of `Memory` and `load_settings`, checked before any slow import."""
+    from mmmem.presets import load_settings, parse_assignments
+
+    overrides = parse_assignments(assignments or ())
+    if model is not None:
+        overrides["video_llm.model"] = model
+    load_settings(preset, config, overrides)
+    return {"preset": preset, "config": config, "overrides": overrides}

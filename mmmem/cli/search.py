@@ -1,0 +1,56 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mmmem.cli import options
+from mmmem.cli.output import print_json, print_moments
+
+log = logging.getLogger(__name__)
+
+
+def search(
+    target: options.Target,
+    text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
+    k: Annotated[int, Option("-k", metavar="N", help="The most moments to list.")] = 5,
+    image: Annotated[
+        Path | None, Option(metavar="FILE", help="Look for what resembles this picture.")
+    ] = None,
+    after: options.After = None,
+    before: options.Before = None,
+    sources: options.Sources = None,
+    always: Annotated[
+        bool, Option("--always", help="List the nearest moments even if none matches.")
+    ] = False,
+    save: options.Save = None,
+    preset: options.Preset = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Find moments by a text or an example picture."""
+    from mmmem.qa.sheet import save_evidence
+    from mmmem.recall.query import check_count, make_query
+
+    # A mistake should not have to wait for an ingest.
+    chosen = options.chosen_settings(preset, config, assignments, model)
+    check_count(k)
+    make_query(text, image, after, before)
+
+    from mmmem.targets import open_target
+
+    with open_target(target, **chosen, device=device) as memory:
+        moments = memory.search(
+            text, k, image=image, after=after, before=before, source=sources, always=always
+        )
+    if as_json:
+        print_json({"moments": [moment.to_json() for moment in moments]})
+    else:
+        print_moments(moments)
+    if not moments:
+        log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
+    if save:
+        log.info("Saved %s", save_evidence(moments, save, text or f"Like {image}"))

@@ -1,0 +1,1 @@
+"""Frames in, features out; only what has changed reaches the model."""

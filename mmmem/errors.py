@@ -1,0 +1,46 @@
+"""Failures that the user can act on. Each message is one line: the cause, then the way out."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class MmmemError(Exception):
+    """Base of every error that mmmem raises on purpose."""
+
+    def __str__(self) -> str:
+        return " ".join(super().__str__().splitlines())
+
+
+class InputError(MmmemError, ValueError):
+    """A question, option, time, picture or setting that cannot be used."""
+
+
+class SourceError(MmmemError):
+    """A file or folder that gives no frames. Of a batch, `failures` has one error for each."""
+
+    failures: Sequence["SourceError"] = ()
+
+    @classmethod
+    def of(cls, failures: Sequence["SourceError"]) -> "SourceError":
+        others = f" (and {len(failures) - 1} more sources failed)" if failures[1:] else ""
+        error = cls(f"{failures[0]}{others}")
+        error.failures = failures
+        return error
+
+
+class ModelError(MmmemError):
+    """A model or device that cannot be had."""
+
+
+class StoreError(MmmemError):
+    """A memory that cannot be opened, read or written."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The valid name that is spelt most like `name`."""
+    return get_close_matches(name, list(valid), n=1, cutoff=0)[0]
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, cut to fit inside one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(". ")

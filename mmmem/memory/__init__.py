@@ -1,0 +1,1 @@
+"""The tiers of one stream as tensors in RAM."""

@@ -1,0 +1,37 @@
+"""The episodic tier cuts a stream into events. Only the open one is in RAM."""
+
+import torch
+from torch import Tensor
+
+from mmmem.settings import EpisodicSettings
+
+
+class OpenEvent:
+    """A run of keys that resemble their mean. Events are numbered from 0 within their stream."""
+
+    def __init__(self, settings: EpisodicSettings) -> None:
+        self._settings = settings
+        self.number = -1
+        self._start = 0.0
+        self._key_sum = torch.empty(0)
+
+    def add(self, time: float, key: Tensor) -> None:
+        if self._continues(time, key):
+            self._key_sum = self._key_sum + key
+        else:
+            self.number, self._start, self._key_sum = self.number + 1, time, key
+
+    def _continues(self, time: float, key: Tensor) -> bool:
+        return (
+            self.number >= 0
+            and time - self._start < self._settings.longest_seconds
+            and float(key @ self._key_sum / self._key_sum.norm()) >= self._settings.similarity
+        )
+
+    def state_dict(self) -> dict[str, Tensor]:
+        event = torch.tensor([self.number, self._start], dtype=torch.float64)
+        return {"episodic.event": event, "episodic.key_sum": self._key_sum.clone()}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        number, self._start = state["episodic.event"].tolist()
+        self.number, self._key_sum = int(number), state["episodic.key_sum"]

@@ -1,0 +1,14 @@
+"""The memory-wide abstract tier, which is the streams' tiers consolidated once more."""
+
+from collections.abc import Iterable, Sequence
+
+from mmmem.memory.policies import POLICIES
+from mmmem.memory.slots import Slot
+from mmmem.settings import AbstractSettings
+
+
+def fold(tiers: Iterable[Sequence[Slot]], settings: AbstractSettings) -> list[Slot]:
+    slots: list[Slot] = []
+    for tier in tiers:
+        slots = POLICIES[settings.policy]([*slots, *tier], settings.slots)
+    return slots

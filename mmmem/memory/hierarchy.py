@@ -1,0 +1,54 @@
+"""The visual tiers of one stream, and the write path through them."""
+
+from torch import Tensor
+
+from mmmem.errors import InputError
+from mmmem.memory.abstract import AbstractTier
+from mmmem.memory.episodic import OpenEvent
+from mmmem.memory.policies import POLICIES, Policy
+from mmmem.memory.spatial import SpatialQueue
+from mmmem.memory.tokens import Tokens, as_tokens
+from mmmem.settings import StreamSettings
+from mmmem.values import Features
+
+
+class Hierarchy:
+    """Bounded, whatever the stream's length. Keyframes are the caller's to keep."""
+
+    def __init__(
+        self, settings: StreamSettings, stream: int = 0, policy: Policy | None = None
+    ) -> None:
+        self._settings = settings
+        self._stream = stream
+        self._policy = policy or POLICIES[settings.abstract.policy]
+        self.reset()
+
+    def reset(self) -> None:
+        self.spatial = SpatialQueue(self._settings.spatial.frames)
+        self.event = OpenEvent(self._settings.episodic)
+        self.abstract = AbstractTier(self._settings.abstract.slots, self._policy, self._stream)
+
+    def write(self, features: Features) -> int:
+        """Takes the next frame of the stream, and returns the number of its event."""
+        frame, key = features.frame, features.key
+        if key is None and not self.spatial.entries:
+            raise InputError("the first frame of a stream needs a key; encode it")
+        if key is None:
+            self.spatial.refresh(frame)
+        else:
+            self.spatial.add(frame, key, features.grid)
+            self.event.add(frame.time, key)
+            self.abstract.hold_until(frame.time)
+            self.abstract.add(frame, key)
+        self.abstract.hold_until(frame.time + frame.duration)
+        return self.event.number
+
+    def tokens(self, width: int) -> Tokens:
+        return as_tokens(self.spatial.entries, self.abstract.slots, self._settings, width)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.spatial.state_dict() | self.event.state_dict() | self.abstract.state_dict()
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for tier in self.spatial, self.event, self.abstract:
+            tier.load_state_dict(state)

@@ -1,0 +1,92 @@
+"""One picture type inside mmmem, RGB bytes of shape [height, width, 3], and the ways into it."""
+
+import io
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from mmmem.errors import InputError, first_line
+
+Picture: TypeAlias = NDArray[np.uint8]
+PictureLike: TypeAlias = Any
+"""A PIL image, a path, or a NumPy, torch or decord array: see `as_picture`."""
+
+_CHANNELS = (1, 3, 4)
+
+
+def as_picture(image: PictureLike) -> Picture:
+    """A copy of `image` as RGB bytes.
+
+    Arrays may be grey, RGB or RGBA, with channels first or last, and hold integers from 0 to 255
+    or floats from 0 to 1.
+    """
+    if isinstance(image, str | Path):
+        return _read(Path(image))
+    if isinstance(image, Image.Image):
+        return _from_pil(image)
+    if hasattr(image, "asnumpy"):
+        image = image.asnumpy()
+    elif hasattr(image, "detach"):
+        image = (image.float() if image.is_floating_point() else image).detach().cpu().numpy()
+    return _from_array(np.asarray(image))
+
+
+def _read(path: Path) -> Picture:
+    try:
+        with Image.open(path) as image:
+            return _from_pil(image)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise InputError(f"cannot read the picture {path} ({cause}); give a JPEG or PNG") from None
+
+
+def _from_pil(image: Image.Image) -> Picture:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
+
+
+def _from_array(array: NDArray[Any]) -> Picture:
+    shape = array.shape
+    if array.ndim == 2:
+        array = array[..., None]
+    elif array.ndim == 3 and shape[2] not in _CHANNELS:
+        array = array.transpose(1, 2, 0)
+    if array.ndim != 3 or array.shape[2] not in _CHANNELS or not array.size:
+        raise InputError(f"an array of shape {shape} is no picture; give [height, width, 3]")
+    if array.dtype != np.uint8:
+        top = 1 if array.dtype.kind == "f" else 255
+        # Resampling overshoots a little, so floats get some slack.
+        if array.dtype.kind not in "fiu" or not -0.1 <= array.min() <= array.max() <= top + 0.1:
+            raise InputError(
+                f"a picture of {array.dtype} must hold values from 0 to {top}; "
+                "rescale it or convert it to uint8"
+            )
+        array = (array * (255 / top)).round().clip(0, 255)
+    return np.array(np.broadcast_to(array[..., :3], (*array.shape[:2], 3)), np.uint8, order="C")
+
+
+def fitted_size(width: float, height: float, longest_side: int) -> tuple[int, int]:
+    scale = min(1, longest_side / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def shrink(picture: Picture, longest_side: int) -> Picture:
+    size = fitted_size(picture.shape[1], picture.shape[0], longest_side)
+    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))
+
+
+def to_jpeg(picture: Picture, quality: int) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "JPEG", quality=quality, optimize=True)
+    return file.getvalue()
+
+
+def from_jpeg(jpeg: bytes) -> Picture:
+    return np.array(Image.open(io.BytesIO(jpeg)))

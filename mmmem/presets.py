@@ -1,0 +1,98 @@
+"""Settings come in layers: `default.yaml`, then a preset or the user's file, then overrides."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from mmmem.errors import InputError, nearest
+from mmmem.paths import bundled
+from mmmem.settings import Settings
+
+Overrides = Mapping[str, Any]
+"""Values by dotted key, such as `{"sampling.fps": 2}`."""
+
+MAX_FILE_BYTES = 100_000
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in bundled("configs").glob("*.yaml"))
+
+
+def load_settings(
+    preset: str | None = None,
+    config: str | Path | None = None,
+    overrides: Overrides | None = None,
+    remembered: Overrides | None = None,
+) -> Settings:
+    """Validated settings. `remembered`, a memory's own, apply unless a preset or file is named."""
+    if preset is not None and config is not None:
+        raise InputError("a preset and a config file were both given; give one of them")
+    if preset is not None:
+        if preset not in preset_names():
+            raise InputError(
+                f"there is no preset {preset!r}; choose from {', '.join(preset_names())}"
+            )
+        config = bundled("configs") / f"{preset}.yaml"
+    values = _dotted(_read(bundled("configs") / "default.yaml"))
+    chosen = remembered if config is None else {"name": Path(config).stem} | _read(Path(config))
+    for key, value in (_dotted(chosen or {}) | _dotted(overrides or {})).items():
+        if key not in values:
+            raise InputError(f"unknown setting {key!r}; did you mean {_meant(key, values)!r}?")
+        values[key] = value
+    return _validated(values)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` texts as overrides. Values stay text until their setting's type reads them."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"{assignment!r} has no value; write KEY=VALUE, as in sampling.fps=2")
+        overrides[key] = None if value == "null" else value
+    return overrides
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes; give a YAML preset")
+        content = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} is no preset; write sections of keys, as in default.yaml")
+    return content or {}
+
+
+def _dotted(sections: Overrides) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for section, content in sections.items():
+        if isinstance(content, Mapping):
+            values |= {f"{section}.{key}": value for key, value in content.items()}
+        elif content is not None or "." in str(section):  # a section may be left empty
+            values[str(section)] = content
+    return values
+
+
+def _meant(key: str, valid: Iterable[str]) -> str:
+    same_ending = [name for name in valid if name.endswith(f".{key}")]
+    return nearest(key, same_ending or valid)
+
+
+def _validated(values: Overrides) -> Settings:
+    sections: dict[str, Any] = {}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (sections.setdefault(section, {}) if section else sections)[name] = value
+    try:
+        return Settings.model_validate(sections)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{key} cannot be {problem['input']!r}: {problem['msg']}") from None

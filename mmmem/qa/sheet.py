@@ -1,0 +1,66 @@
+"""Evidence as files: one picture for each moment, and a contact sheet of them all."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import wrap
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from mmmem.clock import format_seconds
+from mmmem.errors import InputError
+from mmmem.values import Moment
+
+SHEET_NAME = "sheet.jpg"
+MAX_TILES = 60
+_TILE, _MARGIN, _LINE, _NOTE_LINES, _COLUMNS = (480, 270), 16, 22, 4, 3
+_PIXELS_PER_CHARACTER = 8.4
+_PAPER, _INK, _FAINT_INK = "#16181d", "#f4f4f5", "#b4b9c4"
+
+
+def save_evidence(moments: Sequence[Moment], folder: str | Path, title: str = "") -> Path:
+    """Writes `01_00-12.jpg` and so on, and returns the path of the contact sheet."""
+    folder = prepare_folder(folder)
+    for number, moment in enumerate(moments, 1):
+        stamp = format_seconds(moment.time).replace(":", "-")
+        (folder / f"{number:02}_{stamp}.jpg").write_bytes(moment.jpeg)
+    contact_sheet(moments[:MAX_TILES], title).save(folder / SHEET_NAME, quality=90)
+    return folder / SHEET_NAME
+
+
+def prepare_folder(folder: str | Path) -> Path:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot save to {folder} ({error.strerror}); name a folder") from None
+    return Path(folder)
+
+
+def contact_sheet(moments: Sequence[Moment], title: str) -> Image.Image:
+    columns = 2 if len(moments) == 4 else max(1, min(_COLUMNS, len(moments)))
+    rows = -(-len(moments) // columns)
+    cell = _TILE[0] + _MARGIN, _TILE[1] + _NOTE_LINES * _LINE + _MARGIN
+    width = columns * cell[0] + _MARGIN
+    heading = [line for part in title.splitlines() for line in _wrapped(part, width, 12)]
+    top = len(heading) * _LINE + 2 * _MARGIN
+    sheet = Image.new("RGB", (width, top + rows * cell[1]), _PAPER)
+    _write(sheet, _MARGIN, _MARGIN, heading, _INK)
+    for number, moment in enumerate(moments):
+        x, y = _MARGIN + number % columns * cell[0], top + number // columns * cell[1]
+        sheet.paste(ImageOps.pad(Image.open(io.BytesIO(moment.jpeg)), _TILE), (x, y))
+        label = f"[{number + 1}] {format_seconds(moment.time)}  {moment.tier}  {moment.source}"
+        y += _TILE[1] + _LINE // 4
+        _write(sheet, x, y, _wrapped(label, cell[0], 1), _INK)
+        _write(sheet, x, y + _LINE, _wrapped(moment.text, cell[0], _NOTE_LINES - 1), _FAINT_INK)
+    return sheet
+
+
+def _wrapped(text: str, width: int, lines: int) -> list[str]:
+    characters = int((width - 2 * _MARGIN) / _PIXELS_PER_CHARACTER)
+    return wrap(text, characters, max_lines=lines, placeholder="...")
+
+
+def _write(sheet: Image.Image, x: int, y: int, lines: Sequence[str], colour: str) -> None:
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
+    for number, line in enumerate(lines):
+        draw.text((x, y + number * _LINE), line, fill=colour, font=font)

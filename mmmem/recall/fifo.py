@@ -1,0 +1,53 @@
+"""Reads the FIFO of the stream that is the present."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mmmem.backends.protocols import Encoder
+from mmmem.encoders.streaming import encode
+from mmmem.memory.hierarchy import Hierarchy
+from mmmem.pictures import from_jpeg
+from mmmem.recall.scope import Scope
+from mmmem.store.streams import Stream
+from mmmem.values import Features, Frame, Moment
+
+
+def present_stream(scope: Scope) -> Stream | None:
+    """The stream that was written last, of those with anything in scope."""
+    ids = np.unique(scope.table.stream[scope.inside]).tolist()
+    return max((scope.streams[each] for each in ids), key=lambda s: s.last_write, default=None)
+
+
+def fifo_rows(scope: Scope, stream: Stream) -> list[int]:
+    """The FIFO as it stood at the end of the scope. Its entries are the newest keyframes."""
+    rows = np.flatnonzero(scope.inside & (scope.table.stream == stream.id))
+    return list(rows[-stream.settings.spatial.frames :].tolist())
+
+
+def fifo_moment(scope: Scope, row: int) -> Moment:
+    """The newest entry shows the last frame seen, which the gate may have held back."""
+    moment = scope.moment(row, 0.0, tier="spatial")
+    stream = scope.streams[scope.event_of(row)[0]]
+    is_newest = row == np.searchsorted(scope.table.stream, stream.id, side="right") - 1
+    after, before = scope.windows[stream.id]
+    if not (is_newest and after <= stream.last_time <= before):
+        return moment
+    time, jpeg = round(stream.last_time, 3), scope.store.streams.newest_jpeg(stream)
+    return replace(moment, time=time, at=stream.date_of(time), jpeg=jpeg)
+
+
+def fifo_features(
+    scope: Scope, stream: Stream, in_ram: Hierarchy | None, encoder: Encoder
+) -> list[Features]:
+    """Patch grids are not stored, so those that are not in RAM are made again from pictures."""
+    entries = list(in_ram.spatial.entries) if in_ram else []
+    if entries and all(entry.picture is not None and entry.grid is not None for entry in entries):
+        return [
+            Features(Frame(entry.time, entry.picture), entry.key, entry.grid)
+            for entry in entries
+            if entry.picture is not None
+        ]
+    moments = [fifo_moment(scope, row) for row in fifo_rows(scope, stream)]
+    frames = [Frame(moment.time, from_jpeg(moment.jpeg)) for moment in moments]
+    return encode(frames, encoder, len(frames))

@@ -1,0 +1,47 @@
+"""The user's arguments, checked, as a `Query`."""
+
+from collections.abc import Sequence
+
+from mmmem.clock import When, parse_when
+from mmmem.errors import InputError
+from mmmem.pictures import PictureLike, as_picture
+from mmmem.values import Query
+
+MAX_TEXT_CHARACTERS = 2000
+MAX_MOMENTS = 1000
+
+
+def make_query(
+    text: str | None,
+    image: PictureLike = None,
+    after: When | None = None,
+    before: When | None = None,
+    source: str | Sequence[str] | None = None,
+) -> Query:
+    if text is None and image is None:
+        raise InputError("there is nothing to search for; give a text or an example image")
+    first, last = (None if when is None else parse_when(when) for when in (after, before))
+    if first is not None and type(first) is type(last) and first > last:  # type: ignore[operator]
+        raise InputError(f"nothing is after {after} and before {before}; swap the two")
+    return Query(
+        text=None if text is None else checked_text(text, "search text"),
+        picture=None if image is None else as_picture(image),
+        after=first,
+        before=last,
+        sources=(source,) if isinstance(source, str) else tuple(source or ()),
+    )
+
+
+def check_count(k: int) -> None:
+    if not 1 <= k <= MAX_MOMENTS:
+        raise InputError(f"k cannot be {k}; ask for 1 to {MAX_MOMENTS:,} moments")
+
+
+def checked_text(text: str, what: str) -> str:
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise InputError(f"the {what} is over {MAX_TEXT_CHARACTERS:,} characters; shorten it")
+    # A shell can pass bytes that are no text, and tokenizers refuse them.
+    text = " ".join(text.encode(errors="replace").decode().replace("\0", " ").split())
+    if not text:
+        raise InputError(f"the {what} is empty; write a few words")
+    return text

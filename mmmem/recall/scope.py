@@ -1,0 +1,82 @@
+"""The part of a memory that a query's filters leave, and the moments cut from it."""
+
+import logging
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from mmmem.errors import InputError
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.store.texts import EventId
+from mmmem.values import Moment, Query, Tier
+
+log = logging.getLogger(__name__)
+
+
+class Scope:
+    """A keyframe is in scope if any of the time it stands for is."""
+
+    def __init__(self, store: Store, query: Query) -> None:
+        self.store = store
+        with store.database.transaction(write=False):
+            self.table = table = store.keyframes.table()
+            chosen = [store.streams.named(name) for name in query.sources] or store.streams.all()
+        self.streams = {stream.id: stream for stream in _datable(chosen, query)}
+        self.filtered = bool(query.sources) or (query.after, query.before) != (None, None)
+        self.windows = {stream.id: _window(stream, query) for stream in self.streams.values()}
+        self.inside = np.zeros(len(table.id), bool)
+        for stream, (after, before) in self.windows.items():
+            rows = slice(*np.searchsorted(table.stream, [stream, stream + 1]))
+            began, ended = table.time[rows], table.end[rows]
+            self.inside[rows] = (began <= before) & ((ended > after) | (began >= after))
+
+    def event_of(self, row: int) -> EventId:
+        return int(self.table.stream[row]), int(self.table.event[row])
+
+    def moment(
+        self, row: int, score: float, rows: Sequence[int] = (), tier: Tier = "episodic"
+    ) -> Moment:
+        """The moment that shows keyframe `row` and spans `rows`, cut to the filters."""
+        table, rows = self.table, rows or [row]
+        stream = self.streams[int(table.stream[row])]
+        times = table.time[min(rows)], table.end[max(rows)], table.time[row]
+        start, end, time = np.clip(times, *self.windows[stream.id]).round(3).tolist()
+        return Moment(
+            source=stream.name,
+            start=start,
+            end=end,
+            time=time,
+            at=stream.date_of(time),
+            score=round(float(score), 4),
+            text=self.store.texts.caption(self.event_of(row)) or "",
+            tier=tier,
+            jpeg=self.store.keyframes.jpeg(int(table.id[row])),
+        )
+
+
+def _datable(streams: list[Stream], query: Query) -> list[Stream]:
+    if not any(isinstance(when, datetime) for when in (query.after, query.before)):
+        return streams
+    if undated := [stream.name for stream in streams if stream.started_at is None]:
+        names = ", ".join(undated[:3]) + (f" and {len(undated) - 3} more" if undated[3:] else "")
+        if len(undated) == len(streams):
+            raise InputError(
+                f"no start date is known for {names}; filter by seconds, or ingest with --start"
+            )
+        log.warning("Left out for want of a start date: %s", names)
+    return [stream for stream in streams if stream.started_at]
+
+
+def _window(stream: Stream, query: Query) -> tuple[float, float]:
+    def seconds(when: float | datetime | None, otherwise: float) -> float:
+        if isinstance(when, datetime):
+            assert stream.started_at is not None
+            return (when - stream.started_at).total_seconds()
+        return otherwise if when is None else when
+
+    after, before = seconds(query.after, -math.inf), seconds(query.before, math.inf)
+    # Seconds and a date may cross in one stream and not in another; that leaves it empty.
+    return (after, before) if after <= before else (math.inf, -math.inf)

@@ -1,0 +1,56 @@
+"""A score for each keyframe: its key's similarity to the query, fused with its caption's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmmem.backends.protocols import Encoder, Floats
+from mmmem.recall.scope import Scope
+from mmmem.recall.words import caption_coverage
+from mmmem.settings import RecallSettings
+from mmmem.values import Query
+
+# Cosines between two pictures spread about this much wider than between a picture and a text.
+_PICTURE_SPREAD = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    fused: Floats
+    matches: NDArray[np.bool_]
+    """Decided on the raw similarities, before fusion."""
+    join_margin: float
+
+
+def score(scope: Scope, query: Query, encoder: Encoder, settings: RecallSettings) -> Scores:
+    keys = scope.table.keys
+    fused, matches = np.zeros(len(keys), np.float32), scope.inside.copy()
+    margin = settings.join_margin
+    if query.text is not None:
+        similarity = keys @ encoder.encode_texts([query.text])[0]
+        coverage = _coverage(scope, query.text)
+        fused += similarity + settings.caption_weight * coverage
+        matches &= (similarity >= settings.min_text_similarity) | (coverage > 0.999)
+    if query.picture is not None:
+        similarity = keys @ encoder.encode_pictures([query.picture])[0][0]
+        matches &= similarity >= settings.min_image_similarity
+        if query.text is None:
+            fused, margin = similarity, margin * _PICTURE_SPREAD
+        else:
+            fused += similarity / _PICTURE_SPREAD
+    return Scores(fused, matches, margin)
+
+
+def _coverage(scope: Scope, text: str) -> Floats:
+    """Zero throughout a stream until all its events have captions.
+
+    Otherwise the events that earlier questions had captioned would be favoured for good.
+    """
+    texts, table = scope.store.texts, scope.table
+    captioned = texts.captioned_events()
+    events = list(zip(table.stream.tolist(), table.event.tolist(), strict=True))
+    unfinished = {stream for stream, _ in set(events) - captioned}
+    shares = caption_coverage(texts, text, len(captioned))
+    counted = {event: share for event, share in shares.items() if event[0] not in unfinished}
+    return np.array([counted.get(event, 0) for event in events], np.float32)

@@ -1,0 +1,99 @@
+"""The shape and limits of a preset. The values, and what each means, are in `default.yaml`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Cosine = Annotated[float, Field(ge=-1, le=1)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class EncoderSettings(Section):
+    backend: Literal["transformers", "open_clip"]
+    model: Name
+    revision: Name | None
+    precision: Literal["auto", "int8", "fp32", "half"]
+    batch_size: int = Field(ge=1, le=1024)
+
+
+class SamplingSettings(Section):
+    fps: float = Field(ge=0.001, le=120)
+    chunk_seconds: float = Field(ge=0.1, le=3600)
+
+
+class GateSettings(Section):
+    frame_change: float = Field(ge=0, le=2)
+    region_change: float = Field(ge=0, le=2)
+
+
+class PictureSettings(Section):
+    longest_side: int = Field(ge=64, le=4096)
+    quality: int = Field(ge=1, le=100)
+
+
+class SpatialSettings(Section):
+    frames: int = Field(ge=1, le=256)
+
+
+class EpisodicSettings(Section):
+    similarity: Cosine
+    longest_seconds: float = Field(gt=0)
+
+
+class AbstractSettings(Section):
+    slots: int = Field(ge=2, le=4096)
+    policy: Literal["neighbour_merge"]
+
+
+class CaptionSettings(Section):
+    enabled: bool
+    prompt: Name
+    max_tokens: int = Field(ge=1, le=512)
+
+
+class VideoLLMSettings(Section):
+    model: Name
+    precision: Literal["auto", "fp32", "half"]
+
+
+class RecallSettings(Section):
+    min_text_similarity: Cosine
+    min_image_similarity: Cosine
+    caption_weight: Fraction
+    join_margin: Fraction
+
+
+class AnswerSettings(Section):
+    retrieved_frames: int = Field(ge=1, le=32)
+    recent_frames: int = Field(ge=1, le=32)
+    coverage_frames: int = Field(ge=1, le=32)
+    min_similarity: Cosine
+    max_tokens: int = Field(ge=1, le=2048)
+
+
+class StreamSettings(Section):
+    """How frames become tiers. A stream keeps these from its first frame to its last."""
+
+    sampling: SamplingSettings
+    gate: GateSettings
+    pictures: PictureSettings
+    spatial: SpatialSettings
+    episodic: EpisodicSettings
+    abstract: AbstractSettings
+
+
+class Settings(StreamSettings):
+    name: Name
+    encoder: EncoderSettings
+    captions: CaptionSettings
+    video_llm: VideoLLMSettings
+    recall: RecallSettings
+    answer: AnswerSettings
+
+    def for_stream(self) -> StreamSettings:
+        return StreamSettings(**{name: getattr(self, name) for name in StreamSettings.model_fields})

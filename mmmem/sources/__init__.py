@@ -1,0 +1,1 @@
+"""Everything that can be remembered, turned into upright, timed frames."""

@@ -1,0 +1,68 @@
+"""Opens a media file and finds its moving picture."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from mmmem.errors import SourceError
+
+# PyAV 18 refuses tags that are not UTF-8 unless told otherwise; 19 drops the argument.
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+# A playlist must not make a local file reach for the network.
+_FILES_ONLY = {"protocol_whitelist": "file"}
+# FFmpeg will draw a text file as a video.
+_TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
+_STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
+        # The prefix keeps a name with a colon from being read as a protocol.
+        container = av.open(f"file:{path}", "r", container_options=_FILES_ONLY, **_LENIENT)
+    except (av.FFmpegError, OSError) as error:
+        raise SourceError(_why_unreadable(path, error)) from None
+    with container:
+        yield container, _moving_stream(path, container)
+
+
+def _moving_stream(path: Path, container: InputContainer) -> VideoStream:
+    streams = [each for each in container.streams.video if not each.disposition & _STILLS]
+    if not streams:
+        raise SourceError(f"{path} has no moving picture; give a video or a folder of pictures")
+    streams = [each for each in streams if each.codec_context is not None]
+    if not streams:
+        raise SourceError(f"{path} uses a codec that FFmpeg cannot decode; convert it to H.264")
+    if streams[0].codec_context.name in _TEXT_CODECS:
+        raise SourceError(f"{path} is text, not a video; give a video or a folder of pictures")
+    if len(streams) == 1:
+        return streams[0]
+    with av.open(container.name, "r", container_options=_FILES_ONLY, **_LENIENT) as again:
+        # A thumbnail need not be marked as one, but it has a single packet.
+        packets = dict.fromkeys((each.index for each in streams), 0)
+        for packet in again.demux(list(packets)):
+            packets[packet.stream.index] += packet.size > 0
+            if sum(packets.values()) >= 16 * len(streams):
+                break
+    return next((each for each in streams if packets[each.index] > 1), streams[0])
+
+
+def _why_unreadable(path: Path, error: av.FFmpegError | OSError) -> str:
+    if isinstance(error, FileNotFoundError | PermissionError):
+        return f"cannot read {path} ({error.strerror}); check the path and its permissions"
+    with path.open("rb") as file:
+        head = file.read(8)
+    if not head:
+        return f"{path} is empty; copy or record it again"
+    if head.endswith(b"ftyp"):
+        return (
+            f"{path} has no usable index, as when a recording or copy never finished; "
+            "copy it again or repair it"
+        )
+    return f"{path} is not a video that FFmpeg can read; give a video or a folder of pictures"

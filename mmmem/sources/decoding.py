@@ -1,0 +1,128 @@
+"""Packets become frames on one clock that starts at zero and never runs backward."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.format import Flags
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+
+from mmmem.sources.container import open_video
+
+# A larger step of a file's own clock is a restart, not a pause or reordered frames.
+_BACKWARD_SECONDS, _FORWARD_SECONDS = 0.5, 3600
+
+
+@dataclass
+class Damage:
+    """What a decoder could not read."""
+
+    first_seconds: float | None = None
+    last_seconds: float = 0.0
+
+    def note(self, seconds: float) -> None:
+        self.first_seconds = seconds if self.first_seconds is None else self.first_seconds
+        self.last_seconds = seconds
+
+
+class Decoder:
+    """One pass over a file. Whatever decodes is kept, and `damage` tells of the rest."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._seconds = 0.0
+        self.damage = Damage()
+
+    def frames(self, after: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
+        """All frames later than `after`, and some before it, with their times."""
+        origin, skipped = self._way_to(after) if after else (None, 0)
+        with open_video(self._path) as (container, stream):
+            stream.thread_type = "AUTO"
+            step = frame_seconds(stream)
+            packets = islice(self._packets(container, stream), skipped, None)
+            for number, frame in enumerate(self._decoded(stream, packets)):
+                stamp = _stamp(frame, stream)
+                if stamp is None:
+                    self._seconds += step if number else 0
+                else:
+                    origin = stamp if origin is None else origin
+                    self._seconds = round(stamp - origin, 6)
+                if frame.is_corrupt:
+                    self.damage.note(self._seconds)
+                yield self._seconds, frame
+
+    def _way_to(self, seconds: float) -> tuple[float | None, int]:
+        """The first frame's stamp, and how many packets can go undecoded.
+
+        Counting packets is nearly as quick as seeking, and it is exact where the clock restarts.
+        """
+        with open_video(self._path) as (container, stream):
+            first = next(self._decoded(stream, self._packets(container, stream)), None)
+            origin = None if first is None else _stamp(first, stream)
+        if origin is None:
+            return None, 0
+        # Frames that follow a key frame may refer to the group before it.
+        earlier = latest = 0
+        with open_video(self._path) as (container, stream):
+            for number, packet in enumerate(self._packets(container, stream)):
+                if packet.is_keyframe and packet.pts is not None:
+                    if packet.pts * packet.time_base - origin > seconds:
+                        break
+                    earlier, latest = latest, number
+        return origin, earlier
+
+    def _decoded(self, stream: VideoStream, packets: Iterator[Any]) -> Iterator[VideoFrame]:
+        for packet in packets:
+            yield from self._decode(stream, packet)
+        yield from self._decode(stream, None)
+
+    def _decode(self, stream: VideoStream, packet: Any) -> list[VideoFrame]:
+        try:
+            return stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            self.damage.note(self._seconds)
+            return []
+
+    def _packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:
+        """The stream's packets, with restarts of the clock taken out of their stamps."""
+        unit = float(stream.time_base or 1)
+        may_jump = _has(container, Flags.ts_discont)
+        step = round(frame_seconds(stream) / unit)
+        offset = 0
+        last: int | None = None
+        try:
+            for packet in container.demux(stream):
+                if not packet.size:  # an empty packet would tell the decoder that the stream ended
+                    continue
+                if packet.dts is not None:
+                    last = packet.dts if last is None else last
+                    jump = (packet.dts + offset - last) * unit
+                    if jump < -_BACKWARD_SECONDS or (may_jump and jump > _FORWARD_SECONDS):
+                        offset = last + step - packet.dts
+                    last = packet.dts = packet.dts + offset
+                if packet.pts is not None:
+                    packet.pts += offset
+                yield packet
+        except av.FFmpegError:
+            self.damage.note(self._seconds)
+
+
+def frame_seconds(stream: VideoStream) -> float:
+    """The usual length of a frame. A raw stream's own header knows better than its demuxer."""
+    raw = _has(stream.container, Flags.no_timestamps)
+    rate = (raw and stream.codec_context.framerate) or stream.guessed_rate or stream.average_rate
+    return 1 / float(rate or 25)
+
+
+def _has(container: Any, flag: Flags) -> bool:
+    return bool(container.format.flags & flag.value)
+
+
+def _stamp(frame: VideoFrame, stream: VideoStream) -> float | None:
+    stamp = frame.best_effort_timestamp
+    return None if stamp is None else float(stamp * (stream.time_base or 1))

@@ -1,0 +1,38 @@
+"""A `decord.VideoReader` that the user already holds, as a source."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mmmem.pictures import as_picture, shrink
+from mmmem.sources.sampling import sample
+from mmmem.sources.source import SourceInfo
+from mmmem.values import Frame
+
+_FINGERPRINT_FRAMES = 16
+
+
+class DecordReader:
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+        stamps = np.asarray(reader.get_frame_timestamp(range(len(reader))), np.float64)
+        self._spans = (stamps - stamps[0, 0]).round(4)
+
+    def describe(self, fps: float) -> SourceInfo:
+        # A reader does not tell which file it reads.
+        return SourceInfo("video", seconds=float(self._spans[-1, 1]))
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self._spans.tobytes())
+        for index in np.linspace(0, len(self._spans) - 1, _FINGERPRINT_FRAMES):
+            digest.update(as_picture(self._reader[int(index)]).tobytes())
+        return digest.hexdigest()
+
+    def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
+        timed = ((float(start), index) for index, start in enumerate(self._spans[:, 0]))
+        for time, index in sample(timed, fps):
+            if after is None or time > after:
+                picture = shrink(as_picture(self._reader[index]), longest_side)
+                yield Frame(time, picture, float(self._spans[index, 1]) - time)

@@ -1,0 +1,78 @@
+"""What the user names, as sources."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mmmem.errors import InputError, SourceError
+from mmmem.sources.decord_reader import DecordReader
+from mmmem.sources.image_sequence import ImageSequence, natural_order
+from mmmem.sources.source import Source
+from mmmem.sources.video_file import VideoFile
+
+SourceLike: TypeAlias = Any
+"""The path of a video, picture or folder, a `decord.VideoReader`, or a `Source`."""
+
+_PICTURE_SUFFIXES = ".avif .bmp .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+# Only folders are searched by suffix. A file that is named is judged by its content.
+_VIDEO_SUFFIXES = (  # noqa: SIM905
+    ".264 .265 .3g2 .3gp .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg "
+    ".mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .ts .vob .webm .wmv .y4m"
+).split()
+
+
+def readable_sources(
+    named: Iterable[SourceLike], fps: float
+) -> tuple[list[Source], list[SourceError]]:
+    """Looks into each source, so that bad ones are known before any long work."""
+    readable, failures = [], []
+    for each in named:
+        try:
+            found = discover(each)
+        except SourceError as failure:
+            found = []
+            failures.append(failure)
+        for source in found:
+            try:
+                source.describe(fps)
+                readable.append(source)
+            except SourceError as failure:
+                failures.append(failure)
+    return readable, failures
+
+
+def discover(named: SourceLike) -> list[Source]:
+    if isinstance(named, Source):
+        return [named]
+    if hasattr(named, "get_frame_timestamp"):
+        return [DecordReader(named)]
+    if not isinstance(named, str | os.PathLike):
+        raise InputError(f"cannot ingest a {type(named).__name__}; give a path, or call observe")
+    path = Path(named).expanduser()
+    if path.is_dir():
+        if sources := list(_in_folder(path)):
+            return sources
+        raise SourceError(f"{path} holds no videos or pictures; name a file or another folder")
+    if not path.exists():
+        raise SourceError(f"{path} does not exist; check the path")
+    if not path.is_file():
+        raise SourceError(f"{path} is a pipe or a device; save the video to a file first")
+    return [ImageSequence(path, [path]) if _is_picture(path) else VideoFile(path)]
+
+
+def _in_folder(folder: Path) -> Iterator[Source]:
+    """Each video is a stream, and so are the pictures of each folder taken together."""
+    visible = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    entries = sorted(visible, key=natural_order)
+    files = [entry for entry in entries if entry.is_file()]
+    yield from (VideoFile(file) for file in files if file.suffix.lower() in _VIDEO_SUFFIXES)
+    if pictures := [file for file in files if _is_picture(file)]:
+        yield ImageSequence(folder, pictures)
+    for entry in entries:
+        if entry.is_dir() and not entry.is_symlink():
+            yield from _in_folder(entry)
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in _PICTURE_SUFFIXES

@@ -1,0 +1,84 @@
+"""A video file as a source."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import av
+from av.video.stream import VideoStream
+
+from mmmem.clock import format_seconds
+from mmmem.errors import SourceError
+from mmmem.sources.container import open_video
+from mmmem.sources.dates import start_date
+from mmmem.sources.decoding import Damage, Decoder, frame_seconds
+from mmmem.sources.display import Display
+from mmmem.sources.sampling import sample
+from mmmem.sources.source import SourceInfo
+from mmmem.values import Frame
+
+log = logging.getLogger(__name__)
+
+_SHORTFALL_SECONDS = 1.0
+
+
+class VideoFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def describe(self, fps: float) -> SourceInfo:
+        with open_video(self.path) as (container, stream):
+            whole = container.duration and container.duration / av.time_base
+            seconds = _declared_seconds(stream) or whole
+            started_at = start_date(stream.metadata | container.metadata, self.path.name)
+        return SourceInfo(self.path.name, self.path.absolute(), seconds, started_at)
+
+    def fingerprint(self) -> str:
+        return self._digest
+
+    def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
+        with open_video(self.path) as (_, stream):
+            declared, step = _declared_seconds(stream), frame_seconds(stream)
+            display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
+            unit = float(stream.time_base or 0)
+        decoder, end = Decoder(self.path), None
+        for time, frame in sample(decoder.frames(after), fps):
+            duration = frame.duration * unit or step
+            end = time + duration
+            if after is None or time > after:
+                yield Frame(time, display.picture(frame), duration)
+        if end is None:
+            raise SourceError(f"no frame of {self.path} can be decoded; copy or repair it")
+        self._warn_of_losses(decoder.damage, end, declared)
+
+    def _warn_of_losses(self, damage: Damage, end: float, declared: float | None) -> None:
+        losses = []
+        cut_short = declared is not None and end < declared - _SHORTFALL_SECONDS
+        first = damage.first_seconds
+        if first is not None and not (cut_short and first > end - _SHORTFALL_SECONDS):
+            span = dict.fromkeys(map(format_seconds, (first, damage.last_seconds)))
+            losses.append(f"frames are damaged or lost near {' to '.join(span)}")
+        if declared is not None and cut_short:
+            losses.append(
+                f"it ends early, and {format_seconds(end)} to {format_seconds(declared)} is lost"
+            )
+        if losses:
+            log.warning("%s: %s; all that decodes is kept", self.path, "; ".join(losses))
+
+    @cached_property
+    def _digest(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _declared_seconds(stream: VideoStream) -> float | None:
+    """The length of the picture alone, since the sound may run on."""
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+        start = float((stream.start_time or 0) * (stream.time_base or 0))
+        return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) - start
+    return None

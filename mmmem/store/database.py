@@ -1,0 +1,131 @@
+"""The SQLite file of a memory: creating it, checking its format, transactions and errors."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mmmem.errors import StoreError
+
+FORMAT_VERSION = 1
+FILE_NAME = "memory.sqlite"
+APPLICATION_ID = int.from_bytes(b"mmem")
+_BUSY_SECONDS = 30
+
+
+def holds_memory(folder: Path) -> bool:
+    return (folder / FILE_NAME).is_file()
+
+
+class Database:
+    def __init__(self, folder: Path | None, create: bool = True) -> None:
+        """Without a folder, the database is in RAM."""
+        self.folder = folder
+        if folder is not None and not holds_memory(folder):
+            _start_memory(folder, create)
+        with self._explained():
+            self._connection = sqlite3.connect(
+                folder / FILE_NAME if folder else ":memory:",
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _prepare(self) -> None:
+        if self.folder is None:
+            _create_tables(self._connection)
+            self.run("PRAGMA temp_store = MEMORY")
+        if self.value("PRAGMA application_id") != APPLICATION_ID:
+            raise StoreError(f"{self.folder} is not a memory: its {FILE_NAME} is not mmmem's")
+        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.folder} was written by a newer mmmem (format {version}; "
+                f"this one reads up to {FORMAT_VERSION}); upgrade mmmem to open it"
+            )
+        self.run("PRAGMA foreign_keys = ON")
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        with self._explained():
+            return self._connection.execute(sql, values).fetchall()
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.run(sql, *values)
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        """All or nothing. Without `write`, one consistent view while an ingester goes on."""
+        self.run("BEGIN IMMEDIATE" if write else "BEGIN")
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            self._connection.rollback()
+
+    def version(self) -> tuple[int, int]:
+        """Differs after any connection has written."""
+        return self.value("PRAGMA data_version"), self._connection.total_changes
+
+    def size_bytes(self) -> int:
+        return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.ProgrammingError as error:
+            raise StoreError(f"cannot use the memory ({error}); open it again") from error
+        except sqlite3.Error as error:
+            damaged = error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+            way_out = "restore it or ingest again" if damaged else "check its permissions and disk"
+            raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
+
+
+def _start_memory(folder: Path, create: bool) -> None:
+    """The file appears whole or not at all, so nobody meets a memory without its tables."""
+    if not create:
+        problem = "is not a memory" if folder.exists() else "does not exist"
+        raise StoreError(f"{folder} {problem}; make one with: mmmem ingest SOURCE --memory DIR")
+    try:
+        if folder.is_file() or (folder.is_dir() and any(map(_is_foreign, folder.iterdir()))):
+            raise StoreError(f"{folder} exists and is not a memory; name a new or empty folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f".{FILE_NAME}.lock"):
+            if not holds_memory(folder):
+                unfinished = folder / f"{FILE_NAME}.part"
+                unfinished.unlink(missing_ok=True)
+                with closing(sqlite3.connect(unfinished)) as connection:
+                    _create_tables(connection)
+                unfinished.replace(folder / FILE_NAME)
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(f"cannot create the memory {folder} ({error}); name another") from error
+
+
+def _is_foreign(entry: Path) -> bool:
+    return not entry.name.startswith((".", FILE_NAME))
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    connection.executescript(
+        f"""
+        PRAGMA auto_vacuum = INCREMENTAL;
+        PRAGMA application_id = {APPLICATION_ID};
+        PRAGMA user_version = {FORMAT_VERSION};
+        BEGIN;
+        {Path(__file__).with_name("schema.sql").read_text()}
+        COMMIT;
+        PRAGMA journal_mode = WAL;
+        """
+    )

@@ -1,0 +1,46 @@
+"""What holds for a memory as a whole: its settings, its encoder and its abstract tier."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import safetensors.torch
+
+from mmmem.backends.protocols import EncoderIdentity
+from mmmem.memory.slots import Slot, slots_from_tensors, slots_to_tensors
+from mmmem.settings import Settings
+from mmmem.store.database import Database
+
+
+class Meta:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def settings(self) -> dict[str, Any] | None:
+        stored = self._get("settings")
+        return dict(json.loads(stored)) if stored else None
+
+    def set_settings(self, settings: Settings) -> None:
+        self._set("settings", settings.model_dump_json())
+
+    def encoder(self) -> EncoderIdentity | None:
+        """None until the first key is stored."""
+        stored = self._get("encoder")
+        return EncoderIdentity(**json.loads(stored)) if stored else None
+
+    def set_encoder(self, identity: EncoderIdentity) -> None:
+        self._set("encoder", json.dumps(asdict(identity)))
+
+    def folded_slots(self) -> list[Slot]:
+        """The abstract tier of all streams that have ended."""
+        stored = self._get("abstract")
+        return slots_from_tensors(safetensors.torch.load(stored)) if stored else []
+
+    def set_folded_slots(self, slots: list[Slot]) -> None:
+        self._set("abstract", safetensors.torch.save(slots_to_tensors(slots)))
+
+    def _get(self, name: str) -> Any:
+        return self._database.value("SELECT value FROM meta WHERE name = ?", name)
+
+    def _set(self, name: str, value: str | bytes) -> None:
+        self._database.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, value)

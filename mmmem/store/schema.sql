@@ -1,0 +1,72 @@
+-- Format 1. docs/storage.md explains it. Times are seconds from a stream's first frame.
+
+CREATE TABLE meta (
+    name TEXT PRIMARY KEY,
+    value NOT NULL
+);
+
+CREATE TABLE streams (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    settings TEXT NOT NULL,
+    path TEXT,
+    fingerprint TEXT UNIQUE,
+    started_at TEXT,
+    world TEXT,
+    first_time REAL NOT NULL,
+    last_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    frames_seen INTEGER NOT NULL,
+    frames_encoded INTEGER NOT NULL,
+    complete INTEGER NOT NULL,
+    last_write INTEGER NOT NULL
+);
+
+CREATE TABLE stream_states (
+    stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
+    newest_jpeg BLOB NOT NULL,
+    tensors BLOB NOT NULL
+);
+
+CREATE TABLE keyframes (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    event INTEGER NOT NULL,
+    time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    pose TEXT,
+    key BLOB NOT NULL
+);
+CREATE INDEX keyframes_in_order ON keyframes (stream, time, event, end_time);
+
+-- Apart from the keys, so that loading those reads no pictures.
+CREATE TABLE pictures (
+    keyframe INTEGER PRIMARY KEY REFERENCES keyframes ON DELETE CASCADE,
+    jpeg BLOB NOT NULL
+);
+
+CREATE VIEW events AS
+SELECT stream, event, min(time) AS time, max(end_time) AS end_time
+FROM keyframes GROUP BY stream, event;
+
+CREATE TABLE texts (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    event INTEGER,
+    time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    origin TEXT NOT NULL,
+    author TEXT NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE UNIQUE INDEX one_caption_per_event ON texts (stream, event) WHERE origin = 'caption';
+
+CREATE VIRTUAL TABLE words USING fts5 (
+    text, content = texts, content_rowid = id, tokenize = 'porter unicode61 remove_diacritics 2'
+);
+CREATE TRIGGER text_added AFTER INSERT ON texts BEGIN
+    INSERT INTO words (rowid, text) VALUES (new.id, new.text);
+END;
+CREATE TRIGGER text_removed AFTER DELETE ON texts BEGIN
+    INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
+END;

@@ -1,0 +1,20 @@
+"""The parts of a memory's database under one handle."""
+
+from pathlib import Path
+
+from mmmem.store.database import Database
+from mmmem.store.keyframes import Keyframes
+from mmmem.store.lock import IngestLock
+from mmmem.store.meta import Meta
+from mmmem.store.streams import Streams
+from mmmem.store.texts import Texts
+
+
+class Store:
+    def __init__(self, folder: Path | None, create: bool = True) -> None:
+        self.database = Database(folder, create)
+        self.lock = IngestLock(folder)
+        self.meta = Meta(self.database)
+        self.streams = Streams(self.database)
+        self.keyframes = Keyframes(self.database)
+        self.texts = Texts(self.database)

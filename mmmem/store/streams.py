@@ -1,0 +1,132 @@
+"""The streams of a memory, each with its resume position and tier state."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from mmmem.errors import InputError, nearest
+from mmmem.memory.hierarchy import Hierarchy
+from mmmem.settings import StreamSettings
+from mmmem.store.database import Database
+
+
+@dataclass(frozen=True)
+class Stream:
+    id: int
+    name: str
+    settings: StreamSettings
+    path: str | None = None
+    fingerprint: str | None = None
+    """None for a stream of observed frames."""
+    started_at: datetime | None = None
+    """The date of time 0."""
+    world: str | None = None
+    """The coordinate frame of its poses."""
+    first_time: float = 0.0
+    last_time: float = 0.0
+    """The time of the last frame written, after which an ingest resumes."""
+    end_time: float = 0.0
+    frames_seen: int = 0
+    frames_encoded: int = 0
+    complete: bool = False
+    last_write: int = 0
+    """Largest for the stream that was written last."""
+
+    def date_of(self, time: float) -> str | None:
+        if self.started_at is None:
+            return None
+        return (self.started_at + timedelta(seconds=round(time, 3))).isoformat()
+
+
+_COLUMNS = [field.name for field in fields(Stream)]
+
+
+class Streams:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Stream]:
+        return self._where("true")
+
+    def with_fingerprint(self, fingerprint: str) -> Stream | None:
+        return next(iter(self._where("fingerprint = ?", fingerprint)), None)
+
+    def with_name(self, name: str) -> Stream | None:
+        return next(iter(self._where("name = ?", storable(name))), None)
+
+    def named(self, name: str) -> Stream:
+        """By its name or its file's path."""
+        path = storable(str(Path(name).absolute()))
+        if found := self.with_name(name) or next(iter(self._where("path = ?", path)), None):
+            return found
+        names = [stream.name for stream in self.all()]
+        hint = f"did you mean {nearest(name, names)!r}?" if names else "ingest it first"
+        raise InputError(f"the memory has no source {name!r}; {hint}")
+
+    def next_id(self) -> int:
+        return int(self._database.value("SELECT coalesce(max(id), 0) + 1 FROM streams"))
+
+    def free_name(self, name: str, path: Path | None) -> str:
+        """`name` if no stream has it, else with its folder, else with a number."""
+        with_folder = [f"{path.parent.name}/{name}"] if path else []
+        candidates = chain([name], with_folder, (f"{name} ({number})" for number in count(2)))
+        return next(storable(each) for each in candidates if self.with_name(each) is None)
+
+    def save(self, stream: Stream) -> None:
+        row = vars(stream) | {
+            "settings": stream.settings.model_dump_json(),
+            "started_at": stream.date_of(0),
+            "path": stream.path and storable(stream.path),
+        }
+        self._database.run(
+            f"INSERT INTO streams ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) "
+            f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS)}",
+            *row.values(),
+        )
+
+    def next_write(self) -> int:
+        return int(self._database.value("SELECT coalesce(max(last_write), 0) + 1 FROM streams"))
+
+    def save_state(self, stream: Stream, tensors: dict[str, Tensor], newest_jpeg: bytes) -> None:
+        self._database.run(
+            "INSERT OR REPLACE INTO stream_states VALUES (?, ?, ?)",
+            stream.id,
+            newest_jpeg,
+            safetensors.torch.save(tensors),
+        )
+
+    def state(self, stream: Stream) -> dict[str, Tensor]:
+        sql = "SELECT tensors FROM stream_states WHERE stream = ?"
+        return safetensors.torch.load(self._database.value(sql, stream.id))
+
+    def hierarchy(self, stream: Stream) -> Hierarchy:
+        hierarchy = Hierarchy(stream.settings, stream.id)
+        if stream.frames_seen:
+            hierarchy.load_state_dict(self.state(stream))
+        return hierarchy
+
+    def newest_jpeg(self, stream: Stream) -> bytes:
+        sql = "SELECT newest_jpeg FROM stream_states WHERE stream = ?"
+        return bytes(self._database.value(sql, stream.id))
+
+    def _where(self, condition: str, *values: Any) -> list[Stream]:
+        sql = f"SELECT {', '.join(_COLUMNS)} FROM streams WHERE {condition} ORDER BY id"
+        rows = self._database.run(sql, *values)
+        return [_stream(dict(zip(_COLUMNS, row, strict=True))) for row in rows]
+
+
+def storable(text: str) -> str:
+    """File names need not be valid Unicode, and SQLite's texts must."""
+    return text.encode(errors="replace").decode()
+
+
+def _stream(row: dict[str, Any]) -> Stream:
+    row["settings"] = StreamSettings.model_validate_json(row["settings"])
+    row["started_at"] = row["started_at"] and datetime.fromisoformat(row["started_at"])
+    row["complete"] = bool(row["complete"])
+    return Stream(**row)

@@ -1,0 +1,35 @@
+"""What a memory holds, in figures."""
+
+from mmmem.settings import Settings
+from mmmem.store.database import FORMAT_VERSION
+from mmmem.store.store import Store
+from mmmem.values import Info, StreamInfo
+
+
+def summarise(store: Store, settings: Settings) -> Info:
+    with store.database.transaction(write=False):
+        streams = [
+            StreamInfo(
+                name=stream.name,
+                path=stream.path,
+                started_at=stream.date_of(0),
+                seconds=round(stream.end_time - stream.first_time, 3),
+                frames_seen=stream.frames_seen,
+                frames_encoded=stream.frames_encoded,
+                complete=stream.complete,
+            )
+            for stream in store.streams.all()
+        ]
+        return Info(
+            path=str(store.database.folder) if store.database.folder else None,
+            preset=(store.meta.settings() or {}).get("name", settings.name),
+            encoder=str(store.meta.encoder() or settings.encoder.model),
+            format_version=FORMAT_VERSION,
+            seconds=round(sum(stream.seconds for stream in streams), 3),
+            frames_seen=sum(stream.frames_seen for stream in streams),
+            frames_encoded=sum(stream.frames_encoded for stream in streams),
+            events=store.keyframes.event_count(),
+            captions=len(store.texts.captioned_events()),
+            bytes=store.database.size_bytes(),
+            streams=streams,
+        )

@@ -1,0 +1,77 @@
+"""A target is a memory's folder, or a video file whose memory is kept in the cache."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmmem.api import Memory
+from mmmem.backends.hub import fetch
+from mmmem.errors import StoreError
+from mmmem.paths import cache_folder
+from mmmem.presets import Overrides, load_settings
+from mmmem.settings import Settings
+from mmmem.sources.discover import discover
+from mmmem.sources.source import Source, SourceInfo
+from mmmem.store.store import Store
+from mmmem.store.streams import storable
+
+
+def open_target(
+    target: str | Path,
+    *,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    overrides: Overrides | None = None,
+    will_ask: bool = False,
+    **options: Any,
+) -> Memory:
+    """Opens a memory. A video is first made searchable, unless an earlier call has done that.
+
+    With `will_ask`, a video-LLM that cannot be had fails before that work and not after it.
+    """
+    path = Path(target).expanduser()
+    if path.is_dir():
+        return Memory(
+            path, preset=preset, config=config, overrides=overrides, create=False, **options
+        )
+    if not path.exists():
+        raise StoreError(f"{path} does not exist; give a video file or a memory's folder")
+    (source,) = discover(path)
+    memory = open_cached(source, load_settings(preset, config, overrides), **options)
+    try:
+        streams = memory.info().streams
+        if not (streams and streams[0].complete):
+            memory.models.check(with_video_llm=will_ask)
+            memory.ingest(source, captions=False)
+    except BaseException:
+        memory.close()
+        raise
+    return memory
+
+
+def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
+    """The memory for this content under these write settings, whatever the file is called."""
+    info = source.describe(settings.sampling.fps)
+    encoder = settings.encoder
+    decisive = [
+        source.fingerprint(),
+        settings.for_stream().model_dump_json(),
+        encoder.model_dump_json(exclude={"batch_size"}),
+        fetch(encoder.model).revision if Path(encoder.model).is_dir() else "",
+    ]
+    folder = (
+        cache_folder() / "memories" / hashlib.sha256(" ".join(decisive).encode()).hexdigest()[:24]
+    )
+    memory = Memory(folder, overrides=settings.model_dump(), **options)
+    _follow_file(memory.store, info)
+    return memory
+
+
+def _follow_file(store: Store, info: SourceInfo) -> None:
+    """Evidence should name the file that was asked about, and not the copy that came first."""
+    name, path = storable(info.name), storable(str(info.path))
+    for stream in store.streams.all():
+        if stream.complete and (stream.name, stream.path) != (name, path):
+            started_at = info.started_at or stream.started_at
+            store.streams.save(replace(stream, name=name, path=path, started_at=started_at))

@@ -1,0 +1,132 @@
+"""The frozen values that cross mmmem's layers. Times are seconds from a stream's first frame."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from mmmem.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from mmmem.pictures import Picture
+
+Tier = Literal["spatial", "episodic", "abstract"]
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Takes the optical camera frame to the world frame `world`: metres, z up."""
+
+    position: tuple[float, float, float]
+    quaternion: tuple[float, float, float, float] = (0, 0, 0, 1)
+    """x, y, z, w."""
+    world: str = "world"
+
+    def __post_init__(self) -> None:
+        sizes = len(self.position), len(self.quaternion)
+        if sizes != (3, 4) or not all(map(math.isfinite, self.numbers())):
+            raise InputError("a pose takes three finite coordinates and a quaternion x, y, z, w")
+
+    def numbers(self) -> list[float]:
+        return [float(number) for number in (*self.position, *self.quaternion)]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    time: float
+    picture: Picture = field(repr=False)
+    """Upright RGB bytes, [height, width, 3]."""
+    duration: float = 0.0
+    """How long it is known to last. The next frame of the stream ends it in any case."""
+    pose: Pose | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A frame and what the encoder made of it. Without a key, the gate found it unchanged."""
+
+    frame: Frame
+    key: Tensor | None = None
+    """The image-text embedding, [width], of unit length."""
+    grid: Tensor | None = None
+    """The encoder's patch features, [rows, columns, channels]."""
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """What to look for, and where. A time filter is seconds into each stream, or a date."""
+
+    text: str | None = None
+    picture: Picture | None = field(default=None, repr=False)
+    after: float | datetime | None = None
+    before: float | datetime | None = None
+    sources: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Moment:
+    source: str
+    """The name of the stream."""
+    start: float
+    end: float
+    time: float
+    """The best instant, which `jpeg` shows."""
+    at: str | None
+    """The date of `time` in ISO 8601, if the stream's start is known."""
+    score: float
+    text: str
+    """The caption of its event; empty while there is none."""
+    tier: Tier = "episodic"
+    jpeg: bytes = field(default=b"", repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "jpeg"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str
+    choice: int | None
+    """The index of the chosen option, from 0; None for an open question."""
+    abstained: bool
+    evidence: list[Moment]
+    """One moment for each picture that the model was shown."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"evidence": [moment.to_json() for moment in self.evidence]}
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    name: str
+    path: str | None
+    started_at: str | None
+    seconds: float
+    frames_seen: int
+    frames_encoded: int
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Info:
+    """What a memory holds."""
+
+    path: str | None
+    preset: str
+    encoder: str
+    format_version: int
+    seconds: float
+    frames_seen: int
+    """Frames that were sampled and reached the gate."""
+    frames_encoded: int
+    events: int
+    captions: int
+    bytes: int
+    streams: list[StreamInfo]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

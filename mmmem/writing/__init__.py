@@ -1,0 +1,1 @@
+"""From sources and observed frames into the store."""

@@ -1,0 +1,87 @@
+"""The user's own frames, gathered into chunks."""
+
+import math
+from contextlib import ExitStack
+from datetime import datetime
+from time import monotonic
+
+from mmmem.backends.models import Models
+from mmmem.encoders.chunks import ends_chunk
+from mmmem.errors import InputError
+from mmmem.pictures import Picture, shrink
+from mmmem.settings import Settings
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.values import Frame, Pose
+from mmmem.writing.stream_writer import StreamWriter
+
+MAX_TIME = 1e10
+
+
+class Observer:
+    """One open stream. It holds the ingest lock until it is closed."""
+
+    def __init__(
+        self, store: Store, name: str, models: Models, settings: Settings, start: datetime | None
+    ) -> None:
+        with ExitStack() as held:
+            held.enter_context(store.lock.held())
+            stream = store.streams.with_name(name) or Stream(
+                store.streams.next_id(), name, settings.for_stream(), started_at=start
+            )
+            if stream.complete or stream.fingerprint:
+                raise InputError(f"the stream {name!r} has ended or is a file; use another name")
+            self.writer = StreamWriter(store, stream, models, settings)
+            self._held = held.pop_all()
+        self._waiting: list[Frame] = []
+        self._world = stream.world
+        self._last_time = stream.last_time if stream.frames_seen else None
+        now = datetime.now().astimezone()
+        elapsed = (now - stream.started_at).total_seconds() if stream.started_at else 0
+        self._clock_zero = monotonic() - max(elapsed, stream.last_time)
+        self.failed = False
+
+    def observe(self, picture: Picture, time: float | None, pose: Pose | None) -> None:
+        time = self._checked_time(time)
+        if pose and self._world not in (None, pose.world):
+            raise InputError(
+                f"this stream's poses are in {self._world!r}, not {pose.world!r}; "
+                "convert the pose, or use another source"
+            )
+        stream = self.writer.stream
+        frame = Frame(time, shrink(picture, stream.settings.pictures.longest_side), pose=pose)
+        if ends_chunk(self._waiting, frame, stream.settings.sampling.chunk_seconds):
+            self.flush()
+        self._waiting.append(frame)
+        self._last_time, self._world = time, pose.world if pose else self._world
+        if not stream.frames_seen:  # a model that cannot be had should fail now, not later
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            chunk, self._waiting = self._waiting, []
+            try:
+                self.writer.write(chunk)
+            except BaseException:
+                self.failed = True  # its tiers are ahead of the store
+                self._held.close()
+                raise
+
+    def close(self) -> None:
+        with self._held:
+            self.flush()
+
+    def _checked_time(self, time: float | None) -> float:
+        if time is None:
+            earliest = 0 if self._last_time is None else math.nextafter(self._last_time, math.inf)
+            return max(earliest, monotonic() - self._clock_zero)
+        if not 0 <= time <= MAX_TIME:
+            raise InputError(
+                f"a frame's time cannot be {time}; give seconds from the stream's start"
+            )
+        if self._last_time is not None and time <= self._last_time:
+            raise InputError(
+                f"time {time:g} is not after this stream's last, {self._last_time:g}; "
+                "give rising times, or use another source"
+            )
+        return float(time)

@@ -1,0 +1,74 @@
+"""Writes one stream, chunk by chunk: gate, encode, update the tiers, commit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mmmem.backends.models import Models
+from mmmem.encoders.gate import ChangeGate
+from mmmem.encoders.streaming import encode_changed
+from mmmem.memory.folding import fold
+from mmmem.pictures import to_jpeg
+from mmmem.settings import Settings
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.values import Features, Frame
+
+
+class StreamWriter:
+    """Goes on from the stream's last commit. After any failure, make a new one."""
+
+    def __init__(self, store: Store, stream: Stream, models: Models, settings: Settings) -> None:
+        self._store = store
+        self._models = models
+        self._settings = settings
+        self.stream = stream
+        self.hierarchy = store.streams.hierarchy(stream)
+        self._gate = ChangeGate(stream.settings.gate)
+        if stream.frames_seen:
+            self._gate.load_state_dict(store.streams.state(stream))
+
+    def write(self, chunk: Sequence[Frame]) -> None:
+        """Keyframes, tier state, gate state and the resume position commit together."""
+        store, encoder = self._store, self._models.encoder
+        quality = self.stream.settings.pictures.quality
+        features = encode_changed(chunk, self._gate, encoder, self._settings.encoder.batch_size)
+        events = [self.hierarchy.write(each) for each in features]
+        with store.database.transaction():
+            if store.meta.encoder() is None:
+                store.meta.set_encoder(encoder.identity)
+                store.meta.set_settings(self._settings)
+            stream = self._advanced(features)
+            store.streams.save(stream)
+            for each, event in zip(features, events, strict=True):
+                if each.key is not None:
+                    jpeg = to_jpeg(each.frame.picture, quality)
+                    store.keyframes.add(stream.id, event, each.frame, each.key, jpeg)
+            store.keyframes.hold_last_until(stream.id, stream.end_time)
+            store.texts.follow_event((stream.id, max(0, events[0] - 1)))
+            store.texts.follow_event((stream.id, events[0]))
+            state = self.hierarchy.state_dict() | self._gate.state_dict()
+            store.streams.save_state(stream, state, to_jpeg(chunk[-1].picture, quality))
+        self.stream = stream
+
+    def finish(self) -> None:
+        store = self._store
+        stream = replace(self.stream, complete=True)
+        with store.database.transaction():
+            tiers = store.meta.folded_slots(), self.hierarchy.abstract.slots
+            store.meta.set_folded_slots(fold(tiers, self._settings.abstract))
+            store.streams.save(stream)
+        self.stream = stream
+
+    def _advanced(self, features: Sequence[Features]) -> Stream:
+        stream, first, last = self.stream, features[0].frame, features[-1].frame
+        worlds = (each.frame.pose.world for each in features if each.frame.pose)
+        return replace(
+            stream,
+            world=stream.world or next(worlds, None),
+            first_time=stream.first_time if stream.frames_seen else first.time,
+            last_time=last.time,
+            end_time=last.time + last.duration,
+            frames_seen=stream.frames_seen + len(features),
+            frames_encoded=stream.frames_encoded + sum(each.key is not None for each in features),
+            last_write=self._store.streams.next_write(),
+        )
