@@ -40,17 +40,19 @@ captions:
 video_llm:
   model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct  # any image-text-to-text model, or a folder
   precision: auto  # half or fp32; auto takes half where the hardware computes in it
+  cache_megabytes: 256  # disk for the visual tokens of pictures that it has read
 
 # Similarities are cosines, and these values suit SigLIP2.
 recall:
-  min_text_similarity: 0.09  # below this, a text matches nothing
+  min_text_similarity: 0.08  # below this, a text matches nothing
   min_image_similarity: 0.7  # below this, an example picture matches nothing
-  caption_weight: 0.03  # added to the score when a caption has all of the query's words
+  caption_weight: 0.05  # added to the score when a caption has all of the query's words
   join_margin: 0.03  # neighbours that score within this of a hit join its moment
 
 answer:
   retrieved_frames: 3  # keyframes shown for a question about something that happened
   recent_frames: 3  # FIFO frames shown for a question about the present
   coverage_frames: 8  # frames from the abstract tier shown for a question about the whole
+  option_rotations: 4  # orders in which the options are offered; each costs a pass
   min_similarity: 0.05  # an open question that matches less gets "I did not see that."
   max_tokens: 128

@@ -28,6 +28,7 @@ from mmmem.recall.scoring import score
 from mmmem.sources.discover import SourceLike, readable_sources
 from mmmem.store.store import Store
 from mmmem.store.summary import summarise
+from mmmem.store.values import Values
 from mmmem.values import Answer, Features, Info, Moment, Pose, Query
 from mmmem.writing.ingest import ingest_source
 from mmmem.writing.observer import Observer
@@ -59,7 +60,8 @@ class Memory:
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
             store.meta.set_settings(self.settings)
-        self.models = Models(self.settings, device, store.meta.encoder, encoder, video_llm)
+        values = Values(store.database.folder, self.settings.video_llm.cache_megabytes * 1e6)
+        self.models = Models(self.settings, device, store.meta.encoder, values, encoder, video_llm)
         self._observers: dict[str, Observer] = {}
 
     @classmethod

@@ -59,6 +59,7 @@ class CaptionSettings(Section):
 class VideoLLMSettings(Section):
     model: Name
     precision: Literal["auto", "fp32", "half"]
+    cache_megabytes: float = Field(ge=0)
 
 
 class RecallSettings(Section):
@@ -72,6 +73,7 @@ class AnswerSettings(Section):
     retrieved_frames: int = Field(ge=1, le=32)
     recent_frames: int = Field(ge=1, le=32)
     coverage_frames: int = Field(ge=1, le=32)
+    option_rotations: int = Field(ge=1, le=26)
     min_similarity: Cosine
     max_tokens: int = Field(ge=1, le=2048)
 

@@ -12,9 +12,8 @@ from typing import Any
 
 from mmmem.errors import MmmemError, ModelError, first_line
 
-# Both libraries read these once, on import.
+# The Hub's client reads this once, on import.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 # Weights come as safetensors only: the other formats are pickles.
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
@@ -107,18 +106,29 @@ def loading(name: str) -> Iterator[None]:
 
 def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
     """A transformers model of class `kind`, with every weight it needs from the checkpoint."""
-    from transformers.utils.logging import set_tqdm_hook
-
-    users_hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        with loading(checkpoint.name):
-            model, report = kind.from_pretrained(
-                checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True
-            )
-    finally:
-        set_tqdm_hook(users_hook)
+    with loading(checkpoint.name), quiet_transformers():
+        model, report = kind.from_pretrained(
+            checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True
+        )
     if report["missing_keys"]:
         raise ModelError(
             f"{checkpoint.name} lacks weights that {kind.__name__} needs; choose another"
         )
     return model
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Loading one tower of two is reported at length, though it is just what we want."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(
+        lambda bar, args, options: bar(*args, **options | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)

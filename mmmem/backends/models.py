@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from mmmem.backends.protocols import Encoder, EncoderIdentity, VideoLLM
+from mmmem.backends.protocols import Encoder, EncoderIdentity, ValueCache, VideoLLM
 from mmmem.backends.shared import check_video_llm, shared_encoder, shared_video_llm
 from mmmem.errors import ModelError
 from mmmem.settings import Settings
@@ -15,13 +15,15 @@ class Models:
         self,
         settings: Settings,
         device: str,
-        stored_identity: Callable[[], EncoderIdentity | None] = lambda: None,
+        stored_identity: Callable[[], EncoderIdentity | None],
+        values: ValueCache,
         encoder: Encoder | None = None,
         video_llm: VideoLLM | None = None,
     ) -> None:
         self._settings = settings
         self._device = device
         self._stored_identity = stored_identity
+        self._values = values
         self._encoder = encoder
         self._video_llm = video_llm
 
@@ -37,7 +39,9 @@ class Models:
 
     @cached_property
     def video_llm(self) -> VideoLLM:
-        return self._video_llm or shared_video_llm(self._settings.video_llm, self._device)
+        return self._video_llm or shared_video_llm(
+            self._settings.video_llm, self._device, self._values
+        )
 
     def check(self, with_video_llm: bool) -> None:
         """Downloads what is missing, so that a model that cannot be had fails before long work."""

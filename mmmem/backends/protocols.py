@@ -59,8 +59,16 @@ class VideoLLM(Protocol):
     ) -> str:
         """The reply. `on_text` gets it piece by piece while it is written."""
 
-    def choose(self, prompt: Prompt, labels: Sequence[str]) -> int:
-        """The index of the label that the reply most likely starts with."""
+    def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
+        """[endings, labels]: after the prompt and each ending, each label's log-probability."""
+
+
+class ValueCache(Protocol):
+    """Keeps what a video-LLM made of a picture. It may forget."""
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def put(self, name: str, value: bytes) -> None: ...
 
 
 def unit_length(vectors: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from mmmem.backends.hub import Checkpoint, fetch
-from mmmem.backends.protocols import Encoder, VideoLLM
+from mmmem.backends.protocols import Encoder, ValueCache, VideoLLM
 from mmmem.errors import ModelError
 from mmmem.settings import EncoderSettings, VideoLLMSettings
 
@@ -24,11 +24,22 @@ def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) 
     return SiglipEncoder(checkpoint, precision, device)
 
 
+def shared_video_llm(settings: VideoLLMSettings, device: str, values: ValueCache) -> VideoLLM:
+    checkpoint = fetch(settings.model)
+
+    from mmmem.backends.smolvlm import SmolVLM
+
+    model = _video_llm(checkpoint, settings.precision, device)
+    return model.with_values(values) if isinstance(model, SmolVLM) else model
+
+
 @lru_cache(maxsize=1)
-def shared_video_llm(settings: VideoLLMSettings, device: str = "auto") -> VideoLLM:
+def _video_llm(checkpoint: Checkpoint, precision: str, device: str) -> VideoLLM:
+    from mmmem.backends.smolvlm import SmolVLM
     from mmmem.backends.transformers_llm import TransformersVideoLLM
 
-    return TransformersVideoLLM(fetch(settings.model), settings.precision, device)
+    is_smolvlm = checkpoint.config("config.json").get("model_type") == "smolvlm"
+    return (SmolVLM if is_smolvlm else TransformersVideoLLM)(checkpoint, precision, device)
 
 
 def check_video_llm(settings: VideoLLMSettings) -> None:

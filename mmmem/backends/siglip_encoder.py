@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from mmmem.backends.devices import choose_device, choose_dtype
-from mmmem.backends.hub import Checkpoint, loading, pretrained
+from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import EncoderIdentity, Floats, unit_length
 from mmmem.errors import ModelError
 from mmmem.pictures import Picture
@@ -75,7 +75,7 @@ class SiglipEncoder:
     def _text_tower(self) -> tuple[Any, Any]:
         from transformers import AutoTokenizer, SiglipTextModel
 
-        with loading(self._checkpoint.name):
+        with loading(self._checkpoint.name), quiet_transformers():
             tokenizer = AutoTokenizer.from_pretrained(self._checkpoint.folder)
         tower = pretrained(SiglipTextModel, self._checkpoint, self._dtype)
         return tokenizer, tower.to(self._device)

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor, TextStreamer
 
 from mmmem.backends.devices import choose_device, choose_dtype
-from mmmem.backends.hub import Checkpoint, loading, pretrained
-from mmmem.backends.protocols import Prompt
+from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
+from mmmem.backends.protocols import Floats, Prompt
 from mmmem.errors import InputError, ModelError
 
 
@@ -22,7 +25,7 @@ class TransformersVideoLLM:
         self._dtype = choose_dtype(precision, self._device)
         self._model = pretrained(AutoModelForImageTextToText, checkpoint, self._dtype)
         self._model.to(self._device)
-        with loading(self.name):
+        with loading(self.name), quiet_transformers():
             self._processor = AutoProcessor.from_pretrained(checkpoint.folder)
         if not getattr(self._processor, "chat_template", None):
             raise ModelError(f"{self.name} has no chat template; choose an instruction-tuned model")
@@ -35,7 +38,8 @@ class TransformersVideoLLM:
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
-        inputs = self._inputs(prompt, max_tokens)
+        inputs = self._inputs(prompt)
+        self._check_fits(inputs["input_ids"].shape[1] + max_tokens)
         streamer = TextStreamer(self._tokenizer, skip_prompt=True, skip_special_tokens=True)
         streamer.on_finalized_text = lambda text, stream_end=False: on_text and on_text(text)
         tokens = self._model.generate(
@@ -49,37 +53,51 @@ class TransformersVideoLLM:
         return str(self._tokenizer.decode(reply, skip_special_tokens=True)).strip()
 
     @torch.inference_mode()
-    def choose(self, prompt: Prompt, labels: Sequence[str]) -> int:
-        logits = self._model(**self._inputs(prompt, 1), logits_to_keep=1).logits[0, -1].float()
+    def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
+        logits = self._next_logits(prompt, endings).float().cpu()
         # Whether a reply starts with a space depends on the model's template.
         spellings = [[self._first_token(label), self._first_token(f" {label}")] for label in labels]
-        return int(logits[torch.tensor(spellings)].logsumexp(dim=1).argmax())
+        return logits[:, torch.tensor(spellings)].logsumexp(dim=2).log_softmax(dim=1).numpy()
+
+    def _next_logits(self, prompt: Prompt, endings: Sequence[str]) -> Tensor:
+        logits = []
+        for ending in endings:
+            inputs = self._inputs([*prompt, ending])
+            self._check_fits(inputs["input_ids"].shape[1] + 1)
+            logits.append(self._model(**inputs, logits_to_keep=1).logits[0, -1])
+        return torch.stack(logits)
 
     def _first_token(self, text: str) -> int:
         return int(self._tokenizer.encode(text, add_special_tokens=False)[0])
 
-    def _inputs(self, prompt: Prompt, reply_tokens: int) -> Any:
-        content = [
-            {"type": "text", "text": self._control_tokens.sub(r"\g<first> ", part)}
-            if isinstance(part, str)
-            else {"type": "image", "image": Image.fromarray(part)}
-            for part in prompt
-        ]
+    def _inputs(self, prompt: Prompt) -> dict[str, Any]:
         inputs = self._processor.apply_chat_template(
-            [{"role": "user", "content": content}],
+            self._chat(prompt),
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,
             return_tensors="pt",
         )
-        needed = inputs["input_ids"].shape[1] + reply_tokens
-        context = getattr(self._model.config.get_text_config(), "max_position_embeddings", needed)
-        if needed > context:
+        return dict(inputs.to(self._device, self._dtype))
+
+    def _chat(self, prompt: Prompt) -> list[dict[str, Any]]:
+        content: list[dict[str, Any]] = []
+        for is_text, parts in groupby(prompt, lambda part: isinstance(part, str)):
+            if is_text:
+                text = self._control_tokens.sub(r"\g<first> ", "".join(map(str, parts)))
+                content.append({"type": "text", "text": text})
+            else:
+                images = (Image.fromarray(np.asarray(part)) for part in parts)
+                content += [{"type": "image", "image": image} for image in images]
+        return [{"role": "user", "content": content}]
+
+    def _check_fits(self, tokens: int) -> None:
+        context = getattr(self._model.config.get_text_config(), "max_position_embeddings", tokens)
+        if tokens > context:
             raise InputError(
-                f"the prompt needs {needed} tokens and {self.name} reads {context}; "
+                f"the prompt needs {tokens} tokens and {self.name} reads {context}; "
                 "shorten the question or show fewer frames"
             )
-        return inputs.to(self._device, self._dtype)
 
     @cached_property
     def _control_tokens(self) -> re.Pattern[str]:

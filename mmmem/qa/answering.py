@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from mmmem.backends.models import Models
 from mmmem.errors import StoreError
 from mmmem.qa.captions import caption_events
+from mmmem.qa.choice import choose
 from mmmem.qa.evidence import as_moment, pick_by_similarity, pick_by_time
-from mmmem.qa.prompt import build_prompt
-from mmmem.qa.question import LETTERS
+from mmmem.qa.prompt import show
 from mmmem.qa.routing import route
 from mmmem.recall.scope import Scope
 from mmmem.recall.scoring import score
@@ -32,13 +32,14 @@ def answer(
 ) -> Answer:
     assert query.text is not None
     evidence = _gather(scope, query, models, settings, may_abstain=not options)
-    if options or evidence:
-        prompt = build_prompt(query.text, options, evidence, with_captions=True)
-        if not options:
-            text = models.video_llm.generate(prompt, settings.answer.max_tokens, on_text)
-            return Answer(text, None, False, evidence)
-        choice = models.video_llm.choose(prompt, LETTERS[: len(options)])
+    shown = show(evidence, with_captions=True)
+    if options:
+        rotations = settings.answer.option_rotations
+        choice = choose(models.video_llm, shown, query.text, options, rotations)
         result = Answer(options[choice], choice, False, evidence)
+    elif evidence:
+        text = models.video_llm.generate([*shown, query.text], settings.answer.max_tokens, on_text)
+        return Answer(text, None, False, evidence)
     else:
         result = Answer(NOT_SEEN, None, True, [])
     if on_text:

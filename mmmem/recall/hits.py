@@ -26,6 +26,8 @@ def hits(scope: Scope, scores: Scores, always: bool) -> Iterator[Hit]:
         peak = float(scores.fused[best])
         in_stream = table.stream == table.stream[best]
         joins = free & in_stream & (scores.fused >= peak - scores.join_margin)
+        if scores.matches[best]:
+            joins &= scores.matches
         # A dip inside the hit's own event, as when someone passes the lens, does not split it.
         own = np.flatnonzero(joins & (table.event == table.event[best]))
         first, last = int(own[0]), int(own[-1])

@@ -3,11 +3,14 @@
 import numpy as np
 from av.sidedata.sidedata import Type
 from av.video.frame import VideoFrame
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
 from mmmem.pictures import Picture, fitted_size
 from mmmem.sources.hdr import TRANSFERS, tone_map
+
+# FFmpeg's quick conversion darkens the picture a little and leaves its colour in blocks.
+_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 class Display:
@@ -29,7 +32,7 @@ class Display:
     def _rgb(self, frame: VideoFrame, width: int, height: int) -> Picture:
         hdr = frame.color_trc in TRANSFERS
         pixels = self._scaler.reformat(
-            frame, width, height, "rgb48le" if hdr else "rgb24", interpolation="BICUBIC", threads=1
+            frame, width, height, "rgb48le" if hdr else "rgb24", interpolation=_SCALING, threads=1
         ).to_ndarray()
         return tone_map(pixels, frame.color_trc) if hdr else pixels.astype(np.uint8, copy=False)
 

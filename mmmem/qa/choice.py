@@ -1,0 +1,31 @@
+"""Multiple choice by the probability of each option's letter.
+
+Small models favour some letters whatever they see, so the options are offered in several rotations
+and each option's log-probabilities are added up.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmmem.backends.protocols import Prompt, VideoLLM
+from mmmem.qa.question import LETTERS
+
+
+def choose(
+    video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
+) -> int:
+    count, turns = len(options), min(rotations, len(options))
+    orders = [np.roll(np.arange(count), turn * count // turns).tolist() for turn in range(turns)]
+    endings = [_lettered(question, [options[index] for index in order]) for order in orders]
+    totals = np.zeros(count)
+    for order, scores in zip(
+        orders, video_llm.label_scores(shown, endings, LETTERS[:count]), strict=True
+    ):
+        totals[order] += scores
+    return int(totals.argmax())
+
+
+def _lettered(question: str, options: Sequence[str]) -> str:
+    lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False)]
+    return "\n".join([question, *lines, "Answer with the option's letter only."])
