@@ -1,0 +1,134 @@
+"""The command line, with the real models."""
+
+import json
+import logging
+import shutil
+import sys
+
+import pytest
+
+from mmmem.cli.main import main
+from mmmem.writing.stream_writer import StreamWriter
+from tests.support import SAMPLE, SMALL_LLM, run_python, write_video
+
+MOMENT_FIELDS = {"source", "start", "end", "time", "at", "score", "text"}
+
+
+@pytest.fixture
+def mmmem(capsys, monkeypatch, tmp_path):
+    log = logging.getLogger("mmmem")
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["mmmem", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        output = capsys.readouterr()
+        assert (ended.value.code or 0) == status, output.err
+        return output
+
+    return run
+
+
+def test_help_loads_nothing_heavy():
+    result = run_python("-X", "importtime", "-m", "mmmem", "--help")
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "ingest" in result.stdout
+    assert not imported & {"torch", "numpy", "transformers", "av", "pydantic"}
+
+
+def test_a_second_question_ingests_nothing_whatever_the_file_is_called(
+    mmmem, monkeypatch, tmp_path
+):
+    output = mmmem(
+        "ask", SAMPLE, "What colour was the boat?", "--model", SMALL_LLM, "--save", "out"
+    )
+    assert "red" in output.out.splitlines()[0].lower()
+    assert "[1] sample.mp4 at 00:0" in output.out
+    assert (tmp_path / "out/sheet.jpg").exists()
+
+    monkeypatch.delattr(StreamWriter, "write")
+    shutil.copy(SAMPLE, "holiday.mp4")
+    question = "What colour is the bus?", "--option", "pink", "--option", "yellow"
+    answer = json.loads(mmmem("ask", "holiday.mp4", *question, "--model", SMALL_LLM, "--json").out)
+    assert (answer["answer"], answer["choice"], answer["abstained"]) == ("yellow", 1, False)
+    assert answer["evidence"][0]["source"] == "holiday.mp4"
+    info = json.loads(mmmem("info", "holiday.mp4", "--json").out)
+    assert (info["events"], info["captions"]) == (6, 2)
+
+
+def test_ingest_then_search(mmmem, tmp_path):
+    arguments = "--memory", "m", "--preset", "fast", "--start", "2026-05-01T12:00Z", "--json"
+    info = json.loads(mmmem("ingest", SAMPLE, *arguments).out)
+    assert (info["seconds"], info["frames_seen"], info["captions"]) == (30, 31, 0)
+    assert 6 <= info["frames_encoded"] < 31
+    assert json.loads(mmmem("info", "m", "--json").out) == info
+    (moment,) = json.loads(mmmem("search", "m", "a snowman", "-k", 1, "--save", "s", "--json").out)[
+        "moments"
+    ]
+    assert moment.keys() >= MOMENT_FIELDS
+    assert moment["at"].startswith("2026-05-01T12:00:2")
+    (example,) = tmp_path.glob("s/01_*.jpg")
+    assert "(00:20-00:25" in mmmem("search", "m", "--image", example).out.splitlines()[0]
+    assert json.loads(mmmem("search", "m", "a snowman", "--before", "0:09", "--json").out) == {
+        "moments": []
+    }
+
+
+def test_a_batch_goes_on_past_a_bad_file(mmmem, tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    write_video(tmp_path / "\x1b[2Jred.mp4", [("red", 1)])
+    output = mmmem("ingest", ".", "--memory", "m", "--preset", "fast", status=1)
+    assert output.err == "mmmem: empty.mp4 is empty; copy or record it again\n"
+    assert "?[2Jred.mp4" in output.out
+
+
+def test_ctrl_c_says_how_to_go_on(mmmem, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(StreamWriter, "write", interrupt)
+    output = mmmem("ingest", SAMPLE, "--memory", "m", "--preset", "fast", status=130)
+    assert "same command" in output.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["ingest", "missing.mp4", "--memory", "m"], "missing.mp4 does not exist"),
+        (["ingest", "folder/notes.txt", "--memory", "m"], "not a video"),
+        (["ingest", SAMPLE, "--memory", "folder"], "not a memory"),
+        (["ingest", SAMPLE, "--memory", "m", "--model", "folder"], "no safetensors"),
+        (["ingest", SAMPLE, "--memory", "m", "--model", "no such/model!"], "cannot get the model"),
+        (["ingest", SAMPLE, "--memory", "m", "--set", "gate.frame_chang=1"], "gate.frame_change"),
+        (["ingest", SAMPLE, "--memory", "m", "--device", "tpu"], "no device 'tpu'"),
+        (["ingest", SAMPLE, "--start", "Tuesday"], "not a date"),
+        (["ask", "missing.mp4", "Why?"], "missing.mp4 does not exist"),
+        (["ask", "folder", "Why?"], "folder is not a memory"),
+        (["ask", SAMPLE, " "], "question is empty"),
+        (["search", SAMPLE], "nothing to search for"),
+        (["search", SAMPLE, "--image", "folder/notes.txt"], "cannot read the picture"),
+        (["search", SAMPLE, "boat", "--after", "soon"], "not a time"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(mmmem, tmp_path, arguments, cause):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/notes.txt").write_text("words")
+    output = mmmem(*arguments, status=1)
+    (line,) = output.err.splitlines()
+    assert cause in line
+    assert not output.out
+    assert sorted(entry.name for entry in tmp_path.rglob("*")) == ["folder", "notes.txt"]
+
+
+def test_a_wrong_flag_gets_one_line(mmmem):
+    (line,) = mmmem("search", "m", "boat", "--jsno", status=2).err.splitlines()
+    assert "--json" in line
+
+
+def test_another_encoder_is_refused_without_a_download(mmmem, sample_folder):
+    output = mmmem("search", sample_folder, "boat", "--set", "encoder.model=other/one", status=1)
+    assert "keys come from the encoder google/siglip2" in output.err

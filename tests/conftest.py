@@ -1,0 +1,79 @@
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from mmmem import Memory
+from tests.support import SAMPLE, SMALL_LLM, ColourEncoder, ScriptedLLM, write_video
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail on a skip, except for a GPU.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips") and "gpu" not in item.keywords:
+        report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMMEM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def ffmpeg():
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs the ffmpeg program")
+
+    def run(*arguments, **options):
+        command = ["ffmpeg", "-v", "error", "-y", "-nostdin", *map(str, arguments)]
+        subprocess.run(command, check=True, **options)
+
+    return run
+
+
+@pytest.fixture
+def open_toy():
+    """Opens memories with stand-in models, and closes them afterwards."""
+    opened = []
+
+    def open_memory(path=None, preset="fast", **options):
+        options = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()} | options
+        opened.append(Memory.open(path, preset=preset, **options))
+        return opened[-1]
+
+    yield open_memory
+    for memory in opened:
+        memory.close()
+
+
+@pytest.fixture
+def colours(tmp_path):
+    """Red until 10 s, lime until 20 s, blue until 40 s, red again until 45 s."""
+    scenes = [("red", 10), ("lime", 10), ("blue", 20), ("red", 5)]
+    return write_video(tmp_path / "colours.mp4", scenes)
+
+
+@pytest.fixture(scope="session")
+def sample_folder(tmp_path_factory):
+    """The sample video, remembered and captioned by the real models."""
+    folder = tmp_path_factory.mktemp("sample") / "sample.mem"
+    with Memory.open(folder, overrides={"video_llm.model": SMALL_LLM}) as memory:
+        memory.ingest(SAMPLE)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample_memory(sample_folder):
+    with Memory.open(sample_folder) as memory:
+        yield memory

@@ -1,0 +1,86 @@
+import pytest
+
+from mmmem.errors import InputError
+from tests.support import ScriptedLLM, flat, write_video
+
+
+@pytest.fixture
+def memory(open_toy, colours):
+    captions = {"red": "A dog lies on a sofa.", "lime": "A dog swims in a café's pool."}
+    memory = open_toy(preset="default", video_llm=ScriptedLLM(captions))
+    memory.ingest(colours, start="2026-05-01T12:00Z")
+    return memory
+
+
+def spans(moments):
+    return [(moment.start, moment.end) for moment in moments]
+
+
+def test_neighbouring_hits_are_one_moment(open_toy, colours):
+    memory = open_toy(overrides={"gate.frame_change": 0, "episodic.longest_seconds": 4})
+    memory.ingest(colours)
+    assert spans(memory.search("red")) == [(0, 10), (40, 45)]
+    assert spans(memory.search(image=flat("blue"))) == [(20, 40)]
+
+
+def test_no_match_is_empty_unless_always(memory):
+    assert memory.search("yellow") == memory.search(image=flat("yellow")) == []
+    assert memory.search("yellow", always=True)
+
+
+def test_time_filters_cut_moments(memory):
+    assert spans(memory.search("red", after=10)) == [(40, 45)]
+    assert spans(memory.search("red", before="0:39")) == [(0, 10)]
+    (moment,) = memory.search("blue", after="2026-05-01T12:00:25Z", before=30)
+    assert (moment.start, moment.time, moment.end) == (25, 25, 30)
+    assert memory.search("red", after=100, always=True) == []
+
+
+def test_source_and_date_filters(memory, tmp_path, caplog):
+    other = write_video(tmp_path / "other.mp4", [("red", 3)])
+    memory.ingest(other)
+    assert len(memory.search("red")) == 3
+    assert spans(memory.search("red", source="other.mp4")) == [(0, 3)]
+    assert spans(memory.search("red", source=str(other))) == [(0, 3)]
+    assert len(memory.search("red", after="2026-05-01T00:00Z")) == 2
+    assert "start date: other.mp4" in caplog.text
+    with pytest.raises(InputError, match=r"did you mean 'other\.mp4'"):
+        memory.search("red", source="othr")
+
+
+def test_a_caption_matches_with_all_of_the_words_and_not_with_some(memory):
+    assert spans(memory.search("a dog swimming")) == spans(memory.search("CAFE")) == [(10, 20)]
+    assert memory.search("a dog flying") == memory.search("a") == []
+
+
+def test_a_caption_breaks_a_tie_between_keys(open_toy, colours):
+    overrides = {"recall.join_margin": 0}
+    memory = open_toy(
+        None, "default", video_llm=ScriptedLLM({"blue": "A kite."}), overrides=overrides
+    )
+    memory.ingest(colours, captions=False)
+    assert memory.search("red or blue kite")[0].start == 0
+    memory.caption()
+    assert memory.search("red or blue kite")[0].start == 20
+
+
+@pytest.mark.parametrize(
+    "text", ['red" OR "', "red NEAR( *", "red'; DROP TABLE texts; --", "red\0\udce9"]
+)
+def test_text_is_never_syntax(memory, text):
+    assert spans(memory.search(text)) == [(0, 10), (40, 45)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"text": " "},
+        {"text": "a" * 2001},
+        {"text": "a", "k": 0},
+        {"text": "a", "after": 9, "before": 1},
+    ],
+)
+def test_wrong_arguments(memory, arguments):
+    with pytest.raises(InputError):
+        memory.search(**arguments)

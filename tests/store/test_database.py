@@ -1,0 +1,77 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from mmmem import Memory
+from mmmem.errors import InputError, ModelError, StoreError
+from mmmem.store.database import FILE_NAME, FORMAT_VERSION
+from tests.support import ColourEncoder, flat
+
+
+@pytest.fixture
+def folder(tmp_path, colours, open_toy):
+    with open_toy(tmp_path / "colours.mem", overrides={"abstract.slots": 5}) as memory:
+        memory.ingest(colours)
+    return tmp_path / "colours.mem"
+
+
+def test_a_memory_remembers_its_preset_and_settings(folder):
+    with Memory.open(folder, overrides={"spatial.frames": 2}) as memory:
+        settings = memory.settings
+    assert (settings.name, settings.abstract.slots, settings.spatial.frames) == ("fast", 5, 2)
+
+
+def test_a_newer_format_is_refused_untouched(folder):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    before = (folder / FILE_NAME).read_bytes()
+    with pytest.raises(StoreError, match=r"newer mmmem.*upgrade"):
+        Memory.open(folder)
+    assert (folder / FILE_NAME).read_bytes() == before
+
+
+def test_another_encoder_is_refused_untouched(folder, colours, open_toy):
+    before = (folder / FILE_NAME).read_bytes()
+    with open_toy(folder, encoder=ColourEncoder(revision="2")) as memory:
+        for use in (
+            memory.ingest,
+            lambda _: memory.search("red"),
+            lambda _: memory.observe(flat("red")),
+        ):
+            with pytest.raises(ModelError, match="keys come from the encoder colours@1"):
+                use(colours)
+    assert (folder / FILE_NAME).read_bytes() == before
+
+
+def test_a_second_ingester_is_refused_while_readers_go_on(folder, colours, open_toy):
+    first, second = open_toy(folder), open_toy(folder)
+    assert second.search("yellow") == []
+    first.observe(flat("yellow"), 0)
+    with pytest.raises(StoreError, match="another ingester"):
+        second.ingest(colours)
+    assert second.search("yellow")[0].source == "camera"
+    first.close()
+    assert len(second.ingest(colours).streams) == 2
+
+
+def test_a_folder_of_other_things_is_left_alone(tmp_path):
+    (tmp_path / "thesis.txt").touch()
+    with pytest.raises(StoreError, match="not a memory"):
+        Memory.open(tmp_path)
+    assert [entry.name for entry in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"", "not a memory"), (b"x" * 999, "not a database")]
+)
+def test_a_file_that_is_not_ours(tmp_path, content, cause):
+    (tmp_path / FILE_NAME).write_bytes(content)
+    with pytest.raises(StoreError, match=cause):
+        Memory.open(tmp_path)
+
+
+def test_a_wrong_setting_creates_nothing(tmp_path):
+    with pytest.raises(InputError):
+        Memory.open(tmp_path / "new.mem", overrides={"fsp": 1})
+    assert not (tmp_path / "new.mem").exists()

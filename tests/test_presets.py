@@ -1,0 +1,58 @@
+import pytest
+
+from mmmem.errors import InputError
+from mmmem.presets import load_settings, parse_assignments, preset_names
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_every_preset_is_valid_and_knows_its_name(name):
+    assert load_settings(name).name == name
+
+
+def test_layers_apply_in_order(tmp_path):
+    file = tmp_path / "mine.yaml"
+    file.write_text("sampling:\n  fps: 2\n  chunk_seconds: 4\ngate:\n")
+    overrides = parse_assignments(["sampling.fps = 3", "captions.prompt=Say: a=b"])
+    settings = load_settings(config=file, overrides=overrides, remembered={"spatial.frames": 2})
+    assert (settings.name, settings.sampling.fps, settings.sampling.chunk_seconds) == ("mine", 3, 4)
+    assert settings.captions.prompt == "Say: a=b"
+    assert settings.spatial == load_settings().spatial
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_editors_save_it(tmp_path, encoding):
+    file = tmp_path / "mine.yaml"
+    file.write_bytes("captions:\r\n  prompt: Décris.\r\n".encode(encoding))
+    assert load_settings(config=file).captions.prompt == "Décris."
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"sampling.fsp": 2}, "did you mean 'sampling.fps'"),
+        ({"slots": 2}, "did you mean 'abstract.slots'"),
+        ({"abstrct": {"slots": 2}}, "did you mean 'abstract.slots'"),
+        ({"sampling.fps": 0}, "sampling.fps cannot be 0"),
+        ({"sampling.fps": "nan"}, "sampling.fps cannot be 'nan'"),
+        ({"encoder.precision": "int4"}, "'auto', 'int8'"),
+    ],
+)
+def test_a_wrong_setting_is_named(overrides, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(overrides=overrides)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("a: [", "not valid YAML"), ("- 1", "is no preset"), ("#" * 200_000, "over 100,000 bytes")],
+    ids=["syntax", "list", "huge"],
+)
+def test_a_file_that_is_no_preset(tmp_path, content, message):
+    (tmp_path / "bad.yaml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        load_settings(config=tmp_path / "bad.yaml")
+
+
+def test_an_unknown_preset_lists_the_known():
+    with pytest.raises(InputError, match="default, fast"):
+        load_settings("quick")
