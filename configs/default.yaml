@@ -36,6 +36,7 @@ captions:
   enabled: true
   prompt: Describe this image in one short sentence.
   max_tokens: 40
+  batch_size: 8  # captions written, and committed, together
 
 video_llm:
   model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct  # any image-text-to-text model, or a folder

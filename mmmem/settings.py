@@ -54,6 +54,7 @@ class CaptionSettings(Section):
     enabled: bool
     prompt: Name
     max_tokens: int = Field(ge=1, le=512)
+    batch_size: int = Field(ge=1, le=256)
 
 
 class VideoLLMSettings(Section):

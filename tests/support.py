@@ -72,6 +72,9 @@ class ScriptedLLM:
             on_text(reply)
         return reply
 
+    def describe(self, pictures, instruction, max_tokens):
+        return [self.generate([picture, instruction], max_tokens) for picture in pictures]
+
     def label_scores(self, prompt, endings, labels):
         """Likes ducks, and likes the letter A even more."""
         return np.array(

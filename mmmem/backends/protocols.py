@@ -59,6 +59,9 @@ class VideoLLM(Protocol):
     ) -> str:
         """The reply. `on_text` gets it piece by piece while it is written."""
 
+    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
+        """A reply for each picture on its own."""
+
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
         """[endings, labels]: after the prompt and each ending, each label's log-probability."""
 

@@ -34,6 +34,14 @@ class SmolVLM(TransformersVideoLLM):
         twin._values = values
         return twin
 
+    @torch.inference_mode()
+    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
+        """As one batch: writing a token for many takes little longer than writing it for one."""
+        prompt = self._tokens([pictures[0], instruction])
+        tokens = torch.tensor([prompt] * len(pictures), device=self._device)
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        return self._replies(inputs | self._visual_inputs(list(pictures)), max_tokens)
+
     def _inputs(self, prompt: Prompt) -> dict[str, Any]:
         tokens = torch.tensor([self._tokens(prompt)], device=self._device)
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}

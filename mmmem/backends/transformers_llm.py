@@ -16,6 +16,7 @@ from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Floats, Prompt
 from mmmem.errors import InputError, ModelError
+from mmmem.pictures import Picture
 
 
 class TransformersVideoLLM:
@@ -39,9 +40,12 @@ class TransformersVideoLLM:
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
         inputs = self._inputs(prompt)
-        self._check_fits(inputs["input_ids"].shape[1] + max_tokens)
         streamer = TextStreamer(self._tokenizer, skip_prompt=True, skip_special_tokens=True)
         streamer.on_finalized_text = lambda text, stream_end=False: on_text and on_text(text)
+        return self._replies(inputs, max_tokens, streamer)[0]
+
+    def _replies(self, inputs: dict[str, Any], max_tokens: int, streamer: Any = None) -> list[str]:
+        self._check_fits(inputs["input_ids"].shape[1] + max_tokens)
         tokens = self._model.generate(
             **inputs,
             max_new_tokens=max_tokens,
@@ -49,8 +53,12 @@ class TransformersVideoLLM:
             use_cache=True,  # SmolVLM2's config turns it off
             streamer=streamer,
         )
-        reply = tokens[0, inputs["input_ids"].shape[1] :]
-        return str(self._tokenizer.decode(reply, skip_special_tokens=True)).strip()
+        replies = tokens[:, inputs["input_ids"].shape[1] :]
+        return [self._tokenizer.decode(each, skip_special_tokens=True).strip() for each in replies]
+
+    @torch.inference_mode()
+    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
+        return [self.generate([picture, instruction], max_tokens) for picture in pictures]
 
     @torch.inference_mode()
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:

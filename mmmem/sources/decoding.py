@@ -13,6 +13,7 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from mmmem.sources.container import open_video
+from mmmem.sources.sparing import sparing
 
 # A larger step of a file's own clock is a restart, not a pause or reordered frames.
 _BACKWARD_SECONDS, _FORWARD_SECONDS = 0.5, 3600
@@ -33,18 +34,22 @@ class Damage:
 class Decoder:
     """One pass over a file. Whatever decodes is kept, and `damage` tells of the rest."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, fps: float) -> None:
         self._path = path
+        self._fps = fps
         self._seconds = 0.0
         self.damage = Damage()
 
     def frames(self, after: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
-        """All frames later than `after`, and some before it, with their times."""
-        origin, skipped = self._way_to(after) if after else (None, 0)
+        """Timed frames, among them all that sampling takes later than `after`."""
+        origin = self._first_stamp()
+        skipped = self._packets_before(after, origin) if after and origin is not None else 0
         with open_video(self._path) as (container, stream):
             stream.thread_type = "AUTO"
             step = frame_seconds(stream)
             packets = islice(self._packets(container, stream), skipped, None)
+            if origin is not None:
+                packets = sparing(packets, stream, origin, self._fps)
             for number, frame in enumerate(self._decoded(stream, packets)):
                 stamp = _stamp(frame, stream)
                 if stamp is None:
@@ -56,16 +61,16 @@ class Decoder:
                     self.damage.note(self._seconds)
                 yield self._seconds, frame
 
-    def _way_to(self, seconds: float) -> tuple[float | None, int]:
-        """The first frame's stamp, and how many packets can go undecoded.
+    def _first_stamp(self) -> float | None:
+        with open_video(self._path) as (container, stream):
+            first = next(self._decoded(stream, self._packets(container, stream)), None)
+            return None if first is None else _stamp(first, stream)
+
+    def _packets_before(self, seconds: float, origin: float) -> int:
+        """How many can go undecoded on the way to `seconds`.
 
         Counting packets is nearly as quick as seeking, and it is exact where the clock restarts.
         """
-        with open_video(self._path) as (container, stream):
-            first = next(self._decoded(stream, self._packets(container, stream)), None)
-            origin = None if first is None else _stamp(first, stream)
-        if origin is None:
-            return None, 0
         # Frames that follow a key frame may refer to the group before it.
         earlier = latest = 0
         with open_video(self._path) as (container, stream):
@@ -74,7 +79,7 @@ class Decoder:
                     if packet.pts * packet.time_base - origin > seconds:
                         break
                     earlier, latest = latest, number
-        return origin, earlier
+        return earlier
 
     def _decoded(self, stream: VideoStream, packets: Iterator[Any]) -> Iterator[VideoFrame]:
         for packet in packets:

@@ -44,7 +44,7 @@ class VideoFile:
             declared, step = _declared_seconds(stream), frame_seconds(stream)
             display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
             unit = float(stream.time_base or 0)
-        decoder, end = Decoder(self.path), None
+        decoder, end = Decoder(self.path, fps), None
         for time, frame in sample(decoder.frames(after), fps):
             duration = frame.duration * unit or step
             end = time + duration

@@ -26,6 +26,8 @@ def test_the_same_scores_and_words(tuned):
     assert tuned.generate([*prompt, "Describe it."], 8) == plain.generate(
         [*prompt, "Describe it."], 8
     )
+    pictures = [flat("red"), flat("blue")]
+    assert tuned.describe(pictures, "Its colour?", 6) == plain.describe(pictures, "Its colour?", 6)
 
 
 def test_what_is_reused_changes_nothing_and_follows_the_picture(tuned):

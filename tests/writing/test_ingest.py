@@ -79,12 +79,17 @@ def test_captions_come_after_the_memory_is_searchable_and_resume(open_toy, colou
             return super().generate(*arguments)
 
     with pytest.raises(KeyboardInterrupt):
-        open_toy(tmp_path / "memory", "default", video_llm=Interrupted()).ingest(colours)
+        open_toy(
+            tmp_path / "memory",
+            "default",
+            video_llm=Interrupted(),
+            overrides={"captions.batch_size": 2},
+        ).ingest(colours)
     video_llm = ScriptedLLM()
     assert (
         open_toy(tmp_path / "memory", "default", video_llm=video_llm).ingest(colours).captions == 4
     )
-    assert len(video_llm.prompts) == 1
+    assert len(video_llm.prompts) == 2
 
 
 def test_bad_files_do_not_stop_the_batch(open_toy, colours, tmp_path):
