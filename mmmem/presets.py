@@ -1,5 +1,6 @@
 """Settings come in layers: `default.yaml`, then a preset or the user's file, then overrides."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,10 @@ def load_settings(
         if key not in values:
             raise InputError(f"unknown setting {key!r}; did you mean {_meant(key, values)!r}?")
         values[key] = value
+    for key in "encoder.model", "video_llm.model":
+        # A memory remembers these, and is opened again from other folders.
+        if isinstance(values[key], str | Path) and values[key] and os.path.isdir(values[key]):  # noqa: PTH112
+            values[key] = str(Path(values[key]).resolve())
     return _validated(values)
 
 

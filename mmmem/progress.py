@@ -1,29 +1,54 @@
-"""Progress bars on standard error, drawn only on a terminal."""
+"""Progress on standard error: bars on a terminal, and otherwise a log line now and then."""
 
-from typing import NoReturn
+import logging
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tqdm import tqdm
 
-_WITH_TOTAL = "{desc} {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} {unit}, {remaining} left"
-_WITHOUT_TOTAL = "{desc} {n:.0f} {unit} in {elapsed}"
+log = logging.getLogger(__name__)
+
+if TYPE_CHECKING:
+    Bar = tqdm[NoReturn]
+else:
+    Bar = tqdm
+
+_SECONDS_BETWEEN_LINES = 20
 
 
-def progress_bar(label: str, total: float | None, unit: str, done: float = 0) -> "tqdm[NoReturn]":
-    return tqdm(
+class _LoggedBar(Bar):
+    def display(self, msg: Any = None, pos: Any = None) -> None:
+        if msg is None:  # an empty message erases a bar
+            log.info("%s", self)
+
+
+def progress_bar(label: str, total: float | None, unit: str, done: float = 0) -> Bar:
+    on_terminal = sys.stderr.isatty()
+    drawn = "|{bar}|" if on_terminal else ","
+    layout = f"{{percentage:3.0f}}%{drawn} {{n:.0f}}/{{total:.0f}} {{unit}}, {{remaining}} left"
+    pause = 0 if on_terminal else _SECONDS_BETWEEN_LINES
+    return (Bar if on_terminal else _LoggedBar)(
         desc=label,
         total=max(total, done) if total else None,
         initial=done,
         unit=unit,
-        bar_format=_WITH_TOTAL if total else _WITHOUT_TOTAL,
-        disable=None,
+        bar_format="{desc} " + (layout if total else "{n:.0f} {unit} in {elapsed}"),
         leave=False,
         smoothing=0.05,
-        dynamic_ncols=True,
+        dynamic_ncols=on_terminal,
+        delay=pause,
+        mininterval=pause or 0.1,
+        miniters=0,
     )
 
 
-def advance_to(bar: "tqdm[NoReturn]", done: float) -> None:
+def advance_to(bar: Bar, done: float) -> None:
     """Files may be longer than they declare, so the total gives way."""
     if bar.total:
         bar.total = max(bar.total, done)
     bar.update(done - bar.n)
+
+
+def busy(label: str) -> Bar:
+    """A line that a terminal shows during a wait of a few seconds."""
+    return Bar(desc=label, bar_format="{desc}...", leave=False, disable=None)

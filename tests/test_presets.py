@@ -56,3 +56,10 @@ def test_a_file_that_is_no_preset(tmp_path, content, message):
 def test_an_unknown_preset_lists_the_known():
     with pytest.raises(InputError, match="default, fast"):
         load_settings("quick")
+
+
+def test_a_models_folder_is_remembered_by_its_whole_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weights").mkdir()
+    settings = load_settings(overrides={"video_llm.model": "weights"})
+    assert settings.video_llm.model == str(tmp_path / "weights")

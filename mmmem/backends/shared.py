@@ -5,6 +5,7 @@ from functools import lru_cache
 from mmmem.backends.hub import Checkpoint, fetch
 from mmmem.backends.protocols import Encoder, ValueCache, VideoLLM
 from mmmem.errors import ModelError
+from mmmem.progress import busy
 from mmmem.settings import EncoderSettings, VideoLLMSettings
 
 
@@ -27,9 +28,10 @@ def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) 
 def shared_video_llm(settings: VideoLLMSettings, device: str, values: ValueCache) -> VideoLLM:
     checkpoint = fetch(settings.model)
 
-    from mmmem.backends.smolvlm import SmolVLM
+    with busy(f"Loading {checkpoint.name}"):
+        from mmmem.backends.smolvlm import SmolVLM
 
-    model = _video_llm(checkpoint, settings.precision, device)
+        model = _video_llm(checkpoint, settings.precision, device)
     return model.with_values(values) if isinstance(model, SmolVLM) else model
 
 

@@ -14,6 +14,7 @@ from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transforme
 from mmmem.backends.protocols import EncoderIdentity, Floats, unit_length
 from mmmem.errors import ModelError
 from mmmem.pictures import Picture
+from mmmem.progress import busy
 
 # The text tower reads its last position, so it needs the padding that it was trained with.
 TEXT_TOKENS = 64
@@ -73,11 +74,12 @@ class SiglipEncoder:
 
     @cached_property
     def _text_tower(self) -> tuple[Any, Any]:
-        from transformers import AutoTokenizer, SiglipTextModel
+        with busy(f"Loading {self._checkpoint.name}"):
+            from transformers import AutoTokenizer, SiglipTextModel
 
-        with loading(self._checkpoint.name), quiet_transformers():
-            tokenizer = AutoTokenizer.from_pretrained(self._checkpoint.folder)
-        tower = pretrained(SiglipTextModel, self._checkpoint, self._dtype)
+            with loading(self._checkpoint.name), quiet_transformers():
+                tokenizer = AutoTokenizer.from_pretrained(self._checkpoint.folder)
+            tower = pretrained(SiglipTextModel, self._checkpoint, self._dtype)
         return tokenizer, tower.to(self._device)
 
     @cached_property

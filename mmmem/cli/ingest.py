@@ -71,7 +71,7 @@ def _open(folder: Path | None, source: "Source", chosen: dict[str, Any], device:
 
     if folder is None:
         return open_cached(source, load_settings(**chosen), device=device)
-    if not folder.exists():
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         # A model that cannot be had must not leave an empty memory behind.
         with Memory(**chosen, device=device) as trial:
             trial.models.check(with_video_llm=trial.settings.captions.enabled)
