@@ -8,7 +8,7 @@ from mmmem.errors import InputError
 
 When = float | str | datetime
 
-_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?)s?")
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:[eE][-+]?\d\d?)?)s?")
 
 
 def parse_when(when: When) -> float | datetime:

@@ -8,7 +8,7 @@ from mmmem.clock import format_seconds, parse_when
 from mmmem.errors import InputError
 
 
-@pytest.mark.parametrize("text", ["90", " 90.0", "90s", "1:30", "0:01:30", 90])
+@pytest.mark.parametrize("text", ["90", " 90.0", "90s", "9.0E+01", "1:30", "0:01:30", 90])
 def test_ways_to_write_seconds(text):
     assert parse_when(text) == 90
 

@@ -1,0 +1,160 @@
+"""Rows from JSON lines, a JSON list, CSV as spreadsheets save it, or one text on each line."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from mmmem.clock import parse_when
+from mmmem.errors import InputError
+
+MAX_FILE_BYTES = 100_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 20
+_OPTION_COLUMN = re.compile(r"(?:option|choice)_?(?:\d+|[a-z])|a\d|[a-h]")
+
+
+@dataclass(frozen=True)
+class Row:
+    """Names are in lower case with underscores, and empty cells are left out."""
+
+    cells: dict[str, Any]
+    where: str
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.cells:
+            raise self.error(f"there is no {name!r}; add it")
+        return self.cells[name]
+
+    def get(self, *names: str) -> Any:
+        """The first of these cells that is filled, or None."""
+        return next((self.cells[name] for name in names if name in self.cells), None)
+
+    def error(self, problem: object) -> InputError:
+        return InputError(f"{self.where}: {problem}")
+
+    def when(self, name: str) -> Any:
+        cell = self.get(name)
+        if not isinstance(cell, str | int | float | None):
+            raise self.error(f"{name} cannot be {cell!r}; give seconds")
+        if isinstance(cell, str):  # a decimal comma, unless it could part thousands
+            cell = re.sub(r"(?<=\d),(?=(\d{1,2}|\d{4,})$)", ".", cell)
+        try:
+            return None if cell is None else parse_when(cell)
+        except InputError as error:
+            raise self.error(error) from None
+
+    def seconds(self, name: str) -> float | None:
+        time = self.when(name)
+        if not isinstance(time, float | None):
+            raise self.error(f"{name} is a date; give seconds from the start of the video")
+        return time
+
+    def needed_seconds(self, name: str) -> float:
+        if (seconds := self.seconds(name)) is None:
+            raise self.error(f"there is no {name!r}; add it")
+        return seconds
+
+    def options(self) -> list[str]:
+        """From a list, from one cell with `|` between them, or from a column for each."""
+        listed = self.get("options", "choices", "candidates")
+        if listed is None:
+            columns = sorted(
+                filter(_OPTION_COLUMN.fullmatch, self.cells), key=lambda c: (len(c), c)
+            )
+            listed = [self.cells[column] for column in columns]
+        elif isinstance(listed, str):
+            listed = _json(listed, self.where) if listed.startswith("[") else listed.split("|")
+        if not isinstance(listed, list):
+            raise self.error("the options must be a list")
+        return [str(option).strip() for option in listed]
+
+
+def as_row(cells: Any, where: str) -> Row:
+    if not isinstance(cells, dict):
+        raise InputError(f"{where}: expected an object with named fields")
+    stripped = {_name(k): v.strip() if isinstance(v, str) else v for k, v in cells.items()}
+    return Row({name: cell for name, cell in stripped.items() if cell not in ("", None)}, where)
+
+
+def read_rows(path: Path, columns: Collection[str]) -> list[Row]:
+    """A header has one of `columns`. A `.txt` file without one holds the first, line by line."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        entries = enumerate(_json(text, str(path)), 1)
+        rows = [as_row(entry, f"{path}, entry {number}") for number, entry in entries]
+    elif text.lstrip().startswith("{"):
+        rows = [as_row(_json(line, where), where) for line, where in _lines(text, path)]
+    elif (table := _table(text, path, columns)) is not None:
+        rows = table
+    elif path.suffix.lower() == ".txt":
+        rows = [as_row({next(iter(columns)): line}, where) for line, where in _lines(text, path)]
+    else:
+        raise InputError(f"{path} has no column {' or '.join(map(repr, columns))}; add a header")
+    if not (rows := [row for row in rows if row.cells]):
+        raise InputError(f"{path} has no rows; add some")
+    return rows
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB; split it")
+    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{path} is not text; save it as CSV or JSON lines in UTF-8")
+    return io.StringIO(str(decoded), newline=None).read()
+
+
+def read_json(path: Path) -> Any:
+    return _json(read_text(path), str(path))
+
+
+def _json(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where}: not valid JSON ({error})") from None
+
+
+def _lines(text: str, path: Path) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            yield line, f"{path}, line {number}"
+
+
+def _table(text: str, path: Path, columns: Collection[str]) -> list[Row] | None:
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            titles = (list(map(_name, cells)) for cells in islice(reader, _TITLE_ROWS))
+            header = next((names for names in titles if set(names) & set(columns)), None)
+            if header:
+                return [
+                    _zipped(header, cells, f"{path}, line {reader.line_num}") for cells in reader
+                ]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}; check its quotes") from None
+    return None
+
+
+def _zipped(header: list[str], cells: list[str], where: str) -> Row:
+    if any(cell.strip() for cell in cells[len(header) :]):
+        raise InputError(f"{where}: more cells than columns; put quotes around texts with commas")
+    return as_row(dict(zip(header, cells, strict=False)), where)
+
+
+def _name(column: str) -> str:
+    return re.sub(r"[\s-]+", "_", column.strip().lower())
