@@ -32,6 +32,10 @@ abstract:
   slots: 64  # for each stream, and for the memory as a whole
   policy: neighbour_merge
 
+storage:
+  budget: null  # the most bytes that the database may take, such as 50MB
+  max_keyframes: null  # for comparing memories at an equal number of keys
+
 captions:
   enabled: true
   prompt: Describe this image in one short sentence.
@@ -52,8 +56,10 @@ recall:
 
 answer:
   retrieved_frames: 3  # keyframes shown for a question about something that happened
-  recent_frames: 3  # FIFO frames shown for a question about the present
-  coverage_frames: 8  # frames from the abstract tier shown for a question about the whole
+  recent_frames: 3  # FIFO frames shown for a question about the present; 0 searches instead
+  coverage_frames: 8  # frames from the abstract tier for a question about the whole; 0 likewise
+  order: true  # find the options, or what follows a scene, for questions that name no other thing
+  captions: true  # show the model the captions of its frames
   option_rotations: 4  # orders in which the options are offered; each costs a pass
   min_similarity: 0.05  # an open question that matches less gets "I did not see that."
   max_tokens: 128

@@ -1,7 +1,7 @@
 """`Memory`, the one door to everything below."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -16,16 +16,17 @@ from mmmem.errors import InputError, SourceError
 from mmmem.memory.tokens import Tokens, as_tokens
 from mmmem.pictures import PictureLike, as_picture
 from mmmem.presets import Overrides, load_settings
-from mmmem.qa.answering import answer
+from mmmem.qa.answering import answer_from, find_evidence
 from mmmem.qa.captions import caption_events
 from mmmem.qa.question import checked_question
 from mmmem.recall.abstract import abstract_slots
 from mmmem.recall.fifo import fifo_features, present_stream
 from mmmem.recall.hits import hits
 from mmmem.recall.query import check_count, make_query
-from mmmem.recall.scope import Scope
+from mmmem.recall.scope import Scope, scope_of
 from mmmem.recall.scoring import score
 from mmmem.sources.discover import SourceLike, readable_sources
+from mmmem.store.budget import enforce, note_uses
 from mmmem.store.store import Store
 from mmmem.store.summary import summarise
 from mmmem.store.values import Values
@@ -44,6 +45,7 @@ class Memory:
         preset: str | None = None,
         config: str | Path | None = None,
         overrides: Overrides | None = None,
+        budget: str | int | None = None,
         device: str = "auto",
         create: bool = True,
         encoder: Encoder | None = None,
@@ -52,15 +54,21 @@ class Memory:
         """Opens the memory in the folder `path`, or one in RAM without it.
 
         Its settings are those it was first written with, unless a `preset` or a `config` file is
-        named; `overrides`, such as `{"sampling.fps": 2}`, apply on top. `encoder` and `video_llm`
-        replace the models that the settings name.
+        named; `overrides`, such as `{"sampling.fps": 2}`, apply on top. A `budget`, such as "50MB",
+        holds from the next write on. `encoder` and `video_llm` replace
+        the models that the settings name.
         """
+        overrides = {**(overrides or {}), **({} if budget is None else {"storage.budget": budget})}
         load_settings(preset, config, overrides)  # a typing error must not leave a folder behind
         self.store = store = Store(None if path is None else Path(path).expanduser(), create)
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
             store.meta.set_settings(self.settings)
-        values = Values(store.database.folder, self.settings.video_llm.cache_megabytes * 1e6)
+        cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
+        if self.settings.storage.budget:  # whoever sets one minds the whole folder
+            cache_bytes = 0
+            store.database.keep_log_short()
+        values = Values(store.database.folder, cache_bytes)
         self.models = Models(self.settings, device, store.meta.encoder, values, encoder, video_llm)
         self._observers: dict[str, Observer] = {}
 
@@ -89,6 +97,8 @@ class Memory:
         if found:
             with self.store.lock.held():
                 self.models.check(with_video_llm=captions)
+                with self.store.database.transaction():
+                    enforce(self.store, self.settings.storage)
                 for source in found:
                     try:
                         ingest_source(
@@ -135,9 +145,8 @@ class Memory:
 
     def caption(self) -> int:
         """Captions every event that has none, and returns how many that was."""
-        scope = self._scope(Query())
-        rows = range(len(scope.inside))
-        return caption_events(scope, rows, self.models, self.settings.captions)
+        self.flush()
+        return caption_events(self.store, self.models, self.settings)
 
     def search(
         self,
@@ -153,12 +162,14 @@ class Memory:
         """Up to `k` moments that match, best first. With `always`, the nearest in any case."""
         check_count(k)
         query = make_query(text, image, after, before, source)
-        scope = self._scope(query)
-        if not scope.inside.any():
-            return []
-        scores = score(scope, query, self.models.encoder, self.settings.recall)
-        best = islice(hits(scope, scores, always), k)
-        return [scope.moment(hit.best, hit.score, hit.rows) for hit in best]
+        with self._scope(query) as scope:
+            if not scope.inside.any():
+                return []
+            scores = score(scope, query, self.models.encoder, self.settings.recall)
+            best = islice(hits(scope, scores, always), k)
+            moments = [scope.moment(hit.best, hit.score, hit.rows) for hit in best]
+        note_uses(self.store, moments[:1])
+        return moments
 
     def ask(
         self,
@@ -173,28 +184,31 @@ class Memory:
         """Answers with evidence. `on_text` gets the answer piece by piece while it is written."""
         question, options = checked_question(question, options)
         query = make_query(question, None, after, before, source)
-        return answer(self._scope(query), query, options, self.models, self.settings, on_text)
+        self.flush()
+        evidence = find_evidence(self.store, query, options, self.models, self.settings)
+        note_uses(self.store, evidence)
+        return answer_from(evidence, question, options, self.models, self.settings.answer, on_text)
 
     def tokens(self, source: str | None = None) -> Tokens:
         """The FIFO and the abstract tier at a fixed size, of one stream or of the whole memory."""
-        scope = self._scope(Query(sources=(source,) if source else ()))
-        stream = present_stream(scope)
-        if stream is None:
-            keys, _ = self.models.encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])
-            return as_tokens([], [], self.settings, keys.shape[1])
-        recent = list(self.store.streams.hierarchy(stream).spatial.entries)
-        slots = abstract_slots(scope, self.settings.abstract)
-        return as_tokens(recent, slots, self.settings, scope.table.keys.shape[1])
+        with self._scope(Query(sources=(source,) if source else ())) as scope:
+            stream = present_stream(scope)
+            if stream is None:
+                keys, _ = self.models.encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])
+                return as_tokens([], [], self.settings, keys.shape[1])
+            recent = list(self.store.streams.hierarchy(stream).spatial.entries)
+            slots = abstract_slots(scope, self.settings.abstract)
+            return as_tokens(recent, slots, self.settings, scope.table.keys.shape[1])
 
     def recent(self, source: str | None = None) -> list[Features]:
         """The FIFO of a stream, oldest first, with pictures, keys and patch grids."""
-        scope = self._scope(Query(sources=(source,) if source else ()))
-        stream = present_stream(scope)
-        if stream is None:
-            return []
-        observer = self._observers.get(stream.name)
-        in_ram = observer.writer.hierarchy if observer and not observer.failed else None
-        return fifo_features(scope, stream, in_ram, self.models.encoder)
+        with self._scope(Query(sources=(source,) if source else ())) as scope:
+            stream = present_stream(scope)
+            if stream is None:
+                return []
+            observer = self._observers.get(stream.name)
+            in_ram = observer.writer.hierarchy if observer and not observer.failed else None
+            return fifo_features(scope, stream, in_ram, self.models.encoder)
 
     def info(self) -> Info:
         self.flush()
@@ -212,6 +226,6 @@ class Memory:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _scope(self, query: Query) -> Scope:
+    def _scope(self, query: Query) -> AbstractContextManager[Scope]:
         self.flush()
-        return Scope(self.store, query)
+        return scope_of(self.store, query)

@@ -39,7 +39,14 @@ def load_settings(
         config = bundled("configs") / f"{preset}.yaml"
     values = _dotted(_read(bundled("configs") / "default.yaml"))
     chosen = remembered if config is None else {"name": Path(config).stem} | _read(Path(config))
-    for key, value in (_dotted(chosen or {}) | _dotted(overrides or {})).items():
+    # Naming a preset must not lift a memory's limits.
+    limits = _dotted({"storage": (remembered or {}).get("storage")})
+    given = {
+        key: value
+        for key, value in _dotted(chosen or {}).items()
+        if value is not None or key not in limits
+    }
+    for key, value in (limits | given | _dotted(overrides or {})).items():
         if key not in values:
             raise InputError(f"unknown setting {key!r}; did you mean {_meant(key, values)!r}?")
         values[key] = value
@@ -47,7 +54,13 @@ def load_settings(
         # A memory remembers these, and is opened again from other folders.
         if isinstance(values[key], str | Path) and values[key] and os.path.isdir(values[key]):  # noqa: PTH112
             values[key] = str(Path(values[key]).resolve())
-    return _validated(values)
+    settings = _validated(values)
+    if settings.storage.budget and settings.storage.budget < (floor := settings.smallest_budget()):
+        raise InputError(
+            f"the budget is below this preset's floor of {floor / 1e6:g} MB; "
+            "raise it, or lower abstract.slots"
+        )
+    return settings
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The shape and limits of a preset. The values, and what each means, are in `default.yaml`."""
 
+import math
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ByteSize, ConfigDict, Field
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Cosine = Annotated[float, Field(ge=-1, le=1)]
@@ -72,11 +73,18 @@ class RecallSettings(Section):
 
 class AnswerSettings(Section):
     retrieved_frames: int = Field(ge=1, le=32)
-    recent_frames: int = Field(ge=1, le=32)
-    coverage_frames: int = Field(ge=1, le=32)
+    recent_frames: int = Field(ge=0, le=32)
+    coverage_frames: int = Field(ge=0, le=32)
+    order: bool
+    captions: bool
     option_rotations: int = Field(ge=1, le=26)
     min_similarity: Cosine
     max_tokens: int = Field(ge=1, le=2048)
+
+
+class StorageSettings(Section):
+    budget: Annotated[ByteSize, Field(gt=0)] | None
+    max_keyframes: Annotated[int, Field(ge=1)] | None
 
 
 class StreamSettings(Section):
@@ -93,10 +101,17 @@ class StreamSettings(Section):
 class Settings(StreamSettings):
     name: Name
     encoder: EncoderSettings
+    storage: StorageSettings
     captions: CaptionSettings
     video_llm: VideoLLMSettings
     recall: RecallSettings
     answer: AnswerSettings
+
+    def smallest_budget(self) -> int:
+        """What one stream needs whatever it gives up, with keys of 768 numbers."""
+        key, tables, small_keyframe = 768 * 4, 70_000, 8_000
+        state = (self.spatial.frames + 1.5 * self.abstract.slots) * key
+        return math.ceil((tables + state + self.spatial.frames * small_keyframe) / 1e5) * 100_000
 
     def for_stream(self) -> StreamSettings:
         return StreamSettings(**{name: getattr(self, name) for name in StreamSettings.model_fields})

@@ -57,6 +57,7 @@ def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
     decisive = [
         source.fingerprint(),
         settings.for_stream().model_dump_json(),
+        settings.storage.model_dump_json(),
         encoder.model_dump_json(exclude={"batch_size"}),
         fetch(encoder.model).revision if Path(encoder.model).is_dir() else "",
     ]

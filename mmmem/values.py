@@ -123,9 +123,12 @@ class Info:
     frames_seen: int
     """Frames that were sampled and reached the gate."""
     frames_encoded: int
+    keyframes: int
+    """Those of the encoded frames that no limit has removed."""
     events: int
     captions: int
     bytes: int
+    budget: int | None
     streams: list[StreamInfo]
 
     def to_json(self) -> dict[str, Any]:

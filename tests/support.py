@@ -65,7 +65,7 @@ class ScriptedLLM:
 
     def generate(self, prompt, max_tokens, on_text=None):
         self.prompts.append(prompt)
-        picture = next(part for part in prompt if not isinstance(part, str))
+        picture = next((part for part in prompt if not isinstance(part, str)), flat("black"))
         colour = COLOURS[ColourEncoder().encode_pictures([picture])[0].argmax()]
         reply = self.replies.get(colour, f"Something {colour}.")
         if on_text:
@@ -74,6 +74,9 @@ class ScriptedLLM:
 
     def describe(self, pictures, instruction, max_tokens):
         return [self.generate([picture, instruction], max_tokens) for picture in pictures]
+
+    def count_tokens(self, prompt):
+        return len(prompt)
 
     def label_scores(self, prompt, endings, labels):
         """Likes ducks, and likes the letter A even more."""

@@ -62,6 +62,8 @@ class VideoLLM(Protocol):
     def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
         """A reply for each picture on its own."""
 
+    def count_tokens(self, prompt: Prompt) -> int: ...
+
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
         """[endings, labels]: after the prompt and each ending, each label's log-probability."""
 

@@ -48,7 +48,7 @@ class SmolVLM(TransformersVideoLLM):
         return inputs | self._visual_inputs(_pictures(prompt))
 
     def _next_logits(self, prompt: Prompt, endings: Sequence[str]) -> Tensor:
-        """Reads up to the last picture once, and then each ending from there."""
+        """Reads up to the last picture once, and then the endings from there."""
         pictures = _pictures(prompt)
         if not pictures:
             return super()._next_logits(prompt, endings)
@@ -56,27 +56,40 @@ class SmolVLM(TransformersVideoLLM):
         self._check_fits(max(map(len, versions)) + 1)
         cut = len(versions[0]) - versions[0][::-1].index(self._processor.image_token_id)
         cache = self._read_prefix(versions[0][:cut], pictures)
-        logits = []
-        for tokens in versions:
-            try:
-                logits.append(self._forward(tokens[cut:], cache))
-            finally:
-                for layer in cache.layers:
-                    layer.crop(cut - layer.get_seq_length())
-        return torch.stack(logits)
+        try:
+            return self._read_side_by_side([tokens[cut:] for tokens in versions], cache, cut)
+        finally:
+            for layer in cache.layers:
+                layer.crop(cut - layer.get_seq_length())
+
+    def _read_side_by_side(self, endings: list[list[int]], cache: Any, prefix: int) -> Tensor:
+        """All endings in one pass, in which each sees the prefix and itself but not the others."""
+        lengths = torch.tensor([len(ending) for ending in endings], device=self._device)
+        owner = torch.repeat_interleave(lengths)
+        visible = (owner[:, None] == owner).tril()
+        hidden = torch.nn.functional.pad(~visible, (prefix, 0))
+        mask = torch.zeros_like(hidden, dtype=self._dtype).masked_fill(hidden, -torch.inf)
+        output = self._model(
+            torch.tensor([[token for ending in endings for token in ending]], device=self._device),
+            attention_mask=mask[None, None],
+            position_ids=(prefix + visible.sum(dim=1) - 1)[None],
+            cache=cache,
+            use_cache=True,
+            logits_to_keep=lengths.cumsum(dim=0) - 1,
+        )
+        return torch.as_tensor(output.logits[0])
 
     def _read_prefix(self, tokens: list[int], pictures: list[Picture]) -> Any:
         names = [self._value_name(picture) for picture in pictures]
         if self._prefix is None or self._prefix[:2] != (tokens, names):
             cache = DynamicCache(config=self._model.config)
-            self._forward(tokens, cache, **self._visual_inputs(pictures))
+            ids, visual = torch.tensor([tokens], device=self._device), self._visual_inputs(pictures)
+            self._model(ids, cache=cache, use_cache=True, logits_to_keep=1, **visual)
             self._prefix = tokens, names, cache
         return self._prefix[2]
 
-    def _forward(self, tokens: list[int], cache: Any, **visual: Any) -> Tensor:
-        ids = torch.tensor([tokens], device=self._device)
-        output = self._model(ids, cache=cache, use_cache=True, logits_to_keep=1, **visual)
-        return torch.as_tensor(output.logits[0, -1])
+    def count_tokens(self, prompt: Prompt) -> int:
+        return len(self._tokens(prompt))
 
     def _tokens(self, prompt: Prompt) -> list[int]:
         text = self._processor.apply_chat_template(self._chat(prompt), add_generation_prompt=True)

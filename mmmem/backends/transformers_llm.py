@@ -67,6 +67,9 @@ class TransformersVideoLLM:
         spellings = [[self._first_token(label), self._first_token(f" {label}")] for label in labels]
         return logits[:, torch.tensor(spellings)].logsumexp(dim=2).log_softmax(dim=1).numpy()
 
+    def count_tokens(self, prompt: Prompt) -> int:
+        return int(self._inputs(prompt)["input_ids"].shape[1])
+
     def _next_logits(self, prompt: Prompt, endings: Sequence[str]) -> Tensor:
         logits = []
         for ending in endings:

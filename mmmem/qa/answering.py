@@ -1,68 +1,55 @@
-"""Answers a question: route it, pick the evidence, caption that, ask the video-LLM."""
+"""Answers a question in two steps: find and caption the evidence, then ask the video-LLM."""
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from mmmem.backends.models import Models
 from mmmem.errors import StoreError
 from mmmem.qa.captions import caption_events
 from mmmem.qa.choice import choose
-from mmmem.qa.evidence import as_moment, pick_by_similarity, pick_by_time
+from mmmem.qa.evidence import gather
 from mmmem.qa.prompt import show
-from mmmem.qa.routing import route
-from mmmem.recall.scope import Scope
-from mmmem.recall.scoring import score
-from mmmem.settings import Settings
+from mmmem.recall.scope import scope_of
+from mmmem.settings import AnswerSettings, Settings
+from mmmem.store.store import Store
 from mmmem.values import Answer, Moment, Query
 
 log = logging.getLogger(__name__)
 
 NOT_SEEN = "I did not see that."
 
-OnText = Callable[[str], None]
+
+def find_evidence(
+    store: Store, query: Query, options: Sequence[str], models: Models, settings: Settings
+) -> list[Moment]:
+    with scope_of(store, query) as scope:
+        found = gather(scope, query.text or "", options, models, settings)
+    if settings.captions.enabled:
+        try:
+            caption_events(store, models, settings, dict.fromkeys(event for event, _ in found))
+        except StoreError as error:  # a memory that cannot be written can still answer
+            log.warning("Captions are left out: %s", error)
+    return [replace(moment, text=store.texts.caption(event) or "") for event, moment in found]
 
 
-def answer(
-    scope: Scope,
-    query: Query,
+def answer_from(
+    evidence: list[Moment],
+    question: str,
     options: Sequence[str],
     models: Models,
-    settings: Settings,
-    on_text: OnText | None,
+    settings: AnswerSettings,
+    on_text: Callable[[str], None] | None = None,
 ) -> Answer:
-    assert query.text is not None
-    evidence = _gather(scope, query, models, settings, may_abstain=not options)
-    shown = show(evidence, with_captions=True)
+    shown = show(evidence, settings.captions)
     if options:
-        rotations = settings.answer.option_rotations
-        choice = choose(models.video_llm, shown, query.text, options, rotations)
+        choice = choose(models.video_llm, shown, question, options, settings.option_rotations)
         result = Answer(options[choice], choice, False, evidence)
     elif evidence:
-        text = models.video_llm.generate([*shown, query.text], settings.answer.max_tokens, on_text)
+        text = models.video_llm.generate([*shown, question], settings.max_tokens, on_text)
         return Answer(text, None, False, evidence)
     else:
         result = Answer(NOT_SEEN, None, True, [])
     if on_text:
         on_text(result.answer)
     return result
-
-
-def _gather(
-    scope: Scope, query: Query, models: Models, settings: Settings, may_abstain: bool
-) -> list[Moment]:
-    if not scope.inside.any():
-        return []
-    way, scores = route(query.text or ""), None
-    if way == "moment":
-        scores = score(scope, query, models.encoder, settings.recall)
-        if may_abstain and scores.fused[scope.inside].max() < settings.answer.min_similarity:
-            return []
-        picks = pick_by_similarity(scope, scores, settings)
-    else:
-        picks = pick_by_time(scope, way, settings)
-    if settings.captions.enabled:
-        try:
-            caption_events(scope, [pick.row for pick in picks], models, settings.captions)
-        except StoreError as error:  # a memory that cannot be written can still answer
-            log.warning("Captions are left out: %s", error)
-    return [as_moment(scope, pick, scores) for pick in picks]

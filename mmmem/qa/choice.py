@@ -17,7 +17,7 @@ def choose(
 ) -> int:
     count, turns = len(options), min(rotations, len(options))
     orders = [np.roll(np.arange(count), turn * count // turns).tolist() for turn in range(turns)]
-    endings = [_lettered(question, [options[index] for index in order]) for order in orders]
+    endings = [lettered_question(question, [options[index] for index in order]) for order in orders]
     totals = np.zeros(count)
     for order, scores in zip(
         orders, video_llm.label_scores(shown, endings, LETTERS[:count]), strict=True
@@ -26,6 +26,6 @@ def choose(
     return int(totals.argmax())
 
 
-def _lettered(question: str, options: Sequence[str]) -> str:
+def lettered_question(question: str, options: Sequence[str]) -> str:
     lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False)]
     return "\n".join([question, *lines, "Answer with the option's letter only."])

@@ -1,63 +1,58 @@
 """Chooses the frames that the video-LLM is shown for a question."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-import numpy as np
-
-from mmmem.qa.routing import Route
-from mmmem.recall.abstract import coverage_rows
-from mmmem.recall.fifo import fifo_moment, fifo_rows, present_stream
+from mmmem.backends.models import Models
+from mmmem.qa.picks import Pick, beside, best_frames, by_options, by_time
+from mmmem.qa.routing import Route, route
+from mmmem.recall.fifo import fifo_moment
 from mmmem.recall.scope import Scope
-from mmmem.recall.scoring import Scores
-from mmmem.settings import Settings
-from mmmem.values import Moment, Tier
-
-_BRIEF_SECONDS = 1.5
-
-
-@dataclass(frozen=True)
-class Pick:
-    row: int
-    tier: Tier
+from mmmem.recall.scoring import Scores, score
+from mmmem.settings import AnswerSettings, Settings
+from mmmem.store.texts import EventId
+from mmmem.values import Moment, Query
 
 
-def pick_by_time(scope: Scope, route: Route, settings: Settings) -> list[Pick]:
-    """For the routes that need no search."""
-    if route == "whole":
-        rows = coverage_rows(scope, settings.abstract, settings.answer.coverage_frames)
-        return [Pick(row, "abstract") for row in rows]
-    count = settings.answer.recent_frames
-    stream = present_stream(scope)
-    assert stream is not None
-    if route == "opening":
-        rows = np.flatnonzero(scope.inside & (scope.table.stream == stream.id))[:count].tolist()
-        return [Pick(row, "episodic") for row in _one_scene(scope, rows)]
-    newest_first = fifo_rows(scope, stream)[::-1][:count]
-    return [Pick(row, "spatial") for row in reversed(_one_scene(scope, newest_first))]
+def gather(
+    scope: Scope, question: str, options: Sequence[str], models: Models, settings: Settings
+) -> list[tuple[EventId, Moment]]:
+    """Empty if nothing is in scope, or if an open question resembles nothing that is."""
+    if not scope.inside.any():
+        return []
+    rules = settings.answer
+    way, texts = _enabled_route(question, options, rules)
+
+    def scored(text: str) -> Scores:
+        return score(scope, Query(text), models.encoder, settings.recall)
+
+    if not texts:
+        picks = by_time(scope, way, settings)
+    elif way.endswith("option"):
+        picks = by_options(scope, way, list(map(scored, texts)), rules.retrieved_frames)
+    else:
+        scores = scored(texts[0])
+        if not options and scores.fused[scope.inside].max() < rules.min_similarity:
+            return []
+        picks = []
+        if way != "moment":
+            picks = beside(scope, way, scores, list(map(scored, options)), rules.retrieved_frames)
+        picks = picks or best_frames(scope, scores, rules.retrieved_frames)
+    return [(scope.event_of(pick.row), _as_moment(scope, pick)) for pick in picks]
 
 
-def _one_scene(scope: Scope, rows: list[int]) -> list[int]:
-    """Stops at a cut, unless what came before it is as brief as a fade or a title card."""
-    table, seconds = scope.table, 0.0
-    for number, row in enumerate(rows):
-        if table.event[row] != table.event[rows[0]] and seconds >= _BRIEF_SECONDS:
-            return rows[:number]
-        seconds += table.end[row] - table.time[row]
-    return rows
+def _enabled_route(question: str, options: Sequence[str], rules: AnswerSettings) -> Route:
+    chosen = route(question, options)
+    enabled = {
+        "present": rules.recent_frames,
+        "opening": rules.recent_frames,
+        "whole": rules.coverage_frames,
+        "moment": True,
+    }
+    return chosen if enabled.get(chosen.way, rules.order) else Route("moment", [question])
 
 
-def pick_by_similarity(scope: Scope, scores: Scores, settings: Settings) -> list[Pick]:
-    """The best frames, best first, among those that score nearly as well as the very best."""
-    rows = np.flatnonzero(scope.inside)
-    rows = rows[np.argsort(-scores.fused[rows], kind="stable")][: settings.answer.retrieved_frames]
-    floor = scores.fused[rows[0]] - scores.join_margin
-    return [Pick(row, "episodic") for row in rows.tolist() if scores.fused[row] >= floor]
-
-
-def as_moment(scope: Scope, pick: Pick, scores: Scores | None) -> Moment:
-    """A frame chosen by its time has no score."""
+def _as_moment(scope: Scope, pick: Pick) -> Moment:
     if pick.tier == "spatial":
         return fifo_moment(scope, pick.row)
-    score = 0.0 if scores is None else float(scores.fused[pick.row])
     rows = scope.table.event_rows(pick.row).tolist() if pick.tier == "abstract" else ()
-    return scope.moment(pick.row, score, rows, pick.tier)
+    return scope.moment(pick.row, pick.score, rows, pick.tier)

@@ -1,9 +1,22 @@
 """Which tiers a question needs, told from its wording. The rules know English only."""
 
 import re
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-Route = Literal["present", "opening", "whole", "moment"]
+from mmmem.recall.words import content_words
+
+Way = Literal[
+    "present", "opening", "whole", "moment", "after", "before",
+    "any option", "each option", "first option", "last option", "longest option",
+]  # fmt: skip
+
+
+class Route(NamedTuple):
+    way: Way
+    texts: Sequence[str] = ()
+    """What to search for, on the ways that search."""
+
 
 _FOOTAGE = r"(?:video|clip|film|movie|footage|recording|stream|tape|memory|tour)s?"
 _THE_FOOTAGE = rf"(?:the|this|these|my|our) (?:whole |entire )?{_FOOTAGE}"
@@ -11,7 +24,7 @@ _THE_FOOTAGE = rf"(?:the|this|these|my|our) (?:whole |entire )?{_FOOTAGE}"
 _OF_NOTHING_ELSE = rf"\b(?! of\b(?! {_THE_FOOTAGE}))"
 _PART = r"(?:scene|shot|frame|picture|image|thing|moment|seconds?|few seconds)s?"
 
-_RULES: dict[Route, list[str]] = {
+_RULES: dict[Way, list[str]] = {
     "present": [
         r"\b(?:now|currently|at the moment|at this moment|at present|just happened)\b",
         r"^what(?: is|'s) (?:happening|going on)\W*$",
@@ -39,9 +52,44 @@ _RULES: dict[Route, list[str]] = {
 }
 
 
-def route(question: str) -> Route:
-    question = question.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    for name, patterns in _RULES.items():
-        if any(re.search(pattern, question) for pattern in patterns):
-            return name
-    return "moment"
+# A question made only of these words names nothing to look for, so its options must.
+_ABOUT_THE_FOOTAGE = re.compile(
+    rf"{_FOOTAGE}|{_PART}|these|those|following|among|listed|options?|one|two|can|you|we|all|"
+    r"events?|activity|activities|actions?|segments?|parts?|some|somewhere|anywhere|point|during|"
+    r"shown?|shows|seen?|appears?|appeared|happens?|happened|occurs?|occurred|comes?|came|takes?|"
+    r"took|place|up|screen|time|lasts?|first|earli(?:er|est)|later?|latest|long(?:er|est)|most|"
+    r"not|never|t|doesn|isn|right|just|next|immediately|directly|whole|entire|correct|order|sequence"
+)
+_BY_OPTIONS: dict[Way, str] = {
+    "each option": r"\b(?:not|never|order|sequence)\b|n't\b",
+    "longest option": r"\b(?:longest|longer|most)\b",
+    "first option": r"\b(?:first|earliest|earlier)\b",
+    "last option": r"\b(?:last|latest|later)\b",
+    "any option": r"\b(?:which|appears?|seen|shown)\b",
+}
+_RELATIVE = re.compile(r"(?P<asked>.+?)\b(?P<way>after|before)\b(?P<anchor>.+)")
+_BETWEEN_STEPS = r"\s*(?:[;,]?\s*\bthen\b|->|→|;)\s*"
+
+
+def route(question: str, options: Sequence[str] = ()) -> Route:
+    text = question.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    relative = _RELATIVE.match(text)
+    if relative and _names_nothing(relative["asked"]) and not _names_nothing(relative["anchor"]):
+        anchor = re.sub(
+            r"^ (?:this|the) (?:scene|shot|part)\b\W*(?:where|with|of|in which)?",
+            "",
+            relative["anchor"],
+        )
+        return Route("after" if relative["way"] == "after" else "before", [anchor.strip(" :?\"'")])
+    by_time = next((way for way, rules in _RULES.items() if re.search("|".join(rules), text)), None)
+    is_about_a_time = by_time in ("present", "opening") and not text.startswith("which")
+    if options and _names_nothing(text) and not is_about_a_time:
+        for way, rule in _BY_OPTIONS.items():
+            if re.search(rule, text):
+                steps = [step for step in re.split(_BETWEEN_STEPS, options[0]) if step]
+                return Route(way, steps if way == "each option" and steps[1:] else options)
+    return Route(by_time) if by_time else Route("moment", [question])
+
+
+def _names_nothing(text: str) -> bool:
+    return all(map(_ABOUT_THE_FOOTAGE.fullmatch, content_words(text)))

@@ -13,12 +13,10 @@ from mmmem.settings import AbstractSettings
 
 def abstract_slots(scope: Scope, settings: AbstractSettings) -> list[Slot]:
     store = scope.store
-    with store.database.transaction(write=False):
-        folded = [] if scope.filtered else store.meta.folded_slots()
-        in_folded = {each.id for each in store.streams.all() if each.complete and folded}
-        apart = [stream for stream in scope.streams.values() if stream.id not in in_folded]
-        tiers = (store.streams.hierarchy(stream).abstract.slots for stream in apart)
-        return fold([folded, *(_within(scope, slots) for slots in tiers)], settings)
+    folded = [] if scope.filtered else store.meta.folded_slots()
+    apart = [stream for stream in scope.streams.values() if scope.filtered or not stream.complete]
+    tiers = (store.streams.hierarchy(stream).abstract.slots for stream in apart)
+    return fold([folded, *(_within(scope, slots) for slots in tiers)], settings)
 
 
 def _within(scope: Scope, slots: list[Slot]) -> list[Slot]:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
@@ -17,13 +18,12 @@ log = logging.getLogger(__name__)
 
 
 class Scope:
-    """A keyframe is in scope if any of the time it stands for is."""
+    """A keyframe is in scope if any of the time from its own instant to its end is."""
 
     def __init__(self, store: Store, query: Query) -> None:
         self.store = store
-        with store.database.transaction(write=False):
-            self.table = table = store.keyframes.table()
-            chosen = [store.streams.named(name) for name in query.sources] or store.streams.all()
+        self.table = table = store.keyframes.table()
+        chosen = [store.streams.named(name) for name in query.sources] or store.streams.all()
         self.streams = {stream.id: stream for stream in _datable(chosen, query)}
         self.filtered = bool(query.sources) or (query.after, query.before) != (None, None)
         self.windows = {stream.id: _window(stream, query) for stream in self.streams.values()}
@@ -42,7 +42,7 @@ class Scope:
         """The moment that shows keyframe `row` and spans `rows`, cut to the filters."""
         table, rows = self.table, rows or [row]
         stream = self.streams[int(table.stream[row])]
-        times = table.time[min(rows)], table.end[max(rows)], table.time[row]
+        times = table.start[min(rows)], table.end[max(rows)], table.time[row]
         start, end, time = np.clip(times, *self.windows[stream.id]).round(3).tolist()
         return Moment(
             source=stream.name,
@@ -55,6 +55,13 @@ class Scope:
             tier=tier,
             jpeg=self.store.keyframes.jpeg(int(table.id[row])),
         )
+
+
+@contextmanager
+def scope_of(store: Store, query: Query) -> Iterator[Scope]:
+    """One consistent view, since an ingester may add and give up keyframes meanwhile."""
+    with store.database.snapshot():
+        yield Scope(store, query)
 
 
 def _datable(streams: list[Stream], query: Query) -> list[Stream]:

@@ -47,7 +47,7 @@ class Decoder:
         with open_video(self._path) as (container, stream):
             stream.thread_type = "AUTO"
             step = frame_seconds(stream)
-            packets = islice(self._packets(container, stream), skipped, None)
+            packets: Iterator[Any] = islice(self._packets(container, stream), skipped, None)
             if origin is not None:
                 packets = sparing(packets, stream, origin, self._fps)
             for number, frame in enumerate(self._decoded(stream, packets)):

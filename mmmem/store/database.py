@@ -14,6 +14,8 @@ FORMAT_VERSION = 1
 FILE_NAME = "memory.sqlite"
 APPLICATION_ID = int.from_bytes(b"mmem")
 _BUSY_SECONDS = 30
+# With small pages, keys and pictures fill whole pages of their own, and dropping one frees those.
+_PAGE_BYTES = 1024
 
 
 def holds_memory(folder: Path) -> bool:
@@ -62,9 +64,17 @@ class Database:
         return rows[0][0] if rows else None
 
     @contextmanager
-    def transaction(self, write: bool = True) -> Iterator[None]:
-        """All or nothing. Without `write`, one consistent view while an ingester goes on."""
-        self.run("BEGIN IMMEDIATE" if write else "BEGIN")
+    def snapshot(self) -> Iterator[None]:
+        """One consistent view while an ingester goes on."""
+        self.run("BEGIN")
+        try:
+            yield
+        finally:
+            self._connection.rollback()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.run("BEGIN IMMEDIATE")
         try:
             yield
             self.run("COMMIT")
@@ -77,6 +87,19 @@ class Database:
 
     def size_bytes(self) -> int:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
+
+    def used_bytes(self) -> int:
+        free = self.value("PRAGMA freelist_count") * self.value("PRAGMA page_size")
+        return self.size_bytes() - int(free)
+
+    def release_free_pages(self) -> None:
+        # Python runs one step of this statement, and a step releases one page.
+        for _ in range(self.value("PRAGMA freelist_count")):
+            self.run("PRAGMA incremental_vacuum(1)")
+
+    def keep_log_short(self) -> None:
+        self.run("PRAGMA wal_autocheckpoint = 1")
+        self.run("PRAGMA journal_size_limit = 0")
 
     def close(self) -> None:
         self._connection.close()
@@ -120,6 +143,7 @@ def _is_foreign(entry: Path) -> bool:
 def _create_tables(connection: sqlite3.Connection) -> None:
     connection.executescript(
         f"""
+        PRAGMA page_size = {_PAGE_BYTES};
         PRAGMA auto_vacuum = INCREMENTAL;
         PRAGMA application_id = {APPLICATION_ID};
         PRAGMA user_version = {FORMAT_VERSION};

@@ -1,6 +1,7 @@
 """The episodic tier on disk: real frames with key, span, picture and pose."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,18 @@ from torch import Tensor
 
 from mmmem.backends.protocols import Floats
 from mmmem.store.database import Database
+from mmmem.store.texts import EventId
 from mmmem.values import Frame
 
-_KEY_TYPE = "<f2"
-_ROW_TYPE = [("id", "i8"), ("stream", "i8"), ("event", "i8"), ("time", "f8"), ("end", "f8")]
+KEY_TYPE = "<f2"
+_ROW_TYPE = [
+    ("id", "i8"),
+    ("stream", "i8"),
+    ("event", "i8"),
+    ("time", "f8"),
+    ("start", "f8"),
+    ("end", "f8"),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +33,13 @@ class KeyTable:
     stream: NDArray[np.int64]
     event: NDArray[np.int64]
     time: NDArray[np.float64]
+    start: NDArray[np.float64]
+    """Before `time` where it has taken over from a keyframe that was given up."""
     end: NDArray[np.float64]
     keys: Floats
 
     def event_rows(self, row: int) -> NDArray[np.intp]:
         return np.flatnonzero((self.stream == self.stream[row]) & (self.event == self.event[row]))
-
-    def most_typical(self, rows: NDArray[np.intp]) -> int:
-        """Of `rows`, the real frame that is nearest to their mean over time."""
-        seconds = (self.end[rows] - self.time[rows]).clip(1e-3)
-        return int(rows[np.argmax(self.keys[rows] @ (seconds @ self.keys[rows]))])
 
 
 class Keyframes:
@@ -44,15 +50,16 @@ class Keyframes:
     def add(self, stream: int, event: int, frame: Frame, key: Tensor, jpeg: bytes) -> None:
         self.hold_last_until(stream, frame.time)
         keyframe = self._database.value(
-            "INSERT INTO keyframes VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
+            "INSERT INTO keyframes VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?) RETURNING id",
             stream,
             event,
             frame.time,
+            frame.time,
             frame.time + frame.duration,
             frame.pose and json.dumps(frame.pose.numbers()),
-            key.numpy().astype(_KEY_TYPE).tobytes(),
+            key.numpy().astype(KEY_TYPE).tobytes(),
         )
-        self._database.run("INSERT INTO pictures VALUES (?, ?)", keyframe, jpeg)
+        self._database.run("INSERT INTO pictures VALUES (?, 0, ?)", keyframe, jpeg)
 
     def hold_last_until(self, stream: int, time: float) -> None:
         self._database.run(
@@ -66,8 +73,31 @@ class Keyframes:
         sql = "SELECT jpeg FROM pictures WHERE keyframe = ?"
         return bytes(self._database.value(sql, int(keyframe)))
 
-    def event_count(self) -> int:
-        return int(self._database.value("SELECT count(*) FROM events"))
+    def note_use(self, source: str, time: float) -> None:
+        self._database.run(
+            """UPDATE keyframes SET uses = uses + 1 WHERE id =
+               (SELECT keyframes.id FROM keyframes JOIN streams ON streams.id = stream
+                WHERE name = ? AND time <= ? + 0.001 ORDER BY time DESC LIMIT 1)""",
+            source,
+            time,
+        )
+
+    def events(self) -> list[EventId]:
+        return self._database.run("SELECT stream, event FROM events ORDER BY stream, event")
+
+    def typical_jpeg(self, event: EventId) -> bytes | None:
+        """The event's real frame that is nearest to its mean over time."""
+        with self._database.snapshot():
+            rows = self._database.run(
+                """SELECT id, max(end_time - start_time, 0.001), key FROM keyframes
+                   WHERE stream = ? AND event = ? ORDER BY time""",
+                *event,
+            )
+            if not rows:
+                return None
+            ids, seconds, keys = zip(*rows, strict=True)
+            matrix = _matrix(keys)
+            return self.jpeg(ids[int(np.argmax(matrix @ (np.array(seconds) @ matrix)))])
 
     def table(self) -> KeyTable:
         version = self._database.version()
@@ -77,8 +107,13 @@ class Keyframes:
 
     def _load(self) -> KeyTable:
         rows = self._database.run(
-            "SELECT id, stream, event, time, end_time, key FROM keyframes ORDER BY stream, time"
+            """SELECT id, stream, event, time, start_time, end_time, key
+               FROM keyframes ORDER BY stream, time"""
         )
         columns = np.array([row[:-1] for row in rows], _ROW_TYPE)
-        keys = np.array([np.frombuffer(row[-1], _KEY_TYPE) for row in rows], np.float32)
+        keys = _matrix(row[-1] for row in rows)
         return KeyTable(**{name: columns[name] for name, _ in _ROW_TYPE}, keys=keys)
+
+
+def _matrix(keys: Iterable[bytes]) -> Floats:
+    return np.array([np.frombuffer(key, KEY_TYPE) for key in keys], np.float32)

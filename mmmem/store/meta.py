@@ -4,12 +4,11 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-import safetensors.torch
-
 from mmmem.backends.protocols import EncoderIdentity
 from mmmem.memory.slots import Slot, slots_from_tensors, slots_to_tensors
-from mmmem.settings import Settings
+from mmmem.settings import Settings, StorageSettings
 from mmmem.store.database import Database
+from mmmem.store.tensors import pack, unpack
 
 
 class Meta:
@@ -23,6 +22,15 @@ class Meta:
     def set_settings(self, settings: Settings) -> None:
         self._set("settings", settings.model_dump_json())
 
+    def limits(self) -> StorageSettings:
+        return StorageSettings(**(self.settings() or {})["storage"])
+
+    def set_limits(self, limits: StorageSettings) -> None:
+        """Unlike other settings, these stay once they are given."""
+        settings = self.settings() or {}
+        if settings.get("storage") != limits.model_dump():
+            self._set("settings", json.dumps(settings | {"storage": limits.model_dump()}))
+
     def encoder(self) -> EncoderIdentity | None:
         """None until the first key is stored."""
         stored = self._get("encoder")
@@ -34,10 +42,10 @@ class Meta:
     def folded_slots(self) -> list[Slot]:
         """The abstract tier of all streams that have ended."""
         stored = self._get("abstract")
-        return slots_from_tensors(safetensors.torch.load(stored)) if stored else []
+        return slots_from_tensors(unpack(stored)) if stored else []
 
     def set_folded_slots(self, slots: list[Slot]) -> None:
-        self._set("abstract", safetensors.torch.save(slots_to_tensors(slots)))
+        self._set("abstract", pack(slots_to_tensors(slots), final=True))
 
     def _get(self, name: str) -> Any:
         return self._database.value("SELECT value FROM meta WHERE name = ?", name)

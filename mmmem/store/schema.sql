@@ -33,20 +33,24 @@ CREATE TABLE keyframes (
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
     event INTEGER NOT NULL,
     time REAL NOT NULL,
+    start_time REAL NOT NULL,
     end_time REAL NOT NULL,
+    uses INTEGER NOT NULL,
     pose TEXT,
     key BLOB NOT NULL
 );
-CREATE INDEX keyframes_in_order ON keyframes (stream, time, event, end_time);
+CREATE INDEX keyframes_in_order ON keyframes (stream, time);
+CREATE INDEX keyframes_by_event ON keyframes (stream, event);
 
 -- Apart from the keys, so that loading those reads no pictures.
 CREATE TABLE pictures (
     keyframe INTEGER PRIMARY KEY REFERENCES keyframes ON DELETE CASCADE,
+    level INTEGER NOT NULL,
     jpeg BLOB NOT NULL
 );
 
 CREATE VIEW events AS
-SELECT stream, event, min(time) AS time, max(end_time) AS end_time
+SELECT stream, event, min(start_time) AS time, max(end_time) AS end_time
 FROM keyframes GROUP BY stream, event;
 
 CREATE TABLE texts (

@@ -6,13 +6,13 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 from torch import Tensor
 
 from mmmem.errors import InputError, nearest
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.settings import StreamSettings
 from mmmem.store.database import Database
+from mmmem.store.tensors import pack, unpack
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,12 @@ class Streams:
             "INSERT OR REPLACE INTO stream_states VALUES (?, ?, ?)",
             stream.id,
             newest_jpeg,
-            safetensors.torch.save(tensors),
+            pack(tensors, final=stream.complete),
         )
 
     def state(self, stream: Stream) -> dict[str, Tensor]:
         sql = "SELECT tensors FROM stream_states WHERE stream = ?"
-        return safetensors.torch.load(self._database.value(sql, stream.id))
+        return unpack(self._database.value(sql, stream.id))
 
     def hierarchy(self, stream: Stream) -> Hierarchy:
         hierarchy = Hierarchy(stream.settings, stream.id)

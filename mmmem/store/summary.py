@@ -7,7 +7,7 @@ from mmmem.values import Info, StreamInfo
 
 
 def summarise(store: Store, settings: Settings) -> Info:
-    with store.database.transaction(write=False):
+    with store.database.snapshot():
         streams = [
             StreamInfo(
                 name=stream.name,
@@ -28,8 +28,10 @@ def summarise(store: Store, settings: Settings) -> Info:
             seconds=round(sum(stream.seconds for stream in streams), 3),
             frames_seen=sum(stream.frames_seen for stream in streams),
             frames_encoded=sum(stream.frames_encoded for stream in streams),
-            events=store.keyframes.event_count(),
+            keyframes=store.database.value("SELECT count(*) FROM keyframes"),
+            events=len(store.keyframes.events()),
             captions=len(store.texts.captioned_events()),
             bytes=store.database.size_bytes(),
+            budget=settings.storage.budget,
             streams=streams,
         )

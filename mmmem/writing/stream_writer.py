@@ -9,6 +9,7 @@ from mmmem.encoders.streaming import encode_changed
 from mmmem.memory.folding import fold
 from mmmem.pictures import to_jpeg
 from mmmem.settings import Settings
+from mmmem.store.budget import enforce
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Features, Frame
@@ -48,6 +49,7 @@ class StreamWriter:
             store.texts.follow_event((stream.id, events[0]))
             state = self.hierarchy.state_dict() | self._gate.state_dict()
             store.streams.save_state(stream, state, to_jpeg(chunk[-1].picture, quality))
+            enforce(store, self._settings.storage)
         self.stream = stream
 
     def finish(self) -> None:
@@ -57,6 +59,9 @@ class StreamWriter:
             tiers = store.meta.folded_slots(), self.hierarchy.abstract.slots
             store.meta.set_folded_slots(fold(tiers, self._settings.abstract))
             store.streams.save(stream)
+            state, newest = self.hierarchy.state_dict(), store.streams.newest_jpeg(stream)
+            store.streams.save_state(stream, state, newest)
+            enforce(store, self._settings.storage)
         self.stream = stream
 
     def _advanced(self, features: Sequence[Features]) -> Stream:

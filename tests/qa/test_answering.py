@@ -75,3 +75,26 @@ def test_evidence_is_saved_as_pictures_and_a_sheet(memory, tmp_path):
     assert names == ["01_00-00.jpg", "02_00-10.jpg", "03_00-20.jpg", "04_00-40.jpg", "sheet.jpg"]
     assert Image.open(tmp_path / "out/03_00-20.jpg").getpixel((9, 9))[2] > 240
     assert Image.open(sheet).width > 900
+
+
+@pytest.mark.parametrize(
+    ("question", "options", "time"),
+    [
+        ("Which of these comes first?", ["blue", "yellow", "lime"], 10),
+        ("Which of these comes last?", ["lime", "blue", "yellow"], 20),
+        ("Which of these lasts longest?", ["lime", "blue"], 20),
+        ("Which of these appears?", ["yellow", "lime"], 10),
+        ("What comes after lime?", [], 20),
+        ("What comes before blue?", [], 10),
+        ("What comes after lime?", ["red", "yellow"], 40),
+        ("What comes before red?", [], 0),
+    ],
+)
+def test_order_is_worked_out_by_the_memory(memory, question, options, time):
+    assert memory.ask(question, options).evidence[0].time == time
+
+
+def test_a_tier_can_be_switched_off(open_toy, colours):
+    memory = open_toy(overrides={"answer.recent_frames": 0})
+    memory.ingest(colours)
+    assert cited(memory.ask("Is it blue now?")) == [("episodic", 20)]

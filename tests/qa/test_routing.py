@@ -34,4 +34,34 @@ QUESTIONS = {
     ("expected", "question"), [(way, each) for way, some in QUESTIONS.items() for each in some]
 )
 def test_route(expected, question):
-    assert route(question) == expected
+    assert route(question).way == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("Which of these comes first in the video?", "first option"),
+        ("Which event happens last?", "last option"),
+        ("Which scene lasts the longest?", "longest option"),
+        ("Which of the following is shown?", "any option"),
+        ("Which of these doesn't appear?", "each option"),
+        ("Which bottle is lifted first?", "moment"),
+        ("What is in the last scene?", "present"),
+        ("What is the video about?", "whole"),
+        ("What does the cook do after washing up?", "moment"),
+    ],
+)
+def test_options_are_searched_when_the_question_names_nothing(question, expected):
+    assert route(question, ["a cat", "a dog"]).way == expected
+
+
+def test_what_to_search_for():
+    assert route("What is shown right before the scene with a Red boat?") == (
+        "before",
+        ["a red boat"],
+    )
+    assert route("In which order?", ["a cat, then a dog -> a hen", "other"]).texts == [
+        "a cat",
+        "a dog",
+        "a hen",
+    ]

@@ -1,0 +1,71 @@
+"""Which keyframe to give up next.
+
+A keyframe is worth its distance to the more alike of its two neighbours, times the root of the
+seconds that it stands for. The redundant ones, within `REDUNDANT` of a neighbour, all go first.
+Among the others, age takes up to half of the worth and each use adds to it.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+REDUNDANT = 0.1
+
+
+@dataclass(eq=False)
+class Kept:
+    id: int
+    event: int
+    start: float
+    end: float
+    uses: int
+    key: NDArray[np.float32]
+
+
+def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept, Kept | None]]:
+    """Each keyframe to drop, with the neighbour in its event that has taken over its time.
+
+    `keyframes` are one stream's, in order. The last `protected`, at least one, are never dropped.
+    """
+    droppable = range(len(keyframes) - protected)
+    if not droppable:
+        return
+    before = {index: index - 1 for index in range(len(keyframes))}
+    after = {index: index + 1 for index in droppable}
+    first, length = keyframes[0].start, max(keyframes[-1].end - keyframes[0].start, 1e-6)
+
+    def neighbours(index: int) -> list[tuple[float, int]]:
+        key, sides = keyframes[index].key, (before[index], after[index])
+        return sorted((1 - float(key @ keyframes[side].key), side) for side in sides if side >= 0)
+
+    def worth(index: int) -> tuple[bool, float]:
+        kept, distance = keyframes[index], neighbours(index)[0][0]
+        value = distance * math.sqrt(kept.end - kept.start) * (1 + math.log1p(kept.uses))
+        if distance < REDUNDANT:
+            return False, value
+        return True, value * (1 + (kept.start - first) / length) / 2
+
+    worths = {index: worth(index) for index in droppable}
+    queue = sorted((value, index) for index, value in worths.items())
+    while queue:
+        value, index = heapq.heappop(queue)
+        if worths.get(index) != value:
+            continue
+        dropped = keyframes[index]
+        alike = (keyframes[side] for _, side in neighbours(index))
+        heir = next((each for each in alike if each.event == dropped.event), None)
+        if heir:
+            heir.start, heir.end = min(heir.start, dropped.start), max(heir.end, dropped.end)
+            heir.uses += dropped.uses
+        del worths[index]
+        left, right = before[index], after[index]
+        after[left], before[right] = right, left
+        for side in left, right:
+            if side in worths:
+                worths[side] = worth(side)
+                heapq.heappush(queue, (worths[side], side))
+        yield dropped, heir

@@ -1,0 +1,73 @@
+"""Holds a memory to its limits, inside the transaction that would pass them.
+
+Streams get equal shares, and what one does not use goes to the others. So only the largest streams
+give anything up, and none is pushed below its share by another.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from mmmem.errors import StoreError
+from mmmem.settings import StorageSettings
+from mmmem.store.store import Store
+from mmmem.store.trimming import drop_keyframes, trim
+from mmmem.values import Moment
+
+# Trimming a little further than it must leaves room for the next chunks.
+_TRIMMED_TO = 0.96
+
+
+def enforce(store: Store, limits: StorageSettings) -> None:
+    store.meta.set_limits(limits)
+    if limits.max_keyframes:
+        _limit_keyframes(store, limits.max_keyframes)
+    if limits.budget and store.database.size_bytes() > limits.budget:
+        _limit_bytes(store, limits.budget)
+
+
+def note_uses(store: Store, moments: Sequence[Moment]) -> None:
+    """What was asked for is given up later. A memory without limits has no use for the counts."""
+    limits = store.meta.limits()
+    if moments and (limits.budget or limits.max_keyframes):
+        with suppress(StoreError), store.database.transaction():
+            for moment in moments:
+                store.keyframes.note_use(moment.source, moment.time)
+            enforce(store, limits)
+
+
+def surpluses(used: Mapping[int, int], excess: float) -> dict[int, float]:
+    """What each stream must give up: all that it has above one common level."""
+    largest = sorted(used.values(), reverse=True)
+    level = max((sum(largest[:count]) - excess) / count for count in range(1, len(largest) + 1))
+    return {stream: amount - level for stream, amount in used.items() if amount > level}
+
+
+def _limit_keyframes(store: Store, most: int) -> None:
+    counts = dict(store.database.run("SELECT stream, count(*) FROM keyframes GROUP BY stream"))
+    if (excess := sum(counts.values()) - most) > 0:
+        streams = {stream.id: stream for stream in store.streams.all()}
+        for stream, surplus in surpluses(counts, excess).items():
+            list(islice(drop_keyframes(store.database, streams[stream], 1), math.ceil(surplus)))
+        store.database.release_free_pages()
+
+
+def _limit_bytes(store: Store, budget: int) -> None:
+    database = store.database
+    streams = {stream.id: stream for stream in store.streams.all()}
+    while streams and (excess := database.used_bytes() - _TRIMMED_TO * budget) > 0:
+        used = database.run(
+            """SELECT stream, sum(length(key) + length(jpeg))
+               FROM keyframes JOIN pictures ON keyframe = id GROUP BY stream"""
+        )
+        still_giving = {stream: size for stream, size in used if stream in streams}
+        for stream, surplus in surpluses(still_giving, excess).items():
+            if trim(database, streams[stream], surplus) < surplus:
+                del streams[stream]
+    database.release_free_pages()
+    if (size := database.size_bytes()) > budget:
+        raise StoreError(
+            f"this memory's streams need at least {size / 1e6:.2f} MB, and its budget is "
+            f"{budget / 1e6:.2f} MB; give a larger --budget"
+        )

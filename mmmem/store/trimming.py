@@ -1,0 +1,93 @@
+"""The ways in which one stream gives up bytes, in the order in which it does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mmmem.memory.thinning import Kept, thinning_order
+from mmmem.pictures import from_jpeg, shrink, to_jpeg
+from mmmem.store.database import Database
+from mmmem.store.keyframes import KEY_TYPE
+from mmmem.store.streams import Stream
+
+PICTURE_LEVELS = {1: (384, 60), 2: (192, 45)}
+"""The longest side and JPEG quality of each level. Level 0 is as it was written."""
+_LOWEST = max(PICTURE_LEVELS)
+
+
+def trim(database: Database, stream: Stream, wanted: float) -> int:
+    """Frees about `wanted` bytes, and returns how many it did. The FIFO's frames suffer last."""
+    fifo = stream.settings.spatial.frames
+    freed = 0
+    for level in PICTURE_LEVELS:
+        freed += _lower_pictures(database, stream, level, fifo, wanted - freed)
+    if freed < wanted:
+        for size in drop_keyframes(database, stream, fifo):
+            freed += size
+            if freed >= wanted:
+                break
+    freed += _lower_pictures(database, stream, _LOWEST, 0, wanted - freed)
+    return freed if freed >= wanted else freed + _lower_newest(database, stream)
+
+
+def _lower_pictures(
+    database: Database, stream: Stream, level: int, spared: int, wanted: float
+) -> int:
+    if wanted <= 0:
+        return 0
+    candidates = database.run(
+        """SELECT id FROM
+               (SELECT id, time, uses FROM keyframes WHERE stream = ?
+                ORDER BY time DESC LIMIT -1 OFFSET ?)
+           JOIN pictures ON keyframe = id WHERE level < ? ORDER BY uses, time""",
+        stream.id,
+        spared,
+        level,
+    )
+    freed = 0
+    for (keyframe,) in candidates:
+        jpeg = database.value("SELECT jpeg FROM pictures WHERE keyframe = ?", keyframe)
+        smaller = _at_level(jpeg, level)
+        sql = "UPDATE pictures SET jpeg = ?, level = ? WHERE keyframe = ?"
+        database.run(sql, smaller, level, keyframe)
+        freed += len(jpeg) - len(smaller)
+        if freed >= wanted:
+            break
+    return freed
+
+
+def _lower_newest(database: Database, stream: Stream) -> int:
+    jpeg = database.value("SELECT newest_jpeg FROM stream_states WHERE stream = ?", stream.id)
+    if max(from_jpeg(jpeg).shape) <= PICTURE_LEVELS[_LOWEST][0]:
+        return 0
+    smaller = _at_level(jpeg, _LOWEST)
+    database.run("UPDATE stream_states SET newest_jpeg = ? WHERE stream = ?", smaller, stream.id)
+    return len(jpeg) - len(smaller)
+
+
+def _at_level(jpeg: bytes, level: int) -> bytes:
+    side, quality = PICTURE_LEVELS[level]
+    return min(jpeg, to_jpeg(shrink(from_jpeg(jpeg), side), quality), key=len)
+
+
+def drop_keyframes(database: Database, stream: Stream, spared: int) -> Iterator[int]:
+    """Drops one for each step that the caller takes, and gives its bytes."""
+    rows = database.run(
+        """SELECT id, event, start_time, end_time, uses, key, length(key) + length(jpeg)
+           FROM keyframes JOIN pictures ON keyframe = id WHERE stream = ? ORDER BY time""",
+        stream.id,
+    )
+    sizes = {row[0]: row[-1] for row in rows}
+    kept = [
+        Kept(keyframe, event, start, end, uses, np.frombuffer(key, KEY_TYPE).astype(np.float32))
+        for keyframe, event, start, end, uses, key, _ in rows
+    ]
+    for dropped, heir in thinning_order(kept, spared):
+        database.run("DELETE FROM keyframes WHERE id = ?", dropped.id)
+        if heir:
+            sql = "UPDATE keyframes SET start_time = ?, end_time = ?, uses = ? WHERE id = ?"
+            database.run(sql, heir.start, heir.end, heir.uses, heir.id)
+        else:  # it was the last of its event
+            sql = "DELETE FROM texts WHERE stream = ? AND event = ? AND origin = 'caption'"
+            database.run(sql, stream.id, dropped.event)
+        yield sizes[dropped.id]

@@ -1,0 +1,40 @@
+import math
+from copy import deepcopy
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmmem.backends.protocols import unit_length
+from mmmem.memory.thinning import REDUNDANT, Kept, thinning_order
+
+
+def obvious_order(keyframes, protected):
+    length = keyframes[-1].end
+
+    def sides(index):
+        near = [keyframes[side] for side in (index - 1, index + 1) if side >= 0]
+        return sorted(near, key=lambda other: -other.key @ keyframes[index].key)
+
+    def worth(index):
+        kept = keyframes[index]
+        distance = 1 - float(kept.key @ sides(index)[0].key)
+        value = distance * (kept.end - kept.start) ** 0.5 * (1 + math.log1p(kept.uses))
+        return (0, value) if distance < REDUNDANT else (1, value * (1 + kept.start / length))
+
+    while len(keyframes) > protected:
+        index = min(range(len(keyframes) - protected), key=worth)
+        dropped = keyframes[index]
+        for heir in [side for side in sides(index) if side.event == dropped.event][:1]:
+            heir.start, heir.end = min(heir.start, dropped.start), max(heir.end, dropped.end)
+            heir.uses += dropped.uses
+        yield keyframes.pop(index).id
+
+
+@given(st.integers(0, 999), st.integers(1, 30), st.integers(1, 3))
+def test_it_equals_the_obvious_version(seed, count, protected):
+    random = np.random.default_rng(seed)
+    keys = unit_length(random.normal(size=(count, 8)).cumsum(axis=0))
+    keyframes = [Kept(n, n // 4, n, n + 1, random.integers(3), key) for n, key in enumerate(keys)]
+    expected = list(obvious_order(deepcopy(keyframes), protected))
+    assert [dropped.id for dropped, _ in thinning_order(keyframes, protected)] == expected
