@@ -1,21 +1,28 @@
 import logging
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.output import plain, print_json, print_moments
+from mmmem.cli.output import plain, print_json, print_json_lines, print_moments
+from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 def ask(
     target: options.Target,
-    question: Annotated[str, Argument(metavar="QUESTION", help="In quotes.")],
+    question: Annotated[str | None, Argument(metavar="[QUESTION]", help="In quotes.")] = None,
     choices: Annotated[
         list[str] | None,
         Option("--option", metavar="TEXT", help="An answer to choose from; repeatable."),
     ] = None,
+    questions: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Many questions, as JSON lines or CSV. Prints JSON lines."),
+    ] = None,
+    out: options.Out = None,
     after: options.After = None,
     before: options.Before = None,
     sources: options.Sources = None,
@@ -34,6 +41,14 @@ def ask(
 
     # A mistake should not have to wait for an ingest.
     chosen = options.chosen_settings(preset, config, assignments, model)
+    if questions:
+        if question is not None or choices or save:
+            raise InputError("--questions takes no question, --option or --save; drop those")
+        filters = {"after": after, "before": before, "source": sources}
+        _ask_file(target, questions, filters, out, chosen | {"device": device})
+        return
+    if question is None or out:
+        raise InputError("give a question in quotes, or --questions FILE with an optional --out")
     checked_question(question, choices)
     make_query(question, None, after, before)
 
@@ -52,6 +67,19 @@ def ask(
     if save:
         title = f"Q: {question}\nA: {answer.answer}"
         log.info("Saved %s", save_evidence(answer.evidence, save, title))
+
+
+def _ask_file(
+    target: Path, file: Path, filters: dict[str, Any], out: Path | None, opening: dict[str, Any]
+) -> None:
+    from mmmem.batch import QUESTION_COLUMNS, ask_all, read_requests
+
+    requests = read_requests(file, QUESTION_COLUMNS, filters)
+
+    from mmmem.targets import open_target
+
+    with open_target(target, will_ask=True, **opening) as memory:
+        print_json_lines(ask_all(memory, requests, out))
 
 
 class _Typewriter:

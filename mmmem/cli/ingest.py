@@ -29,6 +29,7 @@ def ingest(
     start: Annotated[
         str | None, Option(metavar="DATE", help="When the recording began: 2026-05-01T14:30.")
     ] = None,
+    budget: options.Budget = None,
     preset: options.Preset = None,
     config: options.Config = None,
     assignments: options.Set = None,
@@ -40,7 +41,7 @@ def ingest(
     from mmmem.presets import load_settings
     from mmmem.sources.discover import readable_sources
 
-    chosen = options.chosen_settings(preset, config, assignments, model)
+    chosen = options.chosen_settings(preset, config, assignments, model, budget)
     started_at = None if start is None else parse_date(start)
     found, failures = readable_sources(sources, load_settings(**chosen).sampling.fps)
     if start and len(found) > 1:

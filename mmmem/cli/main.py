@@ -1,5 +1,6 @@
 """The program: its commands, its log and how it ends."""
 
+import io
 import logging
 import sys
 from typing import Annotated, NoReturn
@@ -7,8 +8,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from mmmem.cli.ask import ask
+from mmmem.cli.evaluate import evaluate
 from mmmem.cli.info import info
 from mmmem.cli.ingest import ingest
+from mmmem.cli.needle import needle
 from mmmem.cli.output import plain
 from mmmem.cli.search import search
 from mmmem.errors import MmmemError, SourceError
@@ -18,6 +21,8 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in ingest, search, ask, info:
     app.command()(command)
+app.command("eval")(evaluate)
+app.command()(needle)
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,6 +51,8 @@ class _LogLines(logging.Handler):
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="replace")
     log = logging.getLogger("mmmem")
     log.handlers, log.propagate = [_LogLines()], False
     log.setLevel(logging.INFO)

@@ -19,6 +19,13 @@ Sources = Annotated[
 Save = Annotated[
     Path | None, Option(metavar="DIR", help="Write the pictures and a contact sheet here.")
 ]
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Also add a batch's results to this JSON lines file.")
+]
+Results = Annotated[Path, Option("--out", metavar="DIR", help="Where results and plots go.")]
+Budget = Annotated[
+    str | None, Option(metavar="SIZE", help="Hold the memory under this size, such as 50MB.")
+]
 Preset = Annotated[
     str | None,
     Option(metavar="NAME", help="default, or fast (no captions). A memory remembers its own."),
@@ -34,7 +41,11 @@ Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or 
 
 
 def chosen_settings(
-    preset: str | None, config: Path | None, assignments: list[str] | None, model: str | None
+    preset: str | None,
+    config: Path | None,
+    assignments: list[str] | None,
+    model: str | None,
+    budget: str | None = None,
 ) -> dict[str, Any]:
     """The flags as arguments of `Memory` and `load_settings`, checked before any slow import."""
     from mmmem.presets import load_settings, parse_assignments
@@ -42,5 +53,7 @@ def chosen_settings(
     overrides = parse_assignments(assignments or ())
     if model is not None:
         overrides["video_llm.model"] = model
+    if budget is not None:
+        overrides["storage.budget"] = budget
     load_settings(preset, config, overrides)
     return {"preset": preset, "config": config, "overrides": overrides}

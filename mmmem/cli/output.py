@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mmmem.clock import format_seconds
@@ -22,6 +22,11 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
 
 
+def print_json_lines(results: Iterable[Any]) -> None:
+    for result in results:
+        print(json.dumps(result), flush=True)
+
+
 def print_moments(moments: Sequence["Moment"]) -> None:
     for number, moment in enumerate(moments, 1):
         span = f"{format_seconds(moment.start)}-{format_seconds(moment.end)}"
@@ -38,9 +43,11 @@ def print_info(info: "Info") -> None:
         f"Preset    {info.preset}",
         f"Encoder   {info.encoder}",
         f"Footage   {format_seconds(info.seconds)}",
-        f"Frames    {info.frames_seen} seen, {info.frames_encoded} encoded",
+        f"Frames    {info.frames_seen} seen, {info.frames_encoded} encoded, {info.keyframes} kept",
         f"Events    {info.events}, {info.captions} with captions",
     ]
+    if info.budget:
+        lines.append(f"Budget    {info.budget / 1e6:.1f} MB")
     for stream in info.streams:
         since = stream.started_at and f"from {stream.started_at}"
         facts = [format_seconds(stream.seconds), since, None if stream.complete else "not ended"]

@@ -1,11 +1,12 @@
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.output import print_json, print_moments
+from mmmem.cli.output import print_json, print_json_lines, print_moments
+from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +18,11 @@ def search(
     image: Annotated[
         Path | None, Option(metavar="FILE", help="Look for what resembles this picture.")
     ] = None,
+    queries: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Many texts, as JSON lines or CSV. Prints JSON lines."),
+    ] = None,
+    out: options.Out = None,
     after: options.After = None,
     before: options.Before = None,
     sources: options.Sources = None,
@@ -38,6 +44,14 @@ def search(
     # A mistake should not have to wait for an ingest.
     chosen = options.chosen_settings(preset, config, assignments, model)
     check_count(k)
+    if queries:
+        if text is not None or image or save:
+            raise InputError("--queries takes no text, --image or --save; drop those")
+        filters = {"after": after, "before": before, "source": sources}
+        _search_file(target, queries, k, always, filters, out, chosen | {"device": device})
+        return
+    if out:
+        raise InputError("--out is for --queries; for one search, use --json")
     make_query(text, image, after, before)
 
     from mmmem.targets import open_target
@@ -54,3 +68,22 @@ def search(
         log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
     if save:
         log.info("Saved %s", save_evidence(moments, save, text or f"Like {image}"))
+
+
+def _search_file(
+    target: Path,
+    file: Path,
+    k: int,
+    always: bool,
+    filters: dict[str, Any],
+    out: Path | None,
+    opening: dict[str, Any],
+) -> None:
+    from mmmem.batch import QUERY_COLUMNS, read_requests, search_all
+
+    requests = read_requests(file, QUERY_COLUMNS, filters)
+
+    from mmmem.targets import open_target
+
+    with open_target(target, **opening) as memory:
+        print_json_lines(search_all(memory, requests, k, always, out))

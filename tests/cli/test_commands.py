@@ -132,3 +132,39 @@ def test_a_wrong_flag_gets_one_line(mmmem):
 def test_another_encoder_is_refused_without_a_download(mmmem, sample_folder):
     output = mmmem("search", sample_folder, "boat", "--set", "encoder.model=other/one", status=1)
     assert "keys come from the encoder google/siglip2" in output.err
+
+
+def test_batches(mmmem, sample_folder, tmp_path):
+    (tmp_path / "asked.csv").write_text("Question;A;B\nWhat colour is the bus?;pink;yellow\n")
+    (tmp_path / "sought.txt").write_text("a snowman\na school bus\n")
+    answered = mmmem("ask", sample_folder, "--questions", "asked.csv", "--out", "answers.jsonl").out
+    assert json.loads(answered)["answer"] == "yellow"
+    assert (tmp_path / "answers.jsonl").read_text() == answered
+    found = mmmem("search", sample_folder, "--queries", "sought.txt").out.splitlines()
+    assert [json.loads(line)["moments"][0]["start"] for line in found] == [20, 10]
+
+
+def test_eval_and_needle(mmmem, tmp_path):
+    rows = [
+        {"text": "a snowman", "start": 20, "end": 25},
+        {"question": "What colour is the bus?", "options": ["pink", "yellow"], "answer": 1},
+    ]
+    (tmp_path / "items.json").write_text(json.dumps(rows))
+    flags = "--preset", "fast", "--baseline", "no-video", "--model", SMALL_LLM, "--json"
+    report = json.loads(mmmem("eval", "items.json", "--videos", SAMPLE, *flags).out)
+    assert [report["measures"][name]["fast"]["mean"] for name in ("recall at 1", "accuracy")] == [
+        1,
+        1,
+    ]
+    costs = report["costs"]
+    assert costs["fast"]["median_prompt_tokens"] > costs["no-video"]["median_prompt_tokens"] + 64
+
+    screen = write_video(tmp_path / "screen.mp4", [("lime", 3)])
+    flags = "--preset", "fast", "--length", 30, "--depths", 2, "--budget", "1MB"
+    output = mmmem("needle", SAMPLE, screen, "a plain green screen", *flags).out
+    assert output.count("rank 1") == 2
+    assert {file.name for file in (tmp_path / "results").glob("*.png")} == {
+        "measures.png",
+        "recall-by-bytes.png",
+        "needle.png",
+    }

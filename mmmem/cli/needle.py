@@ -1,0 +1,70 @@
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mmmem.cli import options
+from mmmem.cli.output import print_json
+from mmmem.clock import format_seconds, parse_when
+from mmmem.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_TRIALS = 100
+
+
+def needle(
+    video: Annotated[
+        Path, Argument(metavar="VIDEO", help="Repeated, with changes, if it is short.")
+    ],
+    clip: Annotated[Path, Argument(metavar="CLIP", help="The needle: a video or a picture.")],
+    query: Annotated[str, Argument(metavar="TEXT", help="A search that should find the needle.")],
+    look_alikes: Annotated[
+        list[Path] | None, Option("--look-alike", metavar="CLIP", help="Also hidden; repeatable.")
+    ] = None,
+    lengths: Annotated[
+        list[str] | None, Option("--length", metavar="T", help="Repeatable. [default: 10:00]")
+    ] = None,
+    depths: Annotated[int, Option(min=1, help="Places from the start to the end.")] = 5,
+    seconds: Annotated[float, Option(min=0, max=60, help="How much of each clip to use.")] = 3,
+    out: options.Results = Path("results"),
+    budget: options.Budget = None,
+    preset: options.Preset = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Hide a clip at several depths of a long video, and search for it."""
+    from mmmem.presets import load_settings
+    from mmmem.recall.query import checked_text
+
+    settings = load_settings(**options.chosen_settings(preset, config, assignments, model, budget))
+    query = checked_text(query, "search text")
+    parsed = set(map(parse_when, lengths or ["10:00"]))
+    durations = sorted(length for length in parsed if isinstance(length, float))
+    if len(durations) < len(parsed):
+        raise InputError("a length cannot be a date; write it as 90, 10:00 or 3:00:00")
+    if len(durations) * depths > MAX_TRIALS:
+        raise InputError(f"that makes over {MAX_TRIALS} memories; give fewer lengths or depths")
+
+    from mmmem.evaluation.needle import needle_test
+    from mmmem.evaluation.plots import plot_needles
+    from mmmem.qa.sheet import prepare_folder
+
+    clips = [clip, *(look_alikes or ())]
+    prepare_folder(out)
+    trials = needle_test(video, clips, query, durations, depths, seconds, settings, device)
+    (out / "needle.json").write_text(json.dumps({"trials": trials}, indent=2))
+    plot_needles(trials, out / "needle.png")
+    if as_json:
+        print_json({"trials": trials})
+    else:
+        for trial in trials:
+            found = f"rank {trial['rank']}" if trial["rank"] else "missed"
+            place = f"{trial['depth']:4.0%} into {format_seconds(trial['length'])}"
+            print(f"{place}: {found}, at most {trial['peak_bytes'] / 1e6:.2f} MB")
+    log.info("Saved %s", out / "needle.png")

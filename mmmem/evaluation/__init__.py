@@ -1,0 +1,1 @@
+"""Compares memories on the same footage, questions and model."""

@@ -1,0 +1,77 @@
+"""Items from annotation files, checked and matched with their videos."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from mmmem.errors import InputError
+from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.items import Format, Item
+from mmmem.qa.question import checked_question
+from mmmem.sources.discover import discover
+from mmmem.sources.video_file import VideoFile
+
+
+@dataclass(frozen=True)
+class Dataset:
+    format: Format
+    by_video: dict[Path, list[Item]]
+    missing: dict[str, int]
+    """Videos that are not there, each with the number of its items."""
+
+
+def load_dataset(files: Sequence[Path], format_name: str, videos: Path) -> Dataset:
+    """`videos` is a folder to look in, or the one video that all items are about."""
+    chosen = find_format(format_name)
+    items = [item for file in files for item in _checked(chosen, file, format_name)]
+    by_video, missing = defaultdict(list), defaultdict[str, int](int)
+    found = [source.path for source in discover(videos) if isinstance(source, VideoFile)]
+    by_name = defaultdict(list)
+    for path in found:
+        by_name[path.name].append(path)
+        by_name[path.stem].append(path)
+    for item in items:
+        if item.video is None and (videos.is_dir() or not found):
+            raise InputError(f"item {item.id} names no video; add one, or give --videos one file")
+        if video := _closest(item.video, by_name) if item.video else videos:
+            by_video[video].append(item)
+        else:
+            missing[str(item.video)] += 1
+    if not by_video:
+        raise InputError(
+            f"none of the videos, such as {items[0].video}, is in {videos}; check --videos"
+        )
+    return Dataset(chosen, dict(by_video), dict(missing))
+
+
+def _checked(chosen: Format, file: Path, format_name: str) -> list[Item]:
+    try:
+        items = chosen.read(file)
+    except InputError:
+        raise
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{file} is not in the format {format_name} ({error}); check --format"
+        ) from None
+    for item in items:
+        try:
+            checked_question(item.text, item.options)
+        except InputError as error:
+            raise InputError(f"{file}, item {item.id}: {error}") from None
+    return items
+
+
+def _closest(name: str, by_name: dict[str, list[Path]]) -> Path | None:
+    """Of several files of that name, the one whose folders agree furthest."""
+    wanted = PurePosixPath(name.replace("\\", "/"))
+
+    def agreement(path: Path) -> int:
+        pairs = zip(reversed(path.parent.parts), reversed(wanted.parent.parts), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    best = sorted(by_name.get(wanted.name, ()), key=agreement, reverse=True)
+    if best[1:] and agreement(best[0]) == agreement(best[1]):
+        raise InputError(f"the video {name} could be {best[0]} or {best[1]}; remove one")
+    return best[0] if best else None

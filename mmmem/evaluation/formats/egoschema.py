@@ -1,0 +1,31 @@
+"""EgoSchema: `questions.json`, with `subset_answers.json` beside it."""
+
+import re
+from pathlib import Path
+
+from mmmem.evaluation.items import Format, Item, overall_accuracy
+from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered, trimmed
+from mmmem.tables import read_json, read_rows
+
+
+def read(path: Path) -> list[Item]:
+    beside = path.with_name("subset_answers.json")
+    answers = read_json(beside) if beside.exists() else {}
+    items = []
+    for row in read_rows(path, ["q_uid"]):
+        uid, question, options = str(row["q_uid"]), str(row["question"]), bare_options(row)
+        prompt = f"{question}\n{lettered(options)}\n{LETTER_ONLY}"
+        answer = letter_at(row, answers.get(uid))
+        items.append(Item(uid, "question", uid, question, "", options, answer, prompt=prompt))
+    return items
+
+
+def is_right(reply: str, item: Item) -> bool:
+    """Of each marked letter the last mention counts, and of those the earliest."""
+    marks = re.finditer(r"(?=(\([A-E]\)|[A-E][ .]))", f"{trimmed(reply)} ")
+    places = {mark[1]: mark.start() for mark in marks}
+    letter = min(places, key=places.__getitem__).strip("(). ") if places else guess(item)
+    return letter == item.answer
+
+
+FORMAT = Format(read, is_right, overall_accuracy)

@@ -1,0 +1,38 @@
+"""LongVideoBench without subtitles: `lvb_val.json`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered
+from mmmem.tables import read_rows
+
+
+def read(path: Path) -> list[Item]:
+    return [
+        Item(
+            id=str(row["id"]),
+            task="question",
+            video=str(row["video_path"]),
+            text=str(row["question"]),
+            kind=f"{row['duration_group']} s",
+            options=(options := bare_options(row)),
+            answer=letter_at(row, row.get("correct_choice")),
+            prompt=f"{row['question']}\n{lettered(options)}\n{LETTER_ONLY}\n",
+        )
+        for row in read_rows(path, ["video_path"])
+    ]
+
+
+def is_right(reply: str, item: Item) -> bool:
+    """The first capital from A to E, even inside a word, as the benchmark has it."""
+    first = re.search("[A-E]", re.sub("Best (?:answer|option):", "", reply))
+    return (first[0] if first else guess(item)) == item.answer
+
+
+def aggregate(records: Sequence[Record]) -> dict[str, float]:
+    return overall_accuracy(records) | accuracy_by_kind(records)
+
+
+FORMAT = Format(read, is_right, aggregate, reply_tokens=32)

@@ -1,0 +1,41 @@
+"""MLVU's multiple-choice tasks: one JSON file for each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind
+from mmmem.evaluation.replies import bare_options, lettered, most_explicit_letter
+from mmmem.qa.question import LETTERS
+from mmmem.tables import read_rows
+
+_INSTRUCTION = "Only give the best option.\nBest option: ("
+
+
+def read(path: Path) -> list[Item]:
+    items = []
+    for number, row in enumerate(read_rows(path, ["candidates"])):
+        question, options, answer = str(row["question"]), bare_options(row), str(row["answer"])
+        if answer not in options:
+            raise row.error(f"the answer {answer!r} is none of the candidates; correct it")
+        items.append(
+            Item(
+                id=f"{path.stem}:{number}",
+                task="question",
+                video=f"{path.stem}/{row['video']}",
+                text=question,
+                kind=str(row["question_type"]),
+                options=options,
+                answer=LETTERS[options.index(answer)],
+                prompt=f"{question}\n{lettered(options, '({}) {}')}\n\n{_INSTRUCTION}",
+            )
+        )
+    return items
+
+
+def aggregate(records: Sequence[Record]) -> dict[str, float]:
+    by_task = accuracy_by_kind(records)
+    return {"M-Avg": fmean(by_task.values())} | by_task
+
+
+FORMAT = Format(read, lambda reply, item: most_explicit_letter(reply) == item.answer, aggregate)

@@ -1,0 +1,48 @@
+"""NExT-QA's multiple-choice task: `val.csv` or `test.csv`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.replies import bare_options, guess, letter_at, lettered, trimmed
+from mmmem.qa.question import LETTERS
+from mmmem.tables import read_rows
+
+_KINDS = {"C": "causal", "T": "temporal", "D": "descriptive"}
+
+
+def read(path: Path) -> list[Item]:
+    return [
+        Item(
+            id=f"{row['video']}_{row['qid']}",
+            task="question",
+            video=str(row["video"]),
+            text=str(row["question"]),
+            kind=_KINDS.get(str(row["type"])[0], ""),
+            options=(options := bare_options(row)),
+            answer=letter_at(row, row["answer"]),
+            prompt=f"{row['question']}\n{lettered(options)}",
+        )
+        for row in read_rows(path, ["qid"])
+    ]
+
+
+def is_right(reply: str, item: Item) -> bool:
+    return _letter(f" {trimmed(reply)} ", item) == item.answer
+
+
+def _letter(text: str, item: Item) -> str:
+    for form, standalone in (r"\(([A-E])\)", "({})"), ("([A-E]) ", " {} "), (r"([A-E])\.", " {} "):
+        if letters := sorted(set(re.findall(form, text))):
+            return str(max(letters, key=lambda letter: text.rfind(standalone.format(letter))))
+    places = [text.lower().rfind(option.lower()) for option in item.options]
+    is_named = len(text.split()) > 5 and max(places) >= 0
+    return LETTERS[places.index(max(places))] if is_named else guess(item)
+
+
+def aggregate(records: Sequence[Record]) -> dict[str, float]:
+    return overall_accuracy(records) | accuracy_by_kind(records)
+
+
+FORMAT = Format(read, is_right, aggregate)

@@ -1,0 +1,36 @@
+"""Video-MME without subtitles: its rows as JSON or JSON lines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.replies import LETTER_ONLY, bare_options, lettered, most_explicit_letter
+from mmmem.tables import read_rows
+
+_INSTRUCTION = (
+    "Select the best answer to the following multiple-choice question based on the video and the "
+    "subtitles. Respond with only the letter (A, B, C, or D) of the correct option."
+)
+
+
+def read(path: Path) -> list[Item]:
+    return [
+        Item(
+            id=str(row["question_id"]),
+            task="question",
+            video=str(row["videoid"]),
+            text=str(row["question"]),
+            kind=str(row["duration"]),
+            options=(options := bare_options(row)),
+            answer=str(row["answer"]),
+            prompt=f"{_INSTRUCTION}\n{row['question']}\n{lettered(options)}\n\n{LETTER_ONLY}",
+        )
+        for row in read_rows(path, ["videoid"])
+    ]
+
+
+def aggregate(records: Sequence[Record]) -> dict[str, float]:
+    return overall_accuracy(records) | accuracy_by_kind(records)
+
+
+FORMAT = Format(read, lambda reply, item: most_explicit_letter(reply) == item.answer, aggregate)

@@ -1,0 +1,51 @@
+"""One thing to ask of a memory, and the rules of the data set that it comes from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+Window = tuple[float, float]
+Record = dict[str, Any]
+"""One method's prediction for one item, as a line of `predictions.jsonl`."""
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    task: Literal["search", "question"]
+    video: str | None
+    """A file's name, with or without its folders and suffix."""
+    text: str
+    kind: str = ""
+    options: tuple[str, ...] = ()
+    answer: str | None = None
+    """The right option's letter, or words that an open answer must contain. None if secret."""
+    windows: tuple[Window, ...] = ()
+    """Where the footage shows it."""
+    absent: bool = False
+    asked_at: float | None = None
+    """Nothing later than this may reach the answer."""
+    prompt: str | None = None
+    """A benchmark's own wording. The model then writes a reply, which the benchmark judges."""
+
+
+@dataclass(frozen=True)
+class Format:
+    read: Callable[[Path], list[Item]]
+    is_right: Callable[[str, Item], bool] = lambda reply, item: False
+    """Judges the reply to an item's `prompt`."""
+    aggregate: Callable[[Sequence[Record]], dict[str, float]] = lambda records: {}
+    """The benchmark's own figures, in percent."""
+    reply_tokens: int = 16
+    least_moments: int = 1
+
+
+def accuracy_by_kind(records: Sequence[Record]) -> dict[str, float]:
+    kinds = sorted({record["kind"] for record in records})
+    return {kind: 100 * fmean(r["right"] for r in records if r["kind"] == kind) for kind in kinds}
+
+
+def overall_accuracy(records: Sequence[Record]) -> dict[str, float]:
+    return {"overall": 100 * fmean(record["right"] for record in records)}

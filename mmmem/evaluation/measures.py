@@ -1,0 +1,67 @@
+"""From predictions to figures, with bootstrap intervals over the items."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mmmem.evaluation.items import Record, Window
+
+SLACK_SECONDS = 1
+RESAMPLES = 2000
+
+
+def shows(windows: Sequence[Window], time: float) -> bool:
+    return any(start - SLACK_SECONDS <= time <= end + SLACK_SECONDS for start, end in windows)
+
+
+def overlap(a: Window, b: Window) -> float:
+    """Intersection over union."""
+    whole = max(a[1], b[1]) - min(a[0], b[0])
+    return max(0, min(a[1], b[1]) - max(a[0], b[0])) / whole if whole else 1
+
+
+def interval(values: Sequence[float]) -> dict[str, float]:
+    """The mean, and the middle 95% of the means of resamples."""
+    random, sample = np.random.default_rng(0), np.array(values, float)
+    means = [random.choice(sample, len(sample)).mean() for _ in range(RESAMPLES)]
+    figures = sample.mean(), *np.percentile(means, [2.5, 97.5])
+    return {
+        name: round(float(f), 4) for name, f in zip(("mean", "low", "high"), figures, strict=True)
+    }
+
+
+def measure(records: Sequence[Record], reference: str, k: int) -> dict[str, dict[str, Any]]:
+    """By measure and method. `difference` is from `reference`, on the items that both have."""
+    values: dict[str, dict[str, dict[Any, float]]] = defaultdict(lambda: defaultdict(dict))
+    for record in records:
+        for name, value in _values(record, k):
+            values[name][record["method"]][record["video"], record["id"], record["text"]] = value
+    figures: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name in sorted(
+        values, key=lambda name: (name.startswith("accuracy"), name * (":" in name))
+    ):
+        theirs = values[name].get(reference, {})
+        for method, ours in values[name].items():
+            figures[name][method] = {"items": len(ours)} | interval(list(ours.values()))
+            paired = [ours[item] - theirs[item] for item in ours if item in theirs]
+            if paired and method != reference:
+                figures[name][method]["difference"] = interval(paired)
+    return dict(figures)
+
+
+def _values(record: Record, k: int) -> Iterator[tuple[str, float]]:
+    if record["absent"]:
+        yield "abstains when absent", record["abstained"]
+    elif "rank" in record:
+        yield "recall at 1", record["rank"] == 1
+        yield f"recall at {k}", record["rank"] is not None
+        yield "temporal IoU", record["iou"]
+        yield "abstains when present", record["abstained"]
+    elif "right" in record:
+        yield "accuracy", record["right"]
+        if record["kind"]:
+            yield f"accuracy: {record['kind']}", record["right"]
+        if not (record["options"] or record["prompt"]):
+            yield "abstains when present", record["abstained"]

@@ -1,0 +1,129 @@
+"""Hides a short clip in a long video, among look-alikes, and searches for it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mmmem.api import Memory
+from mmmem.errors import InputError
+from mmmem.evaluation.cache import ResultCache
+from mmmem.evaluation.measures import shows
+from mmmem.evaluation.replay import scratch_memory
+from mmmem.pictures import Picture
+from mmmem.progress import progress_bar
+from mmmem.settings import Settings
+from mmmem.sources.discover import discover
+
+RANKS = 5
+
+
+@dataclass
+class Trial:
+    length: float
+    depth: float
+    memory: Memory
+    hidden: dict[int, Picture]
+    """The pictures that replace the video's, by their number."""
+    needle: range
+    peak_bytes: int = 0
+
+
+def needle_test(
+    video: Path,
+    clips: Sequence[Path],
+    query: str,
+    lengths: Sequence[float],
+    depths: int,
+    clip_seconds: float,
+    settings: Settings,
+    device: str = "auto",
+) -> list[dict[str, Any]]:
+    """The first of `clips` is the needle. Each length and depth has a memory of its own."""
+    fps = settings.sampling.fps
+    frames = max(1, round(clip_seconds * fps))
+    inserts = [list(islice(_pictures(clip, settings), frames)) for clip in clips]
+    if min(lengths) < (shortest := 4 * frames * len(clips) / fps):
+        raise InputError(f"the clips would crowd the video; give lengths from {shortest:g} s")
+    with ExitStack() as opened:
+        cache = opened.enter_context(closing(ResultCache()))
+        trials = []
+        for length in lengths:
+            for depth in np.linspace(0, 1, depths).tolist():
+                memory = opened.enter_context(scratch_memory(settings, device, cache))
+                trials.append(
+                    Trial(length, depth, memory, *_hide(inserts, round(length * fps), depth))
+                )
+        _play(_endless(video, settings), trials, fps)
+        return [_outcome(trial, query, fps) for trial in trials]
+
+
+def _hide(
+    inserts: list[list[Picture]], total: int, depth: float
+) -> tuple[dict[int, Picture], range]:
+    """Look-alikes are spaced evenly from the needle on, going round at the end."""
+    room = total - max(map(len, inserts))
+    starts = [
+        (round(depth * room) + n * room // len(inserts)) % (room + 1) for n in range(len(inserts))
+    ]
+    hidden: dict[int, Picture] = {}
+    for start, pictures in zip(starts, inserts, strict=True):
+        hidden |= dict(enumerate(pictures, start))
+    return hidden, range(starts[0], starts[0] + len(inserts[0]))
+
+
+def _play(pictures: Iterator[Picture], trials: list[Trial], fps: float) -> None:
+    longest = max(trial.length for trial in trials)
+    with progress_bar("Watching", longest, "s") as bar:
+        for number, picture in enumerate(islice(pictures, round(longest * fps))):
+            for trial in trials:
+                if number < round(trial.length * fps):
+                    trial.memory.observe(trial.hidden.get(number, picture), number / fps)
+                    trial.peak_bytes = max(
+                        trial.peak_bytes, trial.memory.store.database.size_bytes()
+                    )
+            bar.update(1 / fps)
+
+
+def _outcome(trial: Trial, query: str, fps: float) -> dict[str, Any]:
+    if trial.memory.settings.captions.enabled:
+        trial.memory.caption()
+    window = trial.needle[0] / fps, trial.needle[-1] / fps
+    moments = trial.memory.search(query, RANKS)
+    ranks = (rank for rank, moment in enumerate(moments, 1) if shows([window], moment.time))
+    info = trial.memory.info()
+    return {
+        "length": trial.length,
+        "depth": trial.depth,
+        "hidden_at": window[0],
+        "rank": next(ranks, None),
+        "keyframes": info.keyframes,
+        "peak_bytes": max(trial.peak_bytes, info.bytes),
+    }
+
+
+def _pictures(path: Path, settings: Settings) -> Iterator[Picture]:
+    for source in discover(path):
+        source.describe(settings.sampling.fps)
+        frames = source.frames(settings.sampling.fps, settings.pictures.longest_side)
+        yield from (frame.picture for frame in frames)
+
+
+def _endless(video: Path, settings: Settings) -> Iterator[Picture]:
+    """Each repeat is cropped, tinted and mirrored in its own way, so that it is no duplicate."""
+    yield from _pictures(video, settings)
+    for repeat in count(1):
+        random = np.random.default_rng(repeat)
+        left, top, right, bottom = random.uniform(0, 0.15, 4)
+        tint = np.diag(random.uniform(0.85, 1.15, 3))
+        matrix = tuple(np.pad(tint, [(0, 0), (0, 1)]).ravel().tolist())
+        for picture in _pictures(video, settings):
+            height, width, _ = picture.shape
+            box = left * width, top * height, (1 - right) * width, (1 - bottom) * height
+            image = Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR, box)
+            yield np.asarray(image.convert("RGB", matrix))[:, :: -1 if repeat % 2 else 1]

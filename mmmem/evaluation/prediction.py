@@ -1,0 +1,73 @@
+"""What one method says to one item, and whether that is right."""
+
+import re
+from time import perf_counter
+
+from mmmem.api import Memory
+from mmmem.evaluation.baselines import baseline_moments
+from mmmem.evaluation.items import Format, Item, Record
+from mmmem.evaluation.measures import overlap, shows
+from mmmem.evaluation.methods import Method
+from mmmem.qa.answering import answer_from, find_evidence
+from mmmem.qa.choice import lettered_question
+from mmmem.qa.prompt import show
+from mmmem.qa.question import LETTERS
+from mmmem.recall.query import make_query
+from mmmem.values import Moment
+
+
+def predict(method: Method, memory: Memory, item: Item, rules: Format, k: int) -> Record:
+    started = perf_counter()
+    if method.is_baseline:
+        moments = baseline_moments(method.name, memory, item, k)
+    elif item.task == "search":
+        moments = memory.search(item.text, k)
+    else:
+        query = make_query(item.text)
+        moments = find_evidence(memory.store, query, item.options, memory.models, memory.settings)
+    outcome = (
+        _searched(item, moments)
+        if item.task == "search"
+        else _asked(method, memory, item, rules, moments)
+    )
+    seconds = round(perf_counter() - started, 3)
+    return outcome | {"seconds": seconds, "moments": [moment.to_json() for moment in moments]}
+
+
+def _searched(item: Item, moments: list[Moment]) -> Record:
+    if not item.windows:
+        return {"abstained": not moments}
+    ranks = (rank for rank, moment in enumerate(moments, 1) if shows(item.windows, moment.time))
+    overlaps = [
+        overlap((first.start, first.end), each) for first in moments[:1] for each in item.windows
+    ]
+    return {"abstained": not moments, "rank": next(ranks, None), "iou": max(overlaps, default=0)}
+
+
+def _asked(
+    method: Method, memory: Memory, item: Item, rules: Format, moments: list[Moment]
+) -> Record:
+    video_llm, settings = memory.models.video_llm, memory.settings.answer
+    shown = show(moments, settings.captions)
+    asking = item.prompt or (
+        lettered_question(item.text, item.options) if item.options else item.text
+    )
+    abstained = False
+    if item.prompt:
+        reply = video_llm.generate([*shown, asking], rules.reply_tokens)
+        right = item.answer is not None and rules.is_right(reply, item)
+    elif item.options:
+        choice = answer_from(moments, item.text, item.options, memory.models, settings).choice
+        reply = LETTERS[choice or 0]
+        right = reply == item.answer
+    else:
+        if moments or not method.is_baseline:
+            answer = answer_from(moments, item.text, (), memory.models, settings)
+            reply, abstained = answer.answer, answer.abstained
+        else:
+            reply = video_llm.generate([asking], settings.max_tokens)
+        expected = rf"(?<!\w){re.escape(item.answer or '')}(?!\w)"
+        right = not abstained and re.search(expected, reply, re.IGNORECASE) is not None
+    tokens = 0 if abstained else video_llm.count_tokens([*shown, asking])
+    outcome = {"reply": reply, "abstained": abstained, "tokens": tokens}
+    return outcome if item.answer is None else outcome | {"right": right}

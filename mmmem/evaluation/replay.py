@@ -1,0 +1,51 @@
+"""Plays a source into a new memory, and stops at any time that a question is asked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+from mmmem.api import Memory
+from mmmem.encoders.chunks import read_ahead
+from mmmem.evaluation.cache import ResultCache
+from mmmem.progress import advance_to, progress_bar
+from mmmem.settings import Settings
+from mmmem.sources.source import Source
+
+
+@contextmanager
+def scratch_memory(settings: Settings, device: str, cache: ResultCache | None) -> Iterator[Memory]:
+    models = cache.models(settings, device) if cache else {}
+    with (
+        TemporaryDirectory(prefix="mmmem-") as folder,
+        Memory(folder, overrides=settings.model_dump(), device=device, **models) as memory,
+    ):
+        yield memory
+
+
+class Replay:
+    """Later frames never reach the memory, so no tier can leak them."""
+
+    def __init__(self, source: Source, memory: Memory) -> None:
+        sampling = memory.settings.sampling
+        self._memory = memory
+        self._info = source.describe(sampling.fps)
+        frames = source.frames(sampling.fps, memory.settings.pictures.longest_side)
+        self._frames = (
+            each for chunk in read_ahead(frames, sampling.chunk_seconds) for each in chunk
+        )
+        self._coming = next(self._frames, None)
+        self.seconds_spent = 0.0
+
+    def play_until(self, time: float) -> None:
+        started, memory = perf_counter(), self._memory
+        done = self._coming.time if self._coming else 0
+        with progress_bar(f"Watching {self._info.name}", self._info.seconds, "s", done) as bar:
+            while self._coming and self._coming.time <= time:
+                memory.observe(self._coming.picture, self._coming.time, self._info.name)
+                advance_to(bar, self._coming.time)
+                self._coming = next(self._frames, None)
+        memory.flush()
+        if memory.settings.captions.enabled:
+            memory.caption()
+        self.seconds_spent += perf_counter() - started

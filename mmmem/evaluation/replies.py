@@ -1,0 +1,64 @@
+"""The ways in which benchmarks write options, and find a letter in a model's reply."""
+
+import random
+import re
+from collections.abc import Sequence
+
+from mmmem.evaluation.items import Item
+from mmmem.qa.question import LETTERS
+from mmmem.tables import Row
+
+LETTER_ONLY = "Answer with the option's letter from the given choices directly."
+
+
+def lettered(options: Sequence[str], layout: str = "{}. {}", between: str = "\n") -> str:
+    return between.join(map(layout.format, LETTERS, options))
+
+
+def bare_options(row: Row) -> tuple[str, ...]:
+    """Without the letters that some files put before them."""
+    options = row.options()
+    if not 1 < len(options) <= len(LETTERS):
+        raise row.error(f"there are {len(options)} options; give 2 to {len(LETTERS)}")
+    if all(
+        option.startswith(f"{letter}.") for letter, option in zip(LETTERS, options, strict=False)
+    ):
+        return tuple(option[2:].strip() for option in options)
+    return tuple(options)
+
+
+def letter_at(row: Row, index: object) -> str | None:
+    """For an answer that counts the options from 0."""
+    if index is None:
+        return None
+    if str(index) not in map(str, range(len(row.options()))):
+        raise row.error(f"the answer {index!r} is no option; count them from 0")
+    return LETTERS[int(str(index))]
+
+
+def guess(item: Item) -> str:
+    """Some benchmarks score an unreadable reply as a random choice. Ours repeats between runs."""
+    return random.Random(item.id).choice(LETTERS[: len(item.options)])
+
+
+def trimmed(reply: str) -> str:
+    for mark in ",.!?;:'":
+        reply = reply.strip(mark)
+    return reply
+
+
+def most_explicit_letter(reply: str) -> str | None:
+    """The last letter from A to D, in the most explicit form in which the reply has one."""
+    text = trimmed(reply.strip()).strip('"').strip()
+    for standalone in r"^([A-D])(?![^\W\d_])", r"(?<![^\W\d_])([A-D])$":
+        if match := re.search(standalone, text):
+            return match[1]
+    announced = re.search(
+        r"(?:answer|(?:best|correct) option|choice) is|i (?:choose|select|pick)", text, re.I
+    )
+    if announced and (letters := dict.fromkeys(re.findall("[A-D]", text[announced.end() :]))):
+        return str(list(letters)[-1])
+    for form in r"\(([A-D])\)", r"([A-D])\.", "([A-D]):", r"([A-D])\)", "([A-D]) ", "([A-D])":
+        if found := re.findall(form, f"{text} "):
+            return str(found[-1])
+    return None

@@ -1,0 +1,141 @@
+"""Each benchmark's layout, with rows that are made up here."""
+
+import json
+
+import pytest
+
+from mmmem.errors import InputError
+from mmmem.evaluation.dataset import load_dataset
+from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.qvhighlights import average_precision
+from mmmem.evaluation.items import Item
+
+ASKED, OPTIONS = "Which bird?", ("a hen", "a duck", "an owl", "a jay")
+LETTERED = [f"{letter}. {option}" for letter, option in zip("ABCD", OPTIONS, strict=True)]
+FILES = {
+    "egoschema": [
+        {"q_uid": "v", "question": ASKED} | {f"option {n}": o for n, o in enumerate(OPTIONS)}
+    ],
+    "video-mme": [
+        {
+            "videoID": "v",
+            "video_id": "001",
+            "question_id": "001-1",
+            "duration": "short",
+            "question": ASKED,
+            "options": LETTERED,
+            "answer": "B",
+        }
+    ],
+    "mlvu": [
+        {
+            "video": "v.mp4",
+            "question": ASKED,
+            "candidates": OPTIONS,
+            "answer": "a duck",
+            "question_type": "plotQA",
+        }
+    ],
+    "longvideobench": [
+        {
+            "id": "v_0",
+            "video_path": "v.mp4",
+            "question": ASKED,
+            "candidates": OPTIONS,
+            "correct_choice": 1,
+            "duration_group": 60,
+        }
+    ],
+    "next-qa": f"video,question,answer,qid,type,a0,a1,a2,a3\nv,{ASKED},1,6,CH,{','.join(OPTIONS)}",
+    "streamingbench": [
+        {
+            "video_path": "./videos/v.mp4",
+            "questions": [
+                {
+                    "task_type": "Counting",
+                    "question": ASKED,
+                    "time_stamp": "00:01:05",
+                    "answer": "B",
+                    "options": LETTERED,
+                }
+            ],
+        }
+    ],
+    "ovo-bench": [
+        {
+            "id": 0,
+            "task": "EPM",
+            "video": "Ego4D/v.mp4",
+            "realtime": 65,
+            "question": ASKED,
+            "answer": "a duck",
+            "options": OPTIONS,
+            "gt": 1,
+        }
+    ],
+}
+
+
+def items_of(tmp_path, name, content):
+    (tmp_path / "v.mp4").touch()
+    (tmp_path / "subset_answers.json").write_text('{"v": 1}')
+    (tmp_path / "rows").write_text(content if isinstance(content, str) else json.dumps(content))
+    return load_dataset([tmp_path / "rows"], name, tmp_path).by_video[tmp_path / "v.mp4"]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_choice_is_read_asked_and_judged(tmp_path, name):
+    (item,), rules = items_of(tmp_path, name, FILES[name]), find_format(name)
+    assert (item.text, item.options, item.answer) == (ASKED, OPTIONS, "B")
+    assert item.asked_at == (65 if name in ("streamingbench", "ovo-bench") else None)
+    assert ("(B) a duck" if name == "mlvu" else "B. a duck") in item.prompt
+    assert [rules.is_right(reply, item) for reply in ("B", "B. a duck", "C")] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", [*FILES, "qvhighlights", "mmmem"])
+def test_another_benchmarks_file_is_refused(tmp_path, name):
+    with pytest.raises(InputError):
+        items_of(tmp_path, name, FILES["ovo-bench" if name != "ovo-bench" else "mlvu"] + [{"x": 1}])
+
+
+def test_ovo_asks_forward_questions_at_each_time(tmp_path):
+    probes = [{"realtime": 3, "count": 0}, {"realtime": 9, "count": 12}]
+    row = {"id": 7, "task": "REC", "video": "v.mp4", "activity": "jump", "test_info": probes}
+    items = items_of(tmp_path, "ovo-bench", [row])
+    assert [(item.asked_at, item.answer) for item in items] == [(3, "0"), (9, "12")]
+    assert [find_format("ovo-bench").is_right("12 times", item) for item in items] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "letter"),
+    [
+        ("video-mme", "Answer: B", "B"),
+        ("video-mme", "Clearly the answer is (C), not the others", "C"),
+        ("longvideobench", "Answer: B", "A"),
+        ("egoschema", "D. A jay", "D"),
+        ("next-qa", "it looks very much like an owl to me", "C"),
+    ],
+)
+def test_each_benchmark_reads_a_reply_in_its_own_way(name, reply, letter):
+    assert find_format(name).is_right(reply, Item("", "question", None, ASKED, "", OPTIONS, letter))
+
+
+def test_some_benchmarks_average_tasks_and_not_questions():
+    records = [
+        {"kind": kind, "right": kind != "OCR"} for kind in ("EPM", "EPM", "EPM", "OCR", "ACR")
+    ]
+    assert find_format("video-mme").aggregate(records)["overall"] == 80
+    assert find_format("mlvu").aggregate(records)["M-Avg"] == pytest.approx(200 / 3)
+    assert find_format("ovo-bench").aggregate(records)["overall"] == 75
+
+
+def test_moment_retrieval(tmp_path):
+    row = {"qid": 1, "query": "a hen", "vid": "v", "relevant_windows": [[0, 10], [20, 30]]}
+    (item,) = items_of(tmp_path, "qvhighlights", json.dumps(row))
+    assert average_precision([(0, 10), (1, 10), (22, 30)], item.windows, 0.5) == pytest.approx(
+        5 / 6
+    )
+    assert average_precision([], item.windows, 0.5) == 0
+    record = {"windows": item.windows, "iou": 0.6, "moments": [{"start": 0, "end": 6}]}
+    figures = find_format("qvhighlights").aggregate([record])
+    assert figures == {"R1@0.5": 100, "R1@0.7": 0, "mAP@0.5": 50, "mAP@0.75": 0, "mAP": 15}
