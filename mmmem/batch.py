@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mmmem.errors import InputError
 from mmmem.journal import digest, open_journal
 from mmmem.paths import cache_folder
-from mmmem.progress import progress_bar
+from mmmem.progress import Progress
 from mmmem.qa.question import checked_question
 from mmmem.recall.query import checked_text, make_query
 from mmmem.tables import read_rows
@@ -85,11 +85,11 @@ def _resumable(
     path = out or cache_folder() / "batches" / f"{digest(keys)}.jsonl"
     with open_journal(path) as journal:
         done = sum(key in journal.records for key in keys)
-        with progress_bar("Working", len(keys), "rows", done) as bar:
+        with Progress("Working", len(keys), "rows", done) as bar:
             for key, request in zip(keys, requests, strict=True):
                 if key not in journal.records:
                     journal.add(key, {"id": request.id} | work(request))
-                    bar.update()
+                    bar.advance()
                 bar.clear()
                 yield journal.records[key]
     if out is None:

@@ -1,54 +1,72 @@
-"""Progress on standard error: bars on a terminal, and otherwise a log line now and then."""
+"""Progress on standard error: a bar on a terminal, and otherwise a log line now and then."""
 
 import logging
-import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from contextlib import AbstractContextManager
+from time import monotonic
+from typing import Self
 
 from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
-if TYPE_CHECKING:
-    Bar = tqdm[NoReturn]
-else:
-    Bar = tqdm
-
-_SECONDS_BETWEEN_LINES = 20
+SECONDS_BETWEEN_LINES = 20
 
 
-class _LoggedBar(Bar):
-    def display(self, msg: Any = None, pos: Any = None) -> None:
-        if msg is None:  # an empty message erases a bar
-            log.info("%s", self)
+class Progress:
+    def __init__(self, label: str, total: float | None, unit: str, done: float = 0) -> None:
+        self._label, self._unit = label, unit
+        self._total = max(total, done) if total else None
+        self._first = self._done = done
+        self._started = self._logged = monotonic()
+        self._bar = tqdm(
+            desc=label,
+            total=self._total,
+            initial=done,
+            unit=unit,
+            bar_format=self._layout("|{bar}|"),
+            disable=None,
+            leave=False,
+            smoothing=0.05,
+            dynamic_ncols=True,
+        )
+
+    def advance(self, amount: float = 1) -> None:
+        self._done += amount
+        if self._total:  # a file may be longer than it declares
+            self._total = self._bar.total = max(self._total, self._done)
+        self._bar.update(amount)
+        if self._bar.disable and monotonic() - self._logged >= SECONDS_BETWEEN_LINES:
+            self._logged = monotonic()
+            line = tqdm.format_meter(
+                self._done,
+                self._total,
+                self._logged - self._started,
+                prefix=self._label,
+                unit=self._unit,
+                bar_format=self._layout(","),
+                initial=self._first,
+            )
+            log.info("%s", line)
+
+    def advance_to(self, done: float) -> None:
+        self.advance(done - self._done)
+
+    def clear(self) -> None:
+        """Makes room for a line of output."""
+        self._bar.clear()
+
+    def _layout(self, bar: str) -> str:
+        if not self._total:
+            return "{desc} {n:.0f} {unit} in {elapsed}"
+        return "{desc} {percentage:.0f}%" + bar + " {n:.0f}/{total:.0f} {unit}, {remaining} left"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
 
 
-def progress_bar(label: str, total: float | None, unit: str, done: float = 0) -> Bar:
-    on_terminal = sys.stderr.isatty()
-    drawn = "|{bar}|" if on_terminal else ","
-    layout = f"{{percentage:3.0f}}%{drawn} {{n:.0f}}/{{total:.0f}} {{unit}}, {{remaining}} left"
-    pause = 0 if on_terminal else _SECONDS_BETWEEN_LINES
-    return (Bar if on_terminal else _LoggedBar)(
-        desc=label,
-        total=max(total, done) if total else None,
-        initial=done,
-        unit=unit,
-        bar_format="{desc} " + (layout if total else "{n:.0f} {unit} in {elapsed}"),
-        leave=False,
-        smoothing=0.05,
-        dynamic_ncols=on_terminal,
-        delay=pause,
-        mininterval=pause or 0.1,
-        miniters=0,
-    )
-
-
-def advance_to(bar: Bar, done: float) -> None:
-    """Files may be longer than they declare, so the total gives way."""
-    if bar.total:
-        bar.total = max(bar.total, done)
-    bar.update(done - bar.n)
-
-
-def busy(label: str) -> Bar:
+def busy(label: str) -> AbstractContextManager[object]:
     """A line that a terminal shows during a wait of a few seconds."""
-    return Bar(desc=label, bar_format="{desc}...", leave=False, disable=None)
+    return tqdm(desc=label, bar_format="{desc}...", leave=False, disable=None)

@@ -16,7 +16,7 @@ from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.measures import shows
 from mmmem.evaluation.replay import scratch_memory
 from mmmem.pictures import Picture
-from mmmem.progress import progress_bar
+from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.discover import discover
 
@@ -79,7 +79,7 @@ def _hide(
 
 def _play(pictures: Iterator[Picture], trials: list[Trial], fps: float) -> None:
     longest = max(trial.length for trial in trials)
-    with progress_bar("Watching", longest, "s") as bar:
+    with Progress("Watching", longest, "s") as bar:
         for number, picture in enumerate(islice(pictures, round(longest * fps))):
             for trial in trials:
                 if number < round(trial.length * fps):
@@ -87,7 +87,7 @@ def _play(pictures: Iterator[Picture], trials: list[Trial], fps: float) -> None:
                     trial.peak_bytes = max(
                         trial.peak_bytes, trial.memory.store.database.size_bytes()
                     )
-            bar.update(1 / fps)
+            bar.advance(1 / fps)
 
 
 def _outcome(trial: Trial, query: str, fps: float) -> dict[str, Any]:

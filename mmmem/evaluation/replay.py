@@ -8,7 +8,7 @@ from time import perf_counter
 from mmmem.api import Memory
 from mmmem.encoders.chunks import read_ahead
 from mmmem.evaluation.cache import ResultCache
-from mmmem.progress import advance_to, progress_bar
+from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.source import Source
 
@@ -40,10 +40,10 @@ class Replay:
     def play_until(self, time: float) -> None:
         started, memory = perf_counter(), self._memory
         done = self._coming.time if self._coming else 0
-        with progress_bar(f"Watching {self._info.name}", self._info.seconds, "s", done) as bar:
+        with Progress(f"Watching {self._info.name}", self._info.seconds, "s", done) as bar:
             while self._coming and self._coming.time <= time:
                 memory.observe(self._coming.picture, self._coming.time, self._info.name)
-                advance_to(bar, self._coming.time)
+                bar.advance_to(self._coming.time)
                 self._coming = next(self._frames, None)
         memory.flush()
         if memory.settings.captions.enabled:

@@ -19,7 +19,7 @@ from mmmem.evaluation.methods import Method
 from mmmem.evaluation.prediction import predict
 from mmmem.evaluation.replay import Replay, scratch_memory
 from mmmem.journal import Journal, digest, open_journal
-from mmmem.progress import progress_bar
+from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.video_file import VideoFile
 
@@ -86,7 +86,7 @@ class Run:
     ) -> None:
         replay = Replay(video, memory)
         label = ", ".join(dict.fromkeys(job.method.name for job in jobs))
-        with progress_bar(f"Asking {label}", len(jobs), "items") as bar:
+        with Progress(f"Asking {label}", len(jobs), "items") as bar:
             for time, due in groupby(sorted(jobs, key=lambda job: job.time), lambda job: job.time):
                 replay.play_until(time)
                 info = memory.info()
@@ -99,4 +99,4 @@ class Run:
                     outcome = predict(job.method, memory, job.item, self.dataset.format, self.k)
                     about = asdict(job.item) | {"method": job.method.name, "video": str(video.path)}
                     journal.add(job.key, about | outcome | costs)
-                    bar.update()
+                    bar.advance()

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from mmmem.backends.models import Models
 from mmmem.pictures import from_jpeg
-from mmmem.progress import progress_bar
+from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.store.budget import enforce
 from mmmem.store.store import Store
@@ -24,7 +24,7 @@ def caption_events(
     if not missing:
         return 0
     video_llm = models.video_llm
-    with progress_bar("Captioning", len(missing), "events") as bar:
+    with Progress("Captioning", len(missing), "events") as bar:
         for start in range(0, len(missing), rules.batch_size):
             batch = missing[start : start + rules.batch_size]
             # Under a budget, an event may have been given up since it was listed.
@@ -37,7 +37,7 @@ def caption_events(
                     for event, text in zip(jpegs, texts, strict=True):
                         store.texts.add_caption(event, _whole_sentences(text), video_llm.name)
                     enforce(store, store.meta.limits())
-            bar.update(len(batch))
+            bar.advance(len(batch))
     return len(missing)
 
 

@@ -9,7 +9,7 @@ from mmmem.backends.models import Models
 from mmmem.clock import format_seconds
 from mmmem.encoders.chunks import read_ahead
 from mmmem.errors import SourceError
-from mmmem.progress import advance_to, progress_bar
+from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.source import Source
 from mmmem.store.store import Store
@@ -62,8 +62,8 @@ def _write_frames(writer: StreamWriter, source: Source, seconds: float | None) -
     frames = source.frames(sampling.fps, stream.settings.pictures.longest_side, after)
     with (
         closing(read_ahead(frames, sampling.chunk_seconds)) as chunks,
-        progress_bar(f"Watching {stream.name}", seconds, "s", stream.end_time) as bar,
+        Progress(f"Watching {stream.name}", seconds, "s", stream.end_time) as bar,
     ):
         for chunk in chunks:
             writer.write(chunk)
-            advance_to(bar, writer.stream.end_time)
+            bar.advance_to(writer.stream.end_time)
