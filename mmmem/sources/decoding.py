@@ -1,7 +1,6 @@
 """Packets become frames on one clock that starts at zero and never runs backward."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,22 +12,11 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from mmmem.sources.container import open_video
+from mmmem.sources.damage import Damage, watch_for_holes
 from mmmem.sources.sparing import sparing
 
 # A larger step of a file's own clock is a restart, not a pause or reordered frames.
 _BACKWARD_SECONDS, _FORWARD_SECONDS = 0.5, 3600
-
-
-@dataclass
-class Damage:
-    """What a decoder could not read."""
-
-    first_seconds: float | None = None
-    last_seconds: float = 0.0
-
-    def note(self, seconds: float) -> None:
-        self.first_seconds = seconds if self.first_seconds is None else self.first_seconds
-        self.last_seconds = seconds
 
 
 class Decoder:
@@ -37,29 +25,30 @@ class Decoder:
     def __init__(self, path: Path, fps: float) -> None:
         self._path = path
         self._fps = fps
-        self._seconds = 0.0
         self.damage = Damage()
 
     def frames(self, after: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
         """Timed frames, among them all that sampling takes later than `after`."""
         origin = self._first_stamp()
         skipped = self._packets_before(after, origin) if after and origin is not None else 0
+        self.damage = Damage()  # the passes above keep no time
         with open_video(self._path) as (container, stream):
             stream.thread_type = "AUTO"
-            step = frame_seconds(stream)
+            seconds, step = 0.0, frame_seconds(stream)
             packets: Iterator[Any] = islice(self._packets(container, stream), skipped, None)
             if origin is not None:
                 packets = sparing(packets, stream, origin, self._fps)
             for number, frame in enumerate(self._decoded(stream, packets)):
                 stamp = _stamp(frame, stream)
                 if stamp is None:
-                    self._seconds += step if number else 0
+                    seconds += step if number else 0
                 else:
                     origin = stamp if origin is None else origin
-                    self._seconds = round(stamp - origin, 6)
+                    seconds = round(stamp - origin, 6)
+                self.damage.now = seconds
                 if frame.is_corrupt:
-                    self.damage.note(self._seconds)
-                yield self._seconds, frame
+                    self.damage.note()
+                yield seconds, frame
 
     def _first_stamp(self) -> float | None:
         with open_video(self._path) as (container, stream):
@@ -90,7 +79,7 @@ class Decoder:
         try:
             return stream.codec_context.decode(packet)
         except av.FFmpegError:
-            self.damage.note(self._seconds)
+            self.damage.note()
             return []
 
     def _packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:
@@ -101,9 +90,7 @@ class Decoder:
         offset = 0
         last: int | None = None
         try:
-            for packet in container.demux(stream):
-                if not packet.size:  # an empty packet would tell the decoder that the stream ended
-                    continue
+            for packet in watch_for_holes(container, stream, self.damage):
                 if packet.dts is not None:
                     last = packet.dts if last is None else last
                     jump = (packet.dts + offset - last) * unit
@@ -114,7 +101,7 @@ class Decoder:
                     packet.pts += offset
                 yield packet
         except av.FFmpegError:
-            self.damage.note(self._seconds)
+            self.damage.note()
 
 
 def frame_seconds(stream: VideoStream) -> float:

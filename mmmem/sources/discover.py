@@ -1,5 +1,6 @@
 """What the user names, as sources."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +11,8 @@ from mmmem.sources.decord_reader import DecordReader
 from mmmem.sources.image_sequence import ImageSequence, natural_order
 from mmmem.sources.source import Source
 from mmmem.sources.video_file import VideoFile
+
+log = logging.getLogger(__name__)
 
 SourceLike: TypeAlias = Any
 """The path of a video, picture or folder, a `decord.VideoReader`, or a `Source`."""
@@ -63,9 +66,13 @@ def discover(named: SourceLike) -> list[Source]:
 
 def _in_folder(folder: Path) -> Iterator[Source]:
     """Each video is a stream, and so are the pictures of each folder taken together."""
-    visible = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    entries = sorted(visible, key=natural_order)
-    files = [entry for entry in entries if entry.is_file()]
+    try:
+        visible = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        entries = sorted(visible, key=natural_order)
+        files = [entry for entry in entries if entry.is_file()]
+    except OSError as error:
+        log.warning("%s is left out (%s)", folder, error.strerror)
+        return
     yield from (VideoFile(file) for file in files if file.suffix.lower() in _VIDEO_SUFFIXES)
     if pictures := [file for file in files if _is_picture(file)]:
         yield ImageSequence(folder, pictures)

@@ -13,8 +13,9 @@ from av.video.stream import VideoStream
 from mmmem.clock import format_seconds
 from mmmem.errors import SourceError
 from mmmem.sources.container import open_video
+from mmmem.sources.damage import Damage
 from mmmem.sources.dates import start_date
-from mmmem.sources.decoding import Damage, Decoder, frame_seconds
+from mmmem.sources.decoding import Decoder, frame_seconds
 from mmmem.sources.display import Display
 from mmmem.sources.sampling import sample
 from mmmem.sources.source import SourceInfo
@@ -23,6 +24,8 @@ from mmmem.values import Frame
 log = logging.getLogger(__name__)
 
 _SHORTFALL_SECONDS = 1.0
+# Their lengths include the sound, or come from a clock that may jump.
+_ESTIMATED_LENGTHS = {"asf", "mpeg", "mpegts", "ogg"}
 
 
 class VideoFile:
@@ -34,14 +37,16 @@ class VideoFile:
             whole = container.duration and container.duration / av.time_base
             seconds = _declared_seconds(stream) or whole
             started_at = start_date(stream.metadata | container.metadata, self.path.name)
-        return SourceInfo(self.path.name, self.path.absolute(), seconds, started_at)
+        return SourceInfo(self.path.name, self.path.resolve(), seconds, started_at)
 
     def fingerprint(self) -> str:
         return self._digest
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
         with open_video(self.path) as (_, stream):
-            declared, step = _declared_seconds(stream), frame_seconds(stream)
+            step = frame_seconds(stream)
+            is_estimate = stream.container.format.name in _ESTIMATED_LENGTHS
+            declared = None if is_estimate else _declared_seconds(stream)
             display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
             unit = float(stream.time_base or 0)
         decoder, end = Decoder(self.path, fps), None
@@ -76,6 +81,8 @@ class VideoFile:
 
 def _declared_seconds(stream: VideoStream) -> float | None:
     """The length of the picture alone, since the sound may run on."""
+    if stream.container.format.name == "avi" and stream.frames and stream.time_base:
+        return float(stream.frames * stream.time_base)  # FFmpeg fits `duration` to what is left
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):

@@ -145,6 +145,27 @@ def test_damage_in_the_middle_keeps_both_sides(clean, tmp_path, caplog):
     assert "damaged or lost near" in caplog.text
 
 
+@pytest.mark.parametrize("suffix", ["mkv", "ts", "flv"])
+def test_a_hole_that_the_demuxer_skips_is_reported(suffix, clean, ffmpeg, tmp_path, caplog):
+    path = tmp_path / f"hole.{suffix}"
+    ffmpeg("-i", clean, "-c", "copy", path)
+    content = bytearray(path.read_bytes())
+    fifth = len(content) // 5
+    content[2 * fifth : 3 * fifth] = bytes(fifth)
+    path.write_bytes(content)
+    assert frames_of(path)[-1].time > 11
+    assert "damaged or lost near" in caplog.text
+
+
+def test_a_clock_that_jumps_ahead_is_no_loss(clean, ffmpeg, tmp_path, caplog):
+    ffmpeg("-i", clean, "-t", 4, tmp_path / "a.ts")
+    ffmpeg("-ss", 4, "-i", clean, "-output_ts_offset", 7200, tmp_path / "b.ts")
+    joined = tmp_path / "joined.ts"
+    joined.write_bytes((tmp_path / "a.ts").read_bytes() + (tmp_path / "b.ts").read_bytes())
+    assert_same_frames(joined, clean)
+    assert "is lost" not in caplog.text
+
+
 def test_files_without_a_video_name_their_cause(clean, ffmpeg, tmp_path):
     ffmpeg("-i", clean, "-c", "copy", tmp_path / "whole.mp4")
     (tmp_path / "open.mp4").write_bytes((tmp_path / "whole.mp4").read_bytes()[:20_000])
