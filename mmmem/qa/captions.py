@@ -36,7 +36,7 @@ def caption_events(
                 with store.database.transaction():
                     for event, text in zip(jpegs, texts, strict=True):
                         store.texts.add_caption(event, _whole_sentences(text), video_llm.name)
-                    enforce(store, store.meta.limits())
+                    enforce(store)
             bar.advance(len(batch))
     return len(missing)
 

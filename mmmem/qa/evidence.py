@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mmmem.backends.models import Models
-from mmmem.qa.picks import Pick, beside, best_frames, by_options, by_time
+from mmmem.qa.picks import Pick, beside, best_frames, by_options, by_time, last_seen
 from mmmem.qa.routing import Route, route
 from mmmem.recall.fifo import fifo_moment
 from mmmem.recall.scope import Scope
@@ -25,8 +25,10 @@ def gather(
     def scored(text: str) -> Scores:
         return score(scope, Query(text), models.encoder, settings.recall)
 
-    if not texts:
+    if way in ("present", "opening", "whole"):
         picks = by_time(scope, way, settings)
+        if texts:
+            picks += last_seen(scope, scored(texts[0]), picks)
     elif way.endswith("option"):
         picks = by_options(scope, way, list(map(scored, texts)), rules.retrieved_frames)
     else:

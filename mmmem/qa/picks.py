@@ -55,8 +55,18 @@ def _one_scene(scope: Scope, rows: list[int]) -> list[int]:
     for number, row in enumerate(rows):
         if table.event[row] != table.event[rows[0]] and seconds >= _BRIEF_SECONDS:
             return rows[:number]
-        seconds += table.end[row] - table.time[row]
+        seconds += table.end[row] - table.start[row]
     return rows
+
+
+def last_seen(scope: Scope, scores: Scores, present: list[Pick]) -> list[Pick]:
+    """Where a thing was seen last, if it is plainly not among the frames of the present."""
+    floor = scores.fused[scope.inside].max() - scores.join_margin
+    rows = np.flatnonzero(scores.matches & (scores.fused >= floor)).tolist()
+    if not rows or max(scores.fused[pick.row] for pick in present) >= floor - scores.join_margin:
+        return []
+    row = max(rows, key=scope.position)
+    return [Pick(row, score=float(scores.fused[row]))]
 
 
 def by_options(scope: Scope, way: Way, options: Sequence[Scores], count: int) -> list[Pick]:
@@ -73,8 +83,8 @@ def by_options(scope: Scope, way: Way, options: Sequence[Scores], count: int) ->
         )
         seconds = float((table.end - table.start)[during].sum())
         by_way = {
-            "first option": -hit.rows[0],
-            "last option": hit.rows[-1],
+            "first option": -scope.position(hit.best),
+            "last option": scope.position(hit.best),
             "longest option": seconds,
         }
         return bool(scores.matches[hit.best]), by_way.get(way, hit.score)

@@ -20,37 +20,43 @@ class Route(NamedTuple):
 
 _FOOTAGE = r"(?:video|clip|film|movie|footage|recording|stream|tape|memory|tour)s?"
 _THE_FOOTAGE = rf"(?:the|this|these|my|our) (?:whole |entire )?{_FOOTAGE}"
-# "At the end of the pole" is a place.
-_OF_NOTHING_ELSE = rf"\b(?! of\b(?! {_THE_FOOTAGE}))"
 _PART = r"(?:scene|shot|frame|picture|image|thing|moment|seconds?|few seconds)s?"
+_STOP = r"(?=\s*(?:[,.;:?!]|$))"
+# "At the end of the pole" and "near the start line" are places.
+_GOES_ON = rf"(?:of|in) {_THE_FOOTAGE}|is|was|are|were|what|who|where|show[ns]?|seen"
+_OF_NO_OTHER_THING = rf"(?:{_STOP}|(?= (?:{_GOES_ON})\b))"
+
+
+def _edge(nouns: str, adjectives: str, verbs: str) -> list[str]:
+    """The ways to name one end of the footage."""
+    return [
+        rf"\b(?:at|in|near|towards?|by) the (?:very )?(?:{nouns}){_OF_NO_OTHER_THING}",
+        rf"\b(?:in|during|is|was|'s|does|describe) the (?:very )?(?:{adjectives}) {_PART}"
+        + _OF_NO_OTHER_THING,
+        rf"\b(?:{_FOOTAGE} (?:{verbs})s?\b|how does it (?:{verbs}){_STOP})",
+    ]
+
 
 _RULES: dict[Way, list[str]] = {
     "present": [
-        r"\b(?:now|currently|at the moment|at this moment|at present|just happened)\b",
-        r"^what(?: is|'s) (?:happening|going on)\W*$",
-        r"^what (?:do|can) you see\W*$",
-        rf"\b(?:at|in|near|towards?|by) the (?:very )?end{_OF_NOTHING_ELSE}",
-        rf"\b(?:last|final|closing|latest|current|most recent) {_PART}{_OF_NOTHING_ELSE}",
-        rf"\b(?:{_FOOTAGE}|it) (?:ends?|finish(?:es)?)\b",
-        rf"\b(?:shown|seen|happens?|appears?|comes?) last(?: in {_THE_FOOTAGE})?\W*$",
-        r"\bthe ending\b",
+        *_edge("end", "last|final|closing|latest|current|most recent", "end|finish|finishe"),
+        rf"\b(?:now|currently|at present|just happened|the ending|at th(?:e|is) moment{_STOP})\b",
+        rf"^what(?:(?: is|'s) (?:happening|going on)| (?:do|can) you see){_STOP}",
+        rf"^what (?:is shown|is seen|happens|appears|comes) last(?: in {_THE_FOOTAGE})?{_STOP}",
     ],
     "opening": [
-        rf"\b(?:at|in|near) the (?:very )?(?:start|beginning){_OF_NOTHING_ELSE}",
-        rf"\b(?:first|opening) {_PART}{_OF_NOTHING_ELSE}",
-        rf"\b(?:{_FOOTAGE}|it) (?:starts?|begins?)\b",
+        *_edge("start|beginning", "first|opening", "start|begin"),
+        rf"^what (?:is shown|happens|appears|comes) first(?: in {_THE_FOOTAGE})?{_STOP}",
     ],
     "whole": [
-        rf"\b(?:{_FOOTAGE}|this|it)(?: is)?(?: all| mainly| mostly)? about\W*$",
-        r"\b(?:summari[sz]e|summary|overview|gist|overall|main (?:topic|theme|subject|idea))\b",
-        rf"\b(?:describe|tell me about|what (?:happens|happened|is happening|is shown|is) in) "
-        rf"{_THE_FOOTAGE}(?: in [\w ]+)?\W*$",
-        rf"\bwhat does {_THE_FOOTAGE} show\W*$",
-        rf"\b(?:what (?:kind|type|sort|genre) of {_FOOTAGE}|throughout|most of {_THE_FOOTAGE})\b",
-        r"\b(?:in (?:what|which) order|what happen(?:s|ed)(?: so far)?\W*$)",
+        rf"\b(?:{_FOOTAGE}|this|it)(?: is)?(?: all| mainly| mostly)? about{_STOP}",
+        r"\b(?:summari[sz]e|summary|overview|gist|main (?:topic|theme|subject|idea))\b",
+        rf"\b(?:describe|tell me about|topic of|theme of|subject of) {_THE_FOOTAGE}\b(?!')",
+        rf"\b(?:what (?:kind|type|sort|genre) of {_FOOTAGE})\b",
+        rf"\b(?:throughout|most of) {_THE_FOOTAGE}\b",
+        r"\bin (?:what|which) order\b",
     ],
 }
-
 
 # A question made only of these words names nothing to look for, so its options must.
 _ABOUT_THE_FOOTAGE = re.compile(
@@ -58,6 +64,7 @@ _ABOUT_THE_FOOTAGE = re.compile(
     r"events?|activity|activities|actions?|segments?|parts?|some|somewhere|anywhere|point|during|"
     r"shown?|shows|seen?|appears?|appeared|happens?|happened|occurs?|occurred|comes?|came|takes?|"
     r"took|place|up|screen|time|lasts?|first|earli(?:er|est)|later?|latest|long(?:er|est)|most|"
+    r"going|happening|now|currently|end|ends|ending|final|very|so|far|here|overall|"
     r"not|never|t|doesn|isn|right|just|next|immediately|directly|whole|entire|correct|order|sequence"
 )
 _BY_OPTIONS: dict[Way, str] = {
@@ -88,7 +95,10 @@ def route(question: str, options: Sequence[str] = ()) -> Route:
             if re.search(rule, text):
                 steps = [step for step in re.split(_BETWEEN_STEPS, options[0]) if step]
                 return Route(way, steps if way == "each option" and steps[1:] else options)
-    return Route(by_time) if by_time else Route("moment", [question])
+    if _names_nothing(text):
+        return Route(by_time or "whole")
+    way = by_time or "moment"
+    return Route(way, [question] if way in ("moment", "present") else ())
 
 
 def _names_nothing(text: str) -> bool:

@@ -37,9 +37,11 @@ def coverage_rows(scope: Scope, settings: AbstractSettings, count: int) -> list[
     for slot in POLICIES[settings.policy](abstract_slots(scope, settings), count):
         covered = np.zeros_like(scope.inside)
         for span in slot.spans:
-            during = (table.time >= span.start) & (
-                (table.time < span.end) | (table.end <= span.end)
+            during = (table.start <= span.end) & (table.end >= span.start)
+            touches = (table.end > table.start) & (
+                (table.start == span.end) | (table.end == span.start)
             )
+            during &= ~touches
             covered |= (table.stream == span.stream) & during
         if (candidates := np.flatnonzero(covered & scope.inside)).size:
             rows.append(int(candidates[np.argmax(table.keys[candidates] @ slot.mean.numpy())]))

@@ -14,9 +14,12 @@ from mmmem.values import Features, Frame, Moment
 
 
 def present_stream(scope: Scope) -> Stream | None:
-    """The stream that was written last, of those with anything in scope."""
+    """Of those with anything in scope: the last to end if all have dates, else the last written."""
     ids = np.unique(scope.table.stream[scope.inside]).tolist()
-    return max((scope.streams[each] for each in ids), key=lambda s: s.last_write, default=None)
+    streams = [scope.streams[each] for each in ids]
+    ends = {s.id: s.started_at.timestamp() + s.end_time for s in streams if s.started_at}
+    order = ends if len(ends) == len(streams) else {s.id: s.last_write for s in streams}
+    return max(streams, key=lambda stream: order[stream.id], default=None)
 
 
 def fifo_rows(scope: Scope, stream: Stream) -> list[int]:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Scope:
-    """A keyframe is in scope if any of the time from its own instant to its end is."""
+    """A keyframe is in scope if any of the time that it stands for is."""
 
     def __init__(self, store: Store, query: Query) -> None:
         self.store = store
@@ -30,11 +30,21 @@ class Scope:
         self.inside = np.zeros(len(table.id), bool)
         for stream, (after, before) in self.windows.items():
             rows = slice(*np.searchsorted(table.stream, [stream, stream + 1]))
-            began, ended = table.time[rows], table.end[rows]
-            self.inside[rows] = (began <= before) & ((ended > after) | (began >= after))
+            began, ended = table.start[rows], table.end[rows]
+            # Touching an edge is not enough, unless an instant is all that there is to touch.
+            in_time = (began < before) | ((began == before) & (before <= max(after, 0)))
+            self.inside[rows] = in_time & ((ended > after) | (began >= after))
 
     def event_of(self, row: int) -> EventId:
         return int(self.table.stream[row]), int(self.table.event[row])
+
+    def position(self, row: int) -> float:
+        """Orders keyframes by date if all streams have one, and else as they were ingested."""
+        if any(stream.started_at is None for stream in self.streams.values()):
+            return row
+        started_at = self.streams[int(self.table.stream[row])].started_at
+        assert started_at is not None
+        return started_at.timestamp() + float(self.table.time[row])
 
     def moment(
         self, row: int, score: float, rows: Sequence[int] = (), tier: Tier = "episodic"

@@ -30,6 +30,19 @@ def test_the_present_is_the_last_frame_seen(memory):
     assert cited(memory.ask("What is there now?")) == [("spatial", 44.8)]
 
 
+def test_a_thing_that_is_gone_is_shown_where_it_was_seen_last(memory):
+    assert cited(memory.ask("Where is the lime now?")) == [("spatial", 44.8), ("episodic", 10)]
+    assert cited(memory.ask("Is it red now?")) == [("spatial", 44.8)]
+
+
+def test_dates_outrank_the_order_of_ingest(open_toy, tmp_path):
+    memory = open_toy()
+    for colour, day in ("red", "2026-05-02"), ("blue", "2026-05-01"):
+        memory.ingest(write_video(tmp_path / f"{colour}.mp4", [(colour, 2)]), start=day)
+    assert memory.ask("Which came first?", ["red", "blue"]).evidence[0].source == "blue.mp4"
+    assert memory.ask("What is happening now?").evidence[0].source == "red.mp4"
+
+
 def test_nothing_after_a_time_filter_is_shown(memory):
     assert cited(memory.ask("What is there now?", before=15)) == [("spatial", 10)]
     assert cited(memory.ask("Summarise it.", before=15)) == [("abstract", 0), ("abstract", 10)]

@@ -18,6 +18,10 @@ QUESTIONS = {
         "Describe the video in one sentence.",
         "What happens in this video?",
         "What kind of video is this?",
+        "What's in this video?",
+        "What is going on in this video?",
+        "What is the topic of this video?",
+        "What is the video about? Answer briefly.",
     ],
     "moment": [
         "What colour was the boat?",
@@ -26,6 +30,11 @@ QUESTIONS = {
         "What is the snowman wearing?",
         "What is the book about?",
         "What happens to the cake?",
+        "What does the man do when it starts to rain?",
+        "Who is standing near the start line?",
+        "What is the first thing the chef adds to the pan?",
+        "What is the woman doing at the moment the glass breaks?",
+        "What is the overall colour of the boat?",
     ],
 }
 

@@ -30,7 +30,7 @@ def test_no_match_is_empty_unless_always(memory):
 
 def test_time_filters_cut_moments(memory):
     assert spans(memory.search("red", after=10)) == [(40, 45)]
-    assert spans(memory.search("red", before="0:39")) == [(0, 10)]
+    assert spans(memory.search("red", before="0:40")) == [(0, 10)]
     (moment,) = memory.search("blue", after="2026-05-01T12:00:25Z", before=30)
     assert (moment.start, moment.time, moment.end) == (25, 25, 30)
     assert memory.search("red", after=100, always=True) == []
