@@ -26,7 +26,7 @@ from mmmem.recall.query import check_count, make_query
 from mmmem.recall.scope import Scope, scope_of
 from mmmem.recall.scoring import score
 from mmmem.sources.discover import SourceLike, readable_sources
-from mmmem.store.budget import enforce, note_uses
+from mmmem.store.budget import note_uses, set_limits
 from mmmem.store.store import Store
 from mmmem.store.summary import summarise
 from mmmem.store.values import Values
@@ -64,6 +64,7 @@ class Memory:
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
             store.meta.set_settings(self.settings)
+        self._stored_limits = store.meta.limits()
         cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
         if self.settings.storage.budget:  # whoever sets one minds the whole folder
             cache_bytes = 0
@@ -97,8 +98,7 @@ class Memory:
         if found:
             with self.store.lock.held():
                 self.models.check(with_video_llm=captions)
-                with self.store.database.transaction():
-                    enforce(self.store, self.settings.storage)
+                self._apply_limits()
                 for source in found:
                     try:
                         ingest_source(
@@ -128,6 +128,8 @@ class Memory:
         """
         picture = as_picture(image)
         if source not in self._observers or self._observers[source].failed:
+            with self.store.lock.held():
+                self._apply_limits()
             start = start or (datetime.now() if time is None else None)
             self._observers[source] = Observer(
                 self.store, source, self.models, self.settings, parse_date(start) if start else None
@@ -225,6 +227,12 @@ class Memory:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _apply_limits(self) -> None:
+        """Only if they were changed here, since another process may have set its own meanwhile."""
+        if self.settings.storage != self._stored_limits:
+            set_limits(self.store, self.settings.storage)
+            self._stored_limits = self.settings.storage
 
     def _scope(self, query: Query) -> AbstractContextManager[Scope]:
         self.flush()

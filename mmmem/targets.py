@@ -72,7 +72,8 @@ def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
 def _follow_file(store: Store, info: SourceInfo) -> None:
     """Evidence should name the file that was asked about, and not the copy that came first."""
     name, path = storable(info.name), storable(str(info.path))
-    for stream in store.streams.all():
+    for stream in store.streams.all()[:1]:
         if stream.complete and (stream.name, stream.path) != (name, path):
             started_at = info.started_at or stream.started_at
+            name = name if name == stream.name else store.streams.free_name(name, info.path)
             store.streams.save(replace(stream, name=name, path=path, started_at=started_at))

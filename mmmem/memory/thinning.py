@@ -1,8 +1,9 @@
 """Which keyframe to give up next.
 
 A keyframe is worth its distance to the more alike of its two neighbours, times the root of the
-seconds that it stands for. The redundant ones, within `REDUNDANT` of a neighbour, all go first.
-Among the others, age takes up to half of the worth and each use adds to it.
+seconds between those. Earlier losses widen that gap, so no period is wiped out. The redundant
+keyframes, within `REDUNDANT` of a neighbour, all go first. Among the others, age takes up to half
+of the worth and each use adds to it.
 """
 
 import heapq
@@ -29,9 +30,9 @@ class Kept:
 def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept, Kept | None]]:
     """Each keyframe to drop, with the neighbour in its event that has taken over its time.
 
-    `keyframes` are one stream's, in order. The last `protected`, at least one, are never dropped.
+    `keyframes` are one stream's, in order. The first stays, as do the last `protected` (1 or more).
     """
-    droppable = range(len(keyframes) - protected)
+    droppable = range(1, len(keyframes) - protected)
     if not droppable:
         return
     before = {index: index - 1 for index in range(len(keyframes))}
@@ -40,11 +41,12 @@ def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept
 
     def neighbours(index: int) -> list[tuple[float, int]]:
         key, sides = keyframes[index].key, (before[index], after[index])
-        return sorted((1 - float(key @ keyframes[side].key), side) for side in sides if side >= 0)
+        return sorted((1 - float(key @ keyframes[side].key), side) for side in sides)
 
     def worth(index: int) -> tuple[bool, float]:
         kept, distance = keyframes[index], neighbours(index)[0][0]
-        value = distance * math.sqrt(kept.end - kept.start) * (1 + math.log1p(kept.uses))
+        seconds = keyframes[after[index]].start - keyframes[before[index]].end
+        value = distance * math.sqrt(max(0, seconds)) * (1 + math.log1p(kept.uses))
         if distance < REDUNDANT:
             return False, value
         return True, value * (1 + (kept.start - first) / length) / 2
@@ -64,7 +66,7 @@ def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept
         del worths[index]
         left, right = before[index], after[index]
         after[left], before[right] = right, left
-        for side in left, right:
+        for side in before[left], left, right, after.get(right, -1):  # an heir's span has grown
             if side in worths:
                 worths[side] = worth(side)
                 heapq.heappush(queue, (worths[side], side))

@@ -5,22 +5,44 @@ give anything up, and none is pushed below its share by another.
 """
 
 import math
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from mmmem.errors import StoreError
-from mmmem.settings import StorageSettings
+from mmmem.settings import Settings, StorageSettings
 from mmmem.store.store import Store
 from mmmem.store.trimming import drop_keyframes, trim
+from mmmem.store.values import VALUES_FOLDER
 from mmmem.values import Moment
 
 # Trimming a little further than it must leaves room for the next chunks.
 _TRIMMED_TO = 0.96
+_SMALLEST_SHARE = 30_000
 
 
-def enforce(store: Store, limits: StorageSettings) -> None:
-    store.meta.set_limits(limits)
+def set_limits(store: Store, limits: StorageSettings) -> None:
+    with store.database.transaction():
+        store.meta.set_limits(limits)
+        enforce(store)
+    if limits.budget and store.database.folder:
+        store.database.empty_log()
+        shutil.rmtree(store.database.folder / VALUES_FOLDER, ignore_errors=True)
+
+
+def check_room_for_a_stream(store: Store, settings: Settings) -> None:
+    """Before the others are stripped for its sake."""
+    budget, count = store.meta.limits().budget, len(store.streams.all())
+    if budget and budget < (needed := settings.smallest_budget() + count * _SMALLEST_SHARE):
+        raise StoreError(
+            f"a stream beside the {count} in this memory needs a budget of {needed / 1e6:.2f} MB; "
+            "give a larger --budget"
+        )
+
+
+def enforce(store: Store) -> None:
+    limits = store.meta.limits()
     if limits.max_keyframes:
         _limit_keyframes(store, limits.max_keyframes)
     if limits.budget and store.database.size_bytes() > limits.budget:
@@ -34,7 +56,7 @@ def note_uses(store: Store, moments: Sequence[Moment]) -> None:
         with suppress(StoreError), store.database.transaction():
             for moment in moments:
                 store.keyframes.note_use(moment.source, moment.time)
-            enforce(store, limits)
+            enforce(store)
 
 
 def surpluses(used: Mapping[int, int], excess: float) -> dict[int, float]:
@@ -58,12 +80,16 @@ def _limit_bytes(store: Store, budget: int) -> None:
     streams = {stream.id: stream for stream in store.streams.all()}
     while streams and (excess := database.used_bytes() - _TRIMMED_TO * budget) > 0:
         used = database.run(
-            """SELECT stream, sum(length(key) + length(jpeg))
-               FROM keyframes JOIN pictures ON keyframe = id GROUP BY stream"""
+            """SELECT stream, sum(length(key) + length(jpeg)) + complete * length(tensors)
+               FROM keyframes JOIN pictures ON keyframe = keyframes.id
+               JOIN stream_states USING (stream) JOIN streams ON streams.id = stream
+               GROUP BY stream"""
         )
         still_giving = {stream: size for stream, size in used if stream in streams}
-        for stream, surplus in surpluses(still_giving, excess).items():
-            if trim(database, streams[stream], surplus) < surplus:
+        # Pages come free faster than their contents do, so a large excess goes in steps.
+        step = min(excess, max(excess / 2, _SMALLEST_SHARE / 2))
+        for stream, surplus in surpluses(still_giving, step).items():
+            if trim(store, streams[stream], surplus) < surplus:
                 del streams[stream]
     database.release_free_pages()
     if (size := database.size_bytes()) > budget:

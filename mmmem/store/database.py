@@ -1,5 +1,6 @@
 """The SQLite file of a memory: creating it, checking its format, transactions and errors."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -30,7 +31,8 @@ class Database:
             _start_memory(folder, create)
         with self._explained():
             self._connection = sqlite3.connect(
-                folder / FILE_NAME if folder else ":memory:",
+                _address(folder) if folder else ":memory:",
+                uri=True,
                 timeout=_BUSY_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
@@ -101,6 +103,9 @@ class Database:
         self.run("PRAGMA wal_autocheckpoint = 1")
         self.run("PRAGMA journal_size_limit = 0")
 
+    def empty_log(self) -> None:
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self._connection.close()
 
@@ -114,6 +119,12 @@ class Database:
             damaged = error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
             way_out = "restore it or ingest again" if damaged else "check its permissions and disk"
             raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
+
+
+def _address(folder: Path) -> str:
+    """Even a reader of a log must create files, so a folder that allows none is read without."""
+    frozen = not os.access(folder, os.W_OK) and not (folder / f"{FILE_NAME}-wal").exists()
+    return (folder / FILE_NAME).absolute().as_uri() + ("?immutable=1" if frozen else "")
 
 
 def _start_memory(folder: Path, create: bool) -> None:

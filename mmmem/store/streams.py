@@ -61,12 +61,14 @@ class Streams:
 
     def named(self, name: str) -> Stream:
         """By its name or its file's path."""
-        path = storable(str(Path(name).absolute()))
-        if found := self.with_name(name) or next(iter(self._where("path = ?", path)), None):
+        if found := self.with_name(name) or self.at_path(str(Path(name).resolve())):
             return found
         names = [stream.name for stream in self.all()]
         hint = f"did you mean {nearest(name, names)!r}?" if names else "ingest it first"
         raise InputError(f"the memory has no source {name!r}; {hint}")
+
+    def at_path(self, path: str) -> Stream | None:
+        return next(iter(self._where("path = ?", storable(path))), None)
 
     def next_id(self) -> int:
         return int(self._database.value("SELECT coalesce(max(id), 0) + 1 FROM streams"))

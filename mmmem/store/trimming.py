@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mmmem.memory.policies import POLICIES
 from mmmem.memory.thinning import Kept, thinning_order
 from mmmem.pictures import from_jpeg, shrink, to_jpeg
 from mmmem.store.database import Database
 from mmmem.store.keyframes import KEY_TYPE
+from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 
 PICTURE_LEVELS = {1: (384, 60), 2: (192, 45)}
@@ -15,18 +17,20 @@ PICTURE_LEVELS = {1: (384, 60), 2: (192, 45)}
 _LOWEST = max(PICTURE_LEVELS)
 
 
-def trim(database: Database, stream: Stream, wanted: float) -> int:
-    """Frees about `wanted` bytes, and returns how many it did. The FIFO's frames suffer last."""
-    fifo = stream.settings.spatial.frames
-    freed = 0
+def trim(store: Store, stream: Stream, wanted: float) -> int:
+    """Frees about `wanted` bytes, and returns how many it did. The last frame seen suffers last."""
+    database, freed = store.database, 0
+    fifo = 1 if stream.complete else stream.settings.spatial.frames
     for level in PICTURE_LEVELS:
         freed += _lower_pictures(database, stream, level, fifo, wanted - freed)
+    freed += _lower_pictures(database, stream, _LOWEST, 0, wanted - freed)
+    if freed < wanted and stream.complete:
+        freed += _shrink_state(store, stream)
     if freed < wanted:
         for size in drop_keyframes(database, stream, fifo):
             freed += size
             if freed >= wanted:
                 break
-    freed += _lower_pictures(database, stream, _LOWEST, 0, wanted - freed)
     return freed if freed >= wanted else freed + _lower_newest(database, stream)
 
 
@@ -54,6 +58,20 @@ def _lower_pictures(
         if freed >= wanted:
             break
     return freed
+
+
+def _shrink_state(store: Store, stream: Stream) -> int:
+    """An ended stream needs no more slots than a fraction of its keyframes, and one newest key."""
+    size = "SELECT length(tensors) FROM stream_states WHERE stream = ?"
+    before = store.database.value(size, stream.id)
+    keyframes = store.database.value("SELECT count(*) FROM keyframes WHERE stream = ?", stream.id)
+    hierarchy = store.streams.hierarchy(stream)
+    policy = POLICIES[stream.settings.abstract.policy]
+    hierarchy.abstract.slots = policy(hierarchy.abstract.slots, max(1, keyframes // 4))
+    while len(hierarchy.spatial.entries) > 1:
+        hierarchy.spatial.entries.popleft()
+    store.streams.save_state(stream, hierarchy.state_dict(), store.streams.newest_jpeg(stream))
+    return int(before - store.database.value(size, stream.id))
 
 
 def _lower_newest(database: Database, stream: Stream) -> int:

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+VALUES_FOLDER = "values"
 _KEPT_IN_RAM = 256
 
 
@@ -11,7 +12,7 @@ class Values:
     """Past `limit_bytes`, the files that were used longest ago go. Failing to write is no error."""
 
     def __init__(self, memory_folder: Path | None, limit_bytes: float) -> None:
-        self._folder = memory_folder / "values" if memory_folder and limit_bytes else None
+        self._folder = memory_folder / VALUES_FOLDER if memory_folder and limit_bytes else None
         self._limit_bytes = limit_bytes
         self._in_ram: dict[str, bytes] = {}
 

@@ -47,6 +47,10 @@ def ingest_source(
         return stream
     if stream.frames_seen:
         log.info("Resuming %s at %s", stream.name, format_seconds(stream.end_time))
+    elif stream.path and (earlier := store.streams.at_path(stream.path)):
+        log.warning(
+            "%s has changed, so it becomes %s, beside %s", info.name, stream.name, earlier.name
+        )
     writer = StreamWriter(store, stream, models, settings)
     _write_frames(writer, source, info.seconds)
     if not writer.stream.frames_seen:

@@ -9,7 +9,7 @@ from mmmem.encoders.streaming import encode_changed
 from mmmem.memory.folding import fold
 from mmmem.pictures import to_jpeg
 from mmmem.settings import Settings
-from mmmem.store.budget import enforce
+from mmmem.store.budget import check_room_for_a_stream, enforce
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Features, Frame
@@ -27,6 +27,8 @@ class StreamWriter:
         self._gate = ChangeGate(stream.settings.gate)
         if stream.frames_seen:
             self._gate.load_state_dict(store.streams.state(stream))
+        else:
+            check_room_for_a_stream(store, settings)
 
     def write(self, chunk: Sequence[Frame]) -> None:
         """Keyframes, tier state, gate state and the resume position commit together."""
@@ -49,7 +51,7 @@ class StreamWriter:
             store.texts.follow_event((stream.id, events[0]))
             state = self.hierarchy.state_dict() | self._gate.state_dict()
             store.streams.save_state(stream, state, to_jpeg(chunk[-1].picture, quality))
-            enforce(store, self._settings.storage)
+            enforce(store)
         self.stream = stream
 
     def finish(self) -> None:
@@ -61,7 +63,7 @@ class StreamWriter:
             store.streams.save(stream)
             state, newest = self.hierarchy.state_dict(), store.streams.newest_jpeg(stream)
             store.streams.save_state(stream, state, newest)
-            enforce(store, self._settings.storage)
+            enforce(store)
         self.stream = stream
 
     def _advanced(self, features: Sequence[Features]) -> Stream:

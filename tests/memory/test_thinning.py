@@ -1,5 +1,6 @@
 import math
 from copy import deepcopy
+from itertools import islice
 
 import numpy as np
 from hypothesis import given
@@ -13,17 +14,21 @@ def obvious_order(keyframes, protected):
     length = keyframes[-1].end
 
     def sides(index):
-        near = [keyframes[side] for side in (index - 1, index + 1) if side >= 0]
+        near = [keyframes[side] for side in (index - 1, index + 1)]
         return sorted(near, key=lambda other: -other.key @ keyframes[index].key)
 
     def worth(index):
         kept = keyframes[index]
         distance = 1 - float(kept.key @ sides(index)[0].key)
-        value = distance * (kept.end - kept.start) ** 0.5 * (1 + math.log1p(kept.uses))
+        value = (
+            distance
+            * (keyframes[index + 1].start - keyframes[index - 1].end) ** 0.5
+            * (1 + math.log1p(kept.uses))
+        )
         return (0, value) if distance < REDUNDANT else (1, value * (1 + kept.start / length))
 
-    while len(keyframes) > protected:
-        index = min(range(len(keyframes) - protected), key=worth)
+    while len(keyframes) > protected + 1:
+        index = min(range(1, len(keyframes) - protected), key=worth)
         dropped = keyframes[index]
         for heir in [side for side in sides(index) if side.event == dropped.event][:1]:
             heir.start, heir.end = min(heir.start, dropped.start), max(heir.end, dropped.end)
@@ -38,3 +43,9 @@ def test_it_equals_the_obvious_version(seed, count, protected):
     keyframes = [Kept(n, n // 4, n, n + 1, random.integers(3), key) for n, key in enumerate(keys)]
     expected = list(obvious_order(deepcopy(keyframes), protected))
     assert [dropped.id for dropped, _ in thinning_order(keyframes, protected)] == expected
+
+
+def test_no_period_is_wiped_out():
+    keyframes = [Kept(n, n, n, n + 1, 0, key) for n, key in enumerate(np.eye(200))]
+    dropped = {kept.id for kept, _ in islice(thinning_order(keyframes, 1), 180)}
+    assert np.diff(sorted(set(range(200)) - dropped)).max() < 40

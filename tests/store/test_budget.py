@@ -11,7 +11,7 @@ from mmmem.store.budget import surpluses
 from mmmem.store.database import FILE_NAME
 from tests.support import flat
 
-BUDGET = 200_000
+BUDGET = 240_000
 SMALL = {"gate.frame_change": 0, "abstract.slots": 4, "spatial.frames": 2}
 
 
@@ -50,6 +50,7 @@ def test_the_bound_holds_at_every_commit_and_a_brief_scene_survives(open_toy, tm
     assert memory.info().keyframes < 120
     assert [(each.start, each.end) for each in memory.search("yellow")] == [(21, 22)]
     assert (40, 80) in [(each.start, each.end) for each in memory.search("blue")]
+    assert all(memory.search("blue", after=time, before=time + 1) for time in range(40, 80))
     assert memory.store.database.run("PRAGMA integrity_check") == [("ok",)]
 
 
@@ -72,27 +73,44 @@ def test_a_camera_does_not_evict_an_archive(open_toy):
 
 @pytest.mark.parametrize("asked", [False, True])
 def test_the_old_goes_first_unless_it_was_used_and_its_caption_goes_with_it(open_toy, asked):
-    memory = open_toy(preset="default", overrides=SMALL | {"storage.max_keyframes": 4})
-    film(memory, ["yellow", "red", "blue", "lime"])
+    memory = open_toy(preset="default", overrides=SMALL | {"storage.max_keyframes": 5})
+    film(memory, ["white", "yellow", "red", "blue", "lime"])
     memory.caption()
     if asked:
         memory.search("yellow")
-    film(memory, ["cyan"], start=4)
+    film(memory, ["cyan"], start=5)
     assert (bool(memory.search("yellow")), bool(memory.search("red"))) == (asked, not asked)
-    assert (memory.info().keyframes, memory.info().captions) == (4, 3)
+    assert (memory.info().keyframes, memory.info().captions) == (5, 4)
 
 
 def test_a_budget_given_later_applies_and_outlives_a_preset(open_toy, tmp_path, colours):
     with open_toy(tmp_path / "m", overrides=SMALL) as memory:
         film(memory, ["red"] * 80)
-        assert memory.info().bytes > 4 * BUDGET
-    assert open_toy(tmp_path / "m", budget="0.5MB").ingest(colours).bytes <= 500_000
-    assert open_toy(tmp_path / "m", "default").info().budget == 500_000
+        assert memory.info().bytes > 900_000
+    opened_before = open_toy(tmp_path / "m")
+    (tmp_path / "m/values").mkdir()
+    (tmp_path / "m/values/old").write_bytes(bytes(500_000))
+    assert 500_000 < open_toy(tmp_path / "m", budget="0.6MB").ingest(colours).bytes <= 600_000
+    assert sum(file.stat().st_size for file in (tmp_path / "m").rglob("*")) < 800_000
+    opened_before.ingest(colours)
+    assert open_toy(tmp_path / "m", "default").info().budget == 600_000
 
 
 def test_a_budget_below_the_floor_names_it(tmp_path):
     with pytest.raises(InputError, match=r"floor of 0\.5 MB"):
         Memory.open(tmp_path / "m", budget="100kB")
+
+
+def test_an_archive_of_short_clips_fits_a_small_budget(open_toy, tmp_path):
+    memory = open_toy(budget="1MB", overrides={"gate.frame_change": 0})
+    for number in range(12):
+        folder = tmp_path / str(number)
+        folder.mkdir()
+        for time in range(12):
+            Image.fromarray(textured("red", 12 * number + time)).save(folder / f"{time}.bmp")
+        info = memory.ingest(folder)
+    assert (info.keyframes, info.bytes <= 1e6) == (144, True)
+    assert memory.tokens("0").mask.any()
 
 
 def test_too_many_streams_are_refused_and_lose_nothing(open_toy):

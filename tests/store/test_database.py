@@ -55,6 +55,13 @@ def test_a_second_ingester_is_refused_while_readers_go_on(folder, colours, open_
     assert len(second.ingest(colours).streams) == 2
 
 
+def test_a_folder_that_cannot_be_written_can_be_asked(folder, open_toy, monkeypatch):
+    monkeypatch.setattr("os.access", lambda *_: False)  # permissions do not bind root
+    before = sorted(folder.iterdir())
+    assert open_toy(folder, "default").ask("What is blue?").answer == "Something blue."
+    assert sorted(folder.iterdir()) == before
+
+
 def test_a_folder_of_other_things_is_left_alone(tmp_path):
     (tmp_path / "thesis.txt").touch()
     with pytest.raises(StoreError, match="not a memory"):
