@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -60,7 +60,7 @@ def _checked(chosen: Format, file: Path, format_name: str) -> list[Item]:
             checked_question(item.text, item.options)
         except InputError as error:
             raise InputError(f"{file}, item {item.id}: {error}") from None
-    return items
+    return [replace(item, file=file.name) for item in items]
 
 
 def _closest(name: str, by_name: dict[str, list[Path]]) -> Path | None:

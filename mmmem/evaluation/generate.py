@@ -116,8 +116,8 @@ def _present(scenes: Sequence[Scene], random: Random) -> Question:
 
 
 _MAKERS: dict[str, list[Callable[[Sequence[Scene], Random], Question]]] = {
-    "order": [_first_or_last, _next_to, _sequence],
-    "whole": [
+    "scene order": [_first_or_last, _next_to, _sequence],
+    "whole video": [
         _longest("Which of these scenes lasts the longest?"),
         _seen_so_far,
         _longest("What is the video mostly about?"),

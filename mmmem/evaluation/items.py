@@ -29,6 +29,8 @@ class Item:
     """Nothing later than this may reach the answer."""
     prompt: str | None = None
     """A benchmark's own wording. The model then writes a reply, which the benchmark judges."""
+    file: str = ""
+    """The name of the file that it is from."""
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,11 @@ def interval(values: Sequence[float]) -> dict[str, float]:
 def measure(records: Sequence[Record], reference: str, k: int) -> dict[str, dict[str, Any]]:
     """By measure and method. `difference` is from `reference`, on the items that both have."""
     values: dict[str, dict[str, dict[Any, float]]] = defaultdict(lambda: defaultdict(dict))
+    by_file = len({record["file"] for record in records if "right" in record}) > 1
     for record in records:
-        for name, value in _values(record, k):
-            values[name][record["method"]][record["video"], record["id"], record["text"]] = value
+        item = tuple(record[field] for field in ("file", "video", "id", "text"))
+        for name, value in _values(record, k, by_file):
+            values[name][record["method"]][item] = value
     figures: dict[str, dict[str, Any]] = defaultdict(dict)
     for name in sorted(
         values, key=lambda name: (name.startswith("accuracy"), name * (":" in name))
@@ -51,7 +53,7 @@ def measure(records: Sequence[Record], reference: str, k: int) -> dict[str, dict
     return dict(figures)
 
 
-def _values(record: Record, k: int) -> Iterator[tuple[str, float]]:
+def _values(record: Record, k: int, by_file: bool) -> Iterator[tuple[str, float]]:
     if record["absent"]:
         yield "abstains when absent", record["abstained"]
     elif "rank" in record:
@@ -61,6 +63,8 @@ def _values(record: Record, k: int) -> Iterator[tuple[str, float]]:
         yield "abstains when present", record["abstained"]
     elif "right" in record:
         yield "accuracy", record["right"]
+        if by_file:
+            yield f"accuracy in {record['file']}", record["right"]
         if record["kind"]:
             yield f"accuracy: {record['kind']}", record["right"]
         if not (record["options"] or record["prompt"]):
