@@ -24,6 +24,7 @@ def main(video: str, index_path: str) -> None:
     index = faiss.IndexFlatIP(model.config.hidden_size)
     for start in range(0, len(numbers), BATCH_SIZE):
         frames = list(reader.get_batch(numbers[start : start + BATCH_SIZE]).asnumpy())
+        reader.seek(0)  # else decord decodes on while the model runs, and hoards the frames
         keys = model(**processor(images=frames, return_tensors="pt")).pooler_output
         index.add(torch.nn.functional.normalize(keys).numpy())
     faiss.write_index(index, index_path)

@@ -38,7 +38,7 @@ def watch_for_holes(
             if in_file_order and stamp is not None and packet.pos is not None:
                 gap = (stamp - last[0]) * packet.time_base if last else 0
                 unread = packet.pos - last[1] - read * _CONTAINER_OVERHEAD if last else 0
-                if packet.is_corrupt or (gap > _GAP_SECONDS and unread > _UNREAD_BYTES):
+                if gap > _GAP_SECONDS and unread > _UNREAD_BYTES:
                     damage.note()
                 last, read = (stamp, packet.pos), 0
             yield packet

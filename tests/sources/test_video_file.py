@@ -163,7 +163,7 @@ def test_a_clock_that_jumps_ahead_is_no_loss(clean, ffmpeg, tmp_path, caplog):
     joined = tmp_path / "joined.ts"
     joined.write_bytes((tmp_path / "a.ts").read_bytes() + (tmp_path / "b.ts").read_bytes())
     assert_same_frames(joined, clean)
-    assert "is lost" not in caplog.text
+    assert not caplog.records
 
 
 def test_files_without_a_video_name_their_cause(clean, ffmpeg, tmp_path):
