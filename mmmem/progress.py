@@ -39,7 +39,7 @@ class Progress:
             self._logged = monotonic()
             line = tqdm.format_meter(
                 self._done,
-                self._total,
+                self._total or 0,
                 self._logged - self._started,
                 prefix=self._label,
                 unit=self._unit,
