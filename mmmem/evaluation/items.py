@@ -51,3 +51,7 @@ def accuracy_by_kind(records: Sequence[Record]) -> dict[str, float]:
 
 def overall_accuracy(records: Sequence[Record]) -> dict[str, float]:
     return {"overall": 100 * fmean(record["right"] for record in records)}
+
+
+def overall_and_by_kind(records: Sequence[Record]) -> dict[str, float]:
+    return overall_accuracy(records) | accuracy_by_kind(records)

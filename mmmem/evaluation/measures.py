@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 
 from mmmem.evaluation.items import Record, Window
+from mmmem.values import Moment
 
 SLACK_SECONDS = 1
 RESAMPLES = 2000
 
 
-def shows(windows: Sequence[Window], time: float) -> bool:
-    return any(start - SLACK_SECONDS <= time <= end + SLACK_SECONDS for start, end in windows)
+def first_rank(moments: Sequence[Moment], windows: Sequence[Window]) -> int | None:
+    """The place, from 1, of the first moment whose best instant lies in a window."""
+    for rank, moment in enumerate(moments, 1):
+        if any(a - SLACK_SECONDS <= moment.time <= b + SLACK_SECONDS for a, b in windows):
+            return rank
+    return None
 
 
 def overlap(a: Window, b: Window) -> float:

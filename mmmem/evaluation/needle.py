@@ -13,7 +13,7 @@ from PIL import Image
 from mmmem.api import Memory
 from mmmem.errors import InputError
 from mmmem.evaluation.cache import ResultCache
-from mmmem.evaluation.measures import shows
+from mmmem.evaluation.measures import first_rank
 from mmmem.evaluation.replay import scratch_memory
 from mmmem.pictures import Picture
 from mmmem.progress import Progress
@@ -95,13 +95,12 @@ def _outcome(trial: Trial, query: str, fps: float) -> dict[str, Any]:
         trial.memory.caption()
     window = trial.needle[0] / fps, trial.needle[-1] / fps
     moments = trial.memory.search(query, RANKS)
-    ranks = (rank for rank, moment in enumerate(moments, 1) if shows([window], moment.time))
     info = trial.memory.info()
     return {
         "length": trial.length,
         "depth": trial.depth,
         "hidden_at": window[0],
-        "rank": next(ranks, None),
+        "rank": first_rank(moments, [window]),
         "keyframes": info.keyframes,
         "peak_bytes": max(trial.peak_bytes, info.bytes),
     }

@@ -6,7 +6,7 @@ from time import perf_counter
 from mmmem.api import Memory
 from mmmem.evaluation.baselines import baseline_moments
 from mmmem.evaluation.items import Format, Item, Record
-from mmmem.evaluation.measures import overlap, shows
+from mmmem.evaluation.measures import first_rank, overlap
 from mmmem.evaluation.methods import Method
 from mmmem.qa.answering import answer_from, find_evidence
 from mmmem.qa.choice import lettered_question
@@ -37,11 +37,11 @@ def predict(method: Method, memory: Memory, item: Item, rules: Format, k: int) -
 def _searched(item: Item, moments: list[Moment]) -> Record:
     if not item.windows:
         return {"abstained": not moments}
-    ranks = (rank for rank, moment in enumerate(moments, 1) if shows(item.windows, moment.time))
+    rank = first_rank(moments, item.windows)
     overlaps = [
         overlap((first.start, first.end), each) for first in moments[:1] for each in item.windows
     ]
-    return {"abstained": not moments, "rank": next(ranks, None), "iou": max(overlaps, default=0)}
+    return {"abstained": not moments, "rank": rank, "iou": max(overlaps, default=0)}
 
 
 def _asked(

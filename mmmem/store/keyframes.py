@@ -14,7 +14,7 @@ from mmmem.store.database import Database
 from mmmem.store.texts import EventId
 from mmmem.values import Frame
 
-KEY_TYPE = "<f2"
+_KEY_TYPE = "<f2"
 _ROW_TYPE = [
     ("id", "i8"),
     ("stream", "i8"),
@@ -57,7 +57,7 @@ class Keyframes:
             frame.time,
             frame.time + frame.duration,
             frame.pose and json.dumps(frame.pose.numbers()),
-            key.numpy().astype(KEY_TYPE).tobytes(),
+            key.numpy().astype(_KEY_TYPE).tobytes(),
         )
         self._database.run("INSERT INTO pictures VALUES (?, 0, ?)", keyframe, jpeg)
 
@@ -96,7 +96,7 @@ class Keyframes:
             if not rows:
                 return None
             ids, seconds, keys = zip(*rows, strict=True)
-            matrix = _matrix(keys)
+            matrix = key_matrix(keys)
             return self.jpeg(ids[int(np.argmax(matrix @ (np.array(seconds) @ matrix)))])
 
     def table(self) -> KeyTable:
@@ -111,9 +111,9 @@ class Keyframes:
                FROM keyframes ORDER BY stream, time"""
         )
         columns = np.array([row[:-1] for row in rows], _ROW_TYPE)
-        keys = _matrix(row[-1] for row in rows)
+        keys = key_matrix(row[-1] for row in rows)
         return KeyTable(**{name: columns[name] for name, _ in _ROW_TYPE}, keys=keys)
 
 
-def _matrix(keys: Iterable[bytes]) -> Floats:
-    return np.array([np.frombuffer(key, KEY_TYPE) for key in keys], np.float32)
+def key_matrix(keys: Iterable[bytes]) -> Floats:
+    return np.array([np.frombuffer(key, _KEY_TYPE) for key in keys], np.float32)

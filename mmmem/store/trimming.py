@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from mmmem.memory.policies import POLICIES
 from mmmem.memory.thinning import Kept, thinning_order
 from mmmem.pictures import from_jpeg, shrink, to_jpeg
 from mmmem.store.database import Database
-from mmmem.store.keyframes import KEY_TYPE
+from mmmem.store.keyframes import key_matrix
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 
@@ -96,9 +94,10 @@ def drop_keyframes(database: Database, stream: Stream, spared: int) -> Iterator[
         stream.id,
     )
     sizes = {row[0]: row[-1] for row in rows}
+    keys = key_matrix(row[-2] for row in rows)
     kept = [
-        Kept(keyframe, event, start, end, uses, np.frombuffer(key, KEY_TYPE).astype(np.float32))
-        for keyframe, event, start, end, uses, key, _ in rows
+        Kept(keyframe, event, start, end, uses, key)
+        for (keyframe, event, start, end, uses, _, _), key in zip(rows, keys, strict=True)
     ]
     for dropped, heir in thinning_order(kept, spared):
         database.run("DELETE FROM keyframes WHERE id = ?", dropped.id)

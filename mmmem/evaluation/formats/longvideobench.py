@@ -1,10 +1,9 @@
 """LongVideoBench without subtitles: `lvb_val.json`."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered
 from mmmem.tables import read_rows
 
@@ -31,8 +30,4 @@ def is_right(reply: str, item: Item) -> bool:
     return (first[0] if first else guess(item)) == item.answer
 
 
-def aggregate(records: Sequence[Record]) -> dict[str, float]:
-    return overall_accuracy(records) | accuracy_by_kind(records)
-
-
-FORMAT = Format(read, is_right, aggregate, reply_tokens=32)
+FORMAT = Format(read, is_right, overall_and_by_kind, reply_tokens=32)

@@ -1,10 +1,9 @@
 """NExT-QA's multiple-choice task: `val.csv` or `test.csv`."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import bare_options, guess, letter_at, lettered, trimmed
 from mmmem.qa.question import LETTERS
 from mmmem.tables import read_rows
@@ -41,8 +40,4 @@ def _letter(text: str, item: Item) -> str:
     return LETTERS[places.index(max(places))] if is_named else guess(item)
 
 
-def aggregate(records: Sequence[Record]) -> dict[str, float]:
-    return overall_accuracy(records) | accuracy_by_kind(records)
-
-
-FORMAT = Format(read, is_right, aggregate)
+FORMAT = Format(read, is_right, overall_and_by_kind)

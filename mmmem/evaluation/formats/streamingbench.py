@@ -1,9 +1,8 @@
 """StreamingBench's multiple-choice questions, such as `questions_real.json`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import bare_options, lettered
 from mmmem.tables import as_row, read_rows
 
@@ -38,8 +37,4 @@ def read(path: Path) -> list[Item]:
     return items
 
 
-def aggregate(records: Sequence[Record]) -> dict[str, float]:
-    return overall_accuracy(records) | accuracy_by_kind(records)
-
-
-FORMAT = Format(read, lambda reply, item: reply[:1] == item.answer, aggregate)
+FORMAT = Format(read, lambda reply, item: reply[:1] == item.answer, overall_and_by_kind)

@@ -1,9 +1,8 @@
 """Video-MME without subtitles: its rows as JSON or JSON lines."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, overall_accuracy
+from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, lettered, most_explicit_letter
 from mmmem.tables import read_rows
 
@@ -29,8 +28,6 @@ def read(path: Path) -> list[Item]:
     ]
 
 
-def aggregate(records: Sequence[Record]) -> dict[str, float]:
-    return overall_accuracy(records) | accuracy_by_kind(records)
-
-
-FORMAT = Format(read, lambda reply, item: most_explicit_letter(reply) == item.answer, aggregate)
+FORMAT = Format(
+    read, lambda reply, item: most_explicit_letter(reply) == item.answer, overall_and_by_kind
+)
