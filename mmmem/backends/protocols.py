@@ -107,8 +107,8 @@ class LatentLLM(VideoLLM, Protocol):
 
     def read_on(
         self, context: Sequence[Block], pieces: Sequence[Piece]
-    ) -> tuple[list[Block], Tensor]:
-        """A block for each piece, and the attention that a reply pays to every token of both."""
+    ) -> tuple[list[Block], Callable[[], Tensor]]:
+        """A block for each piece, and a pass that gives a reply's attention to every token."""
 
 
 class ValueCache(Protocol):

@@ -1,6 +1,6 @@
 """Frames become KV blocks, each read by the language model after those before it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,14 +15,14 @@ AnyFrame = TypeVar("AnyFrame")
 
 def read_on(
     model: LatentLLM, context: Sequence[Slot], frames: Sequence[Slot]
-) -> tuple[list[Slot], list[Tensor]]:
-    """The frames' blocks, and the attention that a reply pays to the tokens of all blocks."""
+) -> tuple[list[Slot], Callable[[], list[Tensor]]]:
+    """The frames' blocks, and a pass that gives a reply's attention to each block's tokens."""
     blocks, paid = model.read_on(list(map(as_block, context)), list(map(as_piece, frames)))
     slots = [
         replace(frame, mean=block.keys_and_values, per_token=block.positions)
         for frame, block in zip(frames, blocks, strict=True)
     ]
-    return slots, list(paid.split([slot.token_count for slot in (*context, *slots)]))
+    return slots, lambda: list(paid().split([slot.token_count for slot in (*context, *slots)]))
 
 
 def segments(frames: Sequence[AnyFrame], length: int) -> list[Sequence[AnyFrame]]:

@@ -87,7 +87,7 @@ def test_kv_blocks_written_in_turns_equal_one_forward_pass(llm):
     )
     plain = llm._model.get_output_embeddings()(states.last_hidden_state[0, -1])
     assert torch.allclose(logits(llm, Clip([], 9, first + rest)), plain, atol=1e-3)
-    assert len(paid) == sum(len(block.positions) for block in first + rest)
+    assert len(paid()) == sum(len(block.positions) for block in first + rest)
 
 
 def test_a_block_holds_no_trace_of_its_position(llm):

@@ -1,5 +1,6 @@
 """A video-LLM that reads clips of its own tokens, and does once what questions share."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -56,7 +57,7 @@ class Adapter(TransformersVideoLLM):
     @torch.inference_mode()
     def read_on(
         self, context: Sequence[Block], pieces: Sequence[Piece]
-    ) -> tuple[list[Block], Tensor]:
+    ) -> tuple[list[Block], Callable[[], Tensor]]:
         layout, (head, tail) = self._layout, self._texts([Clip([], 0)])
         runs = layout.runs([head, *context])
         for piece in pieces:
@@ -66,8 +67,13 @@ class Adapter(TransformersVideoLLM):
         rows = self._decoder.keys_and_values(joined(frames), cache)
         parts = zip(rows.split([len(frame.rows) for frame in frames]), frames, strict=True)
         blocks = [Block(part, frame.positions.T - frame.positions.min()) for part, frame in parts]
-        stand_in = joined(layout.runs([*layout.closing(), tail], runs[-1].end))
-        return blocks, self._decoder.attention(stand_in, cache)[len(runs[0].rows) :]
+
+        @torch.inference_mode()
+        def paid() -> Tensor:
+            stand_in = joined(layout.runs([*layout.closing(), tail], runs[-1].end))
+            return self._decoder.attention(stand_in, cache)[len(runs[0].rows) :]
+
+        return blocks, functools.cache(paid)
 
     @torch.inference_mode()
     def generate(

@@ -18,9 +18,10 @@ from mmmem.memory.slots import Slot
 
 def write(tiers: Tiers, frames: list[Slot]) -> None:
     for segment in segments(frames, tiers.settings.segment):
-        new, paid = read_on(tiers.model, tiers["cache"], segment)
+        new, attend = read_on(tiers.model, tiers["cache"], segment)
         blocks = [*tiers["cache"], *new]
-        if sum(map(len, paid)) > tiers.settings.tokens:
+        if sum(block.token_count for block in blocks) > tiers.settings.tokens:
+            paid = attend()
             for index in range(-len(new), 0):
                 blocks[index], paid[index] = _with_prototype(blocks[index], paid[index])
             blocks = _most_attended(blocks, paid, tiers.settings.tokens)

@@ -10,8 +10,10 @@ from mmmem.memory.slots import Slot
 
 
 def write(tiers: Tiers, frames: list[Slot]) -> None:
+    window = tiers.last_archived(tiers.settings.slots)
     for segment in segments(frames, tiers.settings.segment):
-        blocks, _ = read_on(tiers.model, tiers.last_archived(tiers.settings.slots), segment)
+        blocks, _ = read_on(tiers.model, window, segment)
+        window = [*window, *blocks][-tiers.settings.slots :]
         for block in blocks:
             tiers.archive(block)
 
