@@ -80,10 +80,34 @@ captions:
   max_tokens: 40
   batch_size: 8  # captions written, and committed, together
 
+# What is said and written in files.
+words:
+  enabled: true
+  subtitles: true  # beside the file or in it; they spare the transcription
+  speech: true
+  speech_model: openai/whisper-base  # any Whisper model of transformers
+  language: null  # a code such as de; null tells it from the speech
+  screen: true  # on-screen text, with the extra `ocr`
+  screen_seconds: 4  # between readings of moving footage; a slide is read when it changes
+  sentence_model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2  # a mean-pooled BERT
+
+# Objects and their sightings, with the extra `objects`.
+objects:
+  enabled: false  # find them during ingest, and not when they are first asked for
+  keyframes_for_a_question: 300  # the most that a question waits for
+  detector: facebook/detr-resnet-50  # any object-detection model of transformers
+  side: 360  # pixels of a frame's shorter side, for a detector that takes any size
+  min_score: 0.9
+  same_object: 0.95  # the cosine from which two sightings show one object
+
 video_llm:
-  model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct  # any image-text-to-text model, or a folder
+  # Any image-text-to-text model, a folder, or NAME@URL on an OpenAI-compatible server.
+  model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct
   precision: auto  # half or fp32; auto takes half where the hardware computes in it
   cache_megabytes: 256  # disk for the visual tokens of pictures that it has read
+  max_images: 4  # in one request to a server; more are joined into grids
+  timeout_seconds: 120  # for which a server may be silent
+  retries: 2
 
 # Similarities are cosines, and these values suit SigLIP2.
 recall:
@@ -91,7 +115,9 @@ recall:
   min_image_similarity: 0.7  # below this, an example picture matches nothing
   min_thing_similarity: 0.127  # the same two for the crops that locate searches
   min_thing_image_similarity: 0.8
-  caption_weight: 0.05  # added to the score when a caption has all of the query's words
+  sure_similarity: 0.11
+  min_meaning: 0.5  # the same for a passage of words, by words.sentence_model
+  caption_weight: 0.05  # added to the score when a caption or passage has all of the query's words
   join_margin: 0.03  # neighbours that score within this of a hit join its moment
 
 # When a thing counts as in view, for standing questions and for "When did the van come?"
@@ -117,4 +143,14 @@ answer:
   captions: whole  # when the model also reads the captions of its frames; or always, never
   option_rotations: 2  # orders in which the options are offered; each costs a pass
   min_similarity: 0.05  # an open question that matches less gets "I did not see that."
+  min_support: 0.5  # so does one whose premise the model finds less likely in the frames; 0 is off
+  passages: 4  # of words that the model reads; three times as many when no topic is named
   max_tokens: 128
+
+agent:
+  method: looking  # a file in mmmem/qa/agents
+  rounds: 1  # the most times that it answers; with 1, `looking` is a plain answer
+  confidence: 0.7  # from which it stops
+  in_words: false  # the model says how sure it is and what is missing, which takes a large one
+  frames: 3  # that a round adds
+  characters: 12000  # of captions in one prompt

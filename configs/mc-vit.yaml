@@ -5,6 +5,8 @@ gate:
   frame_change: 0
 captions:
   enabled: false
+words:
+  enabled: false
 latent:
   method: token_clusters
   tokens: 2048

@@ -3,6 +3,8 @@ gate:
   frame_change: 0
 captions:
   enabled: false
+words:
+  enabled: false
 latent:
   method: short_and_long
   tokens: 4096

@@ -11,3 +11,5 @@ places:
   without_poses: true
 captions:
   enabled: false
+words:
+  enabled: false

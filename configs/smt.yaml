@@ -12,3 +12,5 @@ things:
   tokens: 64
 captions:
   enabled: false
+words:
+  enabled: false

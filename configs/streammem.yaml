@@ -3,6 +3,8 @@ sampling:
   fps: 0.5
 captions:
   enabled: false
+words:
+  enabled: false
 latent:
   method: kv_eviction
   tokens: 6000

@@ -16,3 +16,5 @@ things:
   tokens: 64
 captions:
   enabled: false
+words:
+  enabled: false

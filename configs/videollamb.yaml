@@ -3,6 +3,8 @@ gate:
   frame_change: 0
 captions:
   enabled: false
+words:
+  enabled: false
 latent:
   method: recurrent
   tokens: 384

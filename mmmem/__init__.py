@@ -16,7 +16,18 @@ if TYPE_CHECKING:
     from mmmem.qa.sheet import save_evidence
     from mmmem.sources.logs.options import LogOptions
     from mmmem.targets import open_target
-    from mmmem.values import Answer, Frame, Intrinsics, Location, Moment, Pose, Query
+    from mmmem.values import (
+        Answer,
+        Frame,
+        Intrinsics,
+        Location,
+        Moment,
+        Passage,
+        Pose,
+        Query,
+        SeenObject,
+        Summary,
+    )
 
 __all__ = [
     "Answer",
@@ -30,9 +41,12 @@ __all__ = [
     "MemoryWriter",
     "MmmemError",
     "Moment",
+    "Passage",
     "Pose",
     "Query",
+    "SeenObject",
     "Slot",
+    "Summary",
     "Tokens",
     "Written",
     "load_settings",
@@ -53,9 +67,12 @@ _HOMES = {
     "MemoryReader": "memory.reader",
     "MemoryWriter": "memory.writer",
     "Moment": "values",
+    "Passage": "values",
     "Pose": "values",
     "Query": "values",
+    "SeenObject": "values",
     "Slot": "memory.slots",
+    "Summary": "values",
     "Tokens": "memory.tokens",
     "Written": "memory.writer",
     "load_settings": "presets",

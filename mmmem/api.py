@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +13,12 @@ from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder, VideoLLM
 from mmmem.clock import When, parse_date
 from mmmem.depths import as_depth
+from mmmem.editing.clipping import clip
+from mmmem.editing.forgetting import forget, forget_in_cached_memories, scrub
+from mmmem.editing.notes import add_note
+from mmmem.editing.pins import pin, unpin
+from mmmem.editing.rebuilding import rebuild_latent
+from mmmem.editing.spans import Stretch, one_stretch, stretches
 from mmmem.errors import InputError, SourceError
 from mmmem.memory.occupancy import Map, as_map
 from mmmem.memory.tokens import Tokens, as_tokens
@@ -21,24 +26,44 @@ from mmmem.paths import cache_folder
 from mmmem.pictures import PictureLike, as_picture
 from mmmem.presets import Overrides, load_settings
 from mmmem.qa.answering import answer_from, find_evidence
-from mmmem.qa.captions import caption_events
+from mmmem.qa.captions import caption_events, caption_scope
+from mmmem.qa.chat import Chat
 from mmmem.qa.question import checked_question
 from mmmem.recall.abstract import abstract_slots, in_world
 from mmmem.recall.fifo import fifo_features, present_stream
-from mmmem.recall.hits import hits
 from mmmem.recall.locating import locate, thing_rows
-from mmmem.recall.query import DEFAULT_RADIUS, check_count, make_query
+from mmmem.recall.objects import label_named, seen_objects
+from mmmem.recall.passages import passages_in_scope
+from mmmem.recall.query import DEFAULT_RADIUS, check_count, filter_query, make_query
 from mmmem.recall.scope import Scope, scope_of
-from mmmem.recall.scoring import score
+from mmmem.recall.search import find_moments
+from mmmem.recall.steering import steered
 from mmmem.recall.visits import find_visits
+from mmmem.recall.words import content_words
 from mmmem.sources.discover import SourceLike, readable_sources
 from mmmem.sources.logs.options import LogOptions
 from mmmem.store.budget import note_uses, set_limits
 from mmmem.store.store import Store
 from mmmem.store.summary import summarise
 from mmmem.store.values import Values
-from mmmem.values import Answer, Features, Info, Location, Moment, Place, Pose, Query, Visit
-from mmmem.writing.ingest import ingest_source
+from mmmem.summaries.chapters import chapters_of, summary_of, written_by
+from mmmem.summaries.fusing import captions_in_scope
+from mmmem.values import (
+    Answer,
+    Features,
+    Info,
+    Location,
+    Moment,
+    Passage,
+    Place,
+    Pose,
+    Query,
+    SeenObject,
+    Summary,
+    Visit,
+)
+from mmmem.writing.ingest import ingest_all
+from mmmem.writing.objects import write_objects
 from mmmem.writing.observer import Observer
 
 
@@ -78,7 +103,9 @@ class Memory:
             store.database.keep_log_short()
         # Latent presets each read every frame, so their memories share one cache.
         is_shared = path is not None and self.settings.latent.method
-        values = Values(cache_folder() if is_shared else store.database.folder, cache_bytes)
+        self._values = values = Values(
+            cache_folder() if is_shared else store.database.folder, cache_bytes
+        )
         self.models = Models(self.settings, device, store.meta.encoder, values, encoder, video_llm)
         self._observers: dict[str, Observer] = {}
 
@@ -95,12 +122,13 @@ class Memory:
         captions: bool = True,
         log: LogOptions | None = None,
     ) -> Info:
-        """Remembers videos, logs, folders and decord readers, with captions if the preset has them.
+        """Remembers recordings, logs, folders and decord readers: pictures, words, captions.
 
         What is already there is skipped, and what was interrupted is resumed. A source that cannot
         be read does not stop the others: `SourceError` is raised after them.
         """
-        found, failures = readable_sources(sources, self.settings.sampling.fps, log or LogOptions())
+        fps, hears = self.settings.sampling.fps, self.settings.words.enabled
+        found, failures = readable_sources(sources, fps, log or LogOptions(), hears)
         if (start or name) and len(found) > 1:
             raise InputError("a start date or name fits one source; ingest them one by one")
         started_at = None if start is None else parse_date(start)
@@ -109,13 +137,9 @@ class Memory:
             with self.store.locks.for_files():
                 self.models.check(with_video_llm=captions)
                 self._apply_limits()
-                for source in found:
-                    try:
-                        ingest_source(
-                            self.store, source, self.models, self.settings, name, started_at
-                        )
-                    except SourceError as failure:
-                        failures.append(failure)
+                failures += ingest_all(
+                    self.store, found, self.models, self.settings, name, started_at
+                )
                 if captions:
                     self.caption()
         if failures:
@@ -189,12 +213,11 @@ class Memory:
         """
         check_count(k)
         query = make_query(text, image, after, before, source, near, radius)
+        self.flush()
+        timed = steered(self.store, query)
+        query = timed if content_words(timed.text or "") else query
         with self._scope(query) as scope:
-            if not scope.inside.any():
-                return []
-            scores = score(scope, query, self.models.encoder, self.settings.recall)
-            best = islice(hits(scope, scores, always), k)
-            moments = [scope.moment(hit.best, hit.score, hit.rows) for hit in best]
+            moments = find_moments(scope, query, self.models, self.settings.recall, k, always)
         note_uses(self.store, moments[:1])
         return moments
 
@@ -209,16 +232,17 @@ class Memory:
         on_text: Callable[[str], None] | None = None,
         on_evidence: Callable[[list[Moment]], None] | None = None,
         read: str | None = None,
+        rounds: int | None = None,
     ) -> Answer:
         """Answers with evidence. `on_evidence` gets that first, and `on_text` each piece.
 
-        `read` replaces the setting `answer.read`: "auto", "pictures" or "attention".
+        `read` replaces the setting `answer.read`: "auto", "pictures" or "attention". `rounds`
+        replaces `agent.rounds`: it looks again while it is unsure, and `trace` tells how.
         """
         settings = self.settings
-        if read is not None:
-            settings = load_settings(
-                overrides={"answer.read": read}, remembered=settings.model_dump()
-            )
+        given = {"answer.read": read, "agent.rounds": rounds}
+        if changes := {key: value for key, value in given.items() if value is not None}:
+            settings = load_settings(overrides=changes, remembered=settings.model_dump())
         question, options = checked_question(question, options)
         query = make_query(question, None, after, before, source)
         self.flush()
@@ -227,6 +251,102 @@ class Memory:
         if on_evidence:
             on_evidence(evidence.moments)
         return answer_from(evidence, question, options, self.models, settings.answer, on_text)
+
+    def chat(self, **filters: Any) -> Chat:
+        """A conversation, whose `ask` takes follow-ups. The filters are those of `ask`."""
+        make_query("a question", **filters)
+        return Chat(self.store, self.models, self.settings, self.flush, **filters)
+
+    def objects(self, label: str | None = None, **filters: Any) -> list[SeenObject]:
+        """In the order in which they were first seen. Keyframes are searched for them once."""
+        labels, query = self.models.object_labels, filter_query(**filters)
+        if label is not None and label_named(label, labels) is None:
+            raise InputError(f"the detector knows no {label!r}; it knows {', '.join(labels)}")
+        with self._scope(query) as scope:
+            streams = [scope.streams[each] for each in np.unique(scope.table.stream[scope.inside])]
+        for stream in streams:
+            write_objects(self.store, stream, self.models, self.settings.objects)
+        with self._scope(query) as scope:
+            return seen_objects(scope, label and label_named(label, labels))
+
+    def texts(self, **filters: Any) -> list[Passage]:
+        """The text tier in order of time: captions, speech, subtitles, on-screen text and notes."""
+        with self._scope(filter_query(**filters)) as scope:
+            texts = dict.fromkeys([*captions_in_scope(scope), *passages_in_scope(scope)])
+            return sorted(
+                texts, key=lambda t: scope.order(scope.stream_named(t.source).id, t.start)
+            )
+
+    def summarize(
+        self, chapters: int | None = None, *, write: bool = False, **filters: Any
+    ) -> Summary:
+        """Up to so many `chapters` for each stream. With `write`, the video-LLM words it."""
+        if chapters is not None and chapters < 1:
+            raise InputError(f"there cannot be {chapters} chapters; ask for 1 or more")
+        query = filter_query(**filters)
+        self.flush()
+        if self.settings.captions.enabled:
+            caption_scope(self.store, query, self.models, self.settings)
+        with self._scope(query) as scope:
+            found = chapters_of(scope, self.models, chapters)
+        if write:
+            return written_by(self.models.video_llm, found, self.settings.answer.max_tokens)
+        return summary_of(found)
+
+    def note(
+        self,
+        text: str,
+        at: When | None = None,
+        *,
+        until: When | None = None,
+        source: str | None = None,
+        corrects: bool = False,
+    ) -> Passage:
+        """Adds a fact at a time, or at the end. One that `corrects` outranks the caption."""
+        self.flush()
+        when = filter_query(at, at if until is None else until, source)
+        return add_note(self.store, text, when, corrects, self.models)
+
+    def remove_note(self, note: int) -> None:
+        if not self.store.passages.remove_note(note):
+            raise InputError(f"there is no note {note}; `mmmem note TARGET` lists them")
+
+    def pin(self, *, remove: bool = False, **filters: Any) -> list[Stretch]:
+        """Protects a span from a limit and from `forget`, or ceases to."""
+        self.flush()
+        spans = stretches(self.store, filter_query(**filters))
+        (unpin if remove else pin)(self.store, spans)
+        return spans
+
+    def forget(self, **filters: Any) -> list[Stretch]:
+        """Removes a span, or with only a `source` all of it, from every tier and cache for good."""
+        query = filter_query(**filters)
+        self.flush()
+        scrub(self.store)  # what an interrupted call has left
+        is_whole = query.after is None and query.before is None
+        if is_whole and not query.sources:
+            raise InputError("name what to forget: a source, or a time with --after and --before")
+        spans = stretches(self.store, query)
+        for span in spans:
+            if is_whole and (observer := self._observers.pop(span.stream.name, None)):
+                observer.close()
+        forget(self.store, spans, is_whole)
+        self._values.clear_ram()
+        scrub(self.store)
+        forget_in_cached_memories(self.store, spans, is_whole)
+        for stream, *_ in () if is_whole else spans:
+            if stream.settings.latent.method and stream.complete:
+                rebuild_latent(self.store, stream, self.models)
+        return spans
+
+    def clip(self, path: str | Path, moment: Moment | None = None, **filters: Any) -> Stretch:
+        """Writes a moment, or the span between the filters, as a video or an audio file."""
+        if moment:
+            filters = {"after": moment.start, "before": moment.end, "source": moment.source}
+        self.flush()
+        stream, start, end = one_stretch(self.store, filter_query(**filters))
+        clip(self.store, span := Stretch(stream, start, min(end, stream.end_time)), Path(path))
+        return span
 
     def locate(
         self,

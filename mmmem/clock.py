@@ -7,6 +7,7 @@ from datetime import datetime
 from mmmem.errors import InputError
 
 When = float | str | datetime
+MAX_TIME = 1e10
 
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:[eE][-+]?\d\d?)?)s?")
 

@@ -12,6 +12,10 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingError(
-            f"{purpose} needs {error.name}; in mmmem's folder, run: pip install '.[{extra}]'"
-        ) from None
+        raise missing(extra, purpose, error.name) from None
+
+
+def missing(extra: str, purpose: str, package: str | None) -> MissingError:
+    return MissingError(
+        f"{purpose} needs {package}; in mmmem's folder, run: pip install '.[{extra}]'"
+    )

@@ -1,6 +1,7 @@
 """Settings come in layers: `default.yaml`, then a preset or the user's file, then overrides."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,13 @@ Overrides = Mapping[str, Any]
 """Values by dotted key, such as `{"sampling.fps": 2}`."""
 
 MAX_FILE_BYTES = 100_000
+_MODELS = (
+    "encoder.model",
+    "video_llm.model",
+    "words.speech_model",
+    "words.sentence_model",
+    "objects.detector",
+)
 
 
 def preset_names() -> list[str]:
@@ -54,10 +62,12 @@ def load_settings(
         if key not in values:
             raise InputError(f"unknown setting {key!r}; did you mean {_meant(key, values)!r}?")
         values[key] = value
-    for key in "encoder.model", "video_llm.model":
+    for key in _MODELS:
         # A memory remembers these, and is opened again from other folders.
         if isinstance(values[key], str | Path) and values[key] and os.path.isdir(values[key]):  # noqa: PTH112
             values[key] = str(Path(values[key]).resolve())
+    if re.search(r"://(?:[^/]*@|.*[?#])", str(values["video_llm.model"])):
+        raise InputError("a server's URL must hold no secret; put its key in MMMEM_API_KEY")
     settings = _validated(values)
     if settings.storage.budget and settings.storage.budget < (floor := settings.smallest_budget()):
         raise InputError(

@@ -99,10 +99,38 @@ class CaptionSettings(Section):
     batch_size: int = Field(ge=1, le=256)
 
 
+class WordSettings(Section):
+    enabled: bool
+    subtitles: bool
+    speech: bool
+    speech_model: Name
+    language: Annotated[str, Field(pattern="^[a-z]{2,3}$")] | None
+    screen: bool
+    screen_seconds: float = Field(ge=0)
+    sentence_model: Name
+
+
+class ObjectSettings(Section):
+    enabled: bool
+    keyframes_for_a_question: int = Field(ge=0)
+    detector: Name
+    side: int = Field(ge=64, le=2048)
+    min_score: Fraction
+    same_object: Cosine
+
+
 class VideoLLMSettings(Section):
     model: Name
     precision: Literal["auto", "fp32", "half"]
     cache_megabytes: float = Field(ge=0)
+    max_images: int = Field(ge=1, le=1024)
+    timeout_seconds: float = Field(gt=0, le=86_400)
+    retries: int = Field(ge=0, le=10)
+
+
+def is_served(model: str) -> bool:
+    """Whether it is `NAME@URL`: a model on a server."""
+    return "://" in model
 
 
 class RecallSettings(Section):
@@ -110,6 +138,8 @@ class RecallSettings(Section):
     min_image_similarity: Cosine
     min_thing_similarity: Cosine
     min_thing_image_similarity: Cosine
+    sure_similarity: Cosine
+    min_meaning: Cosine
     caption_weight: Fraction
     join_margin: Fraction
 
@@ -135,7 +165,18 @@ class AnswerSettings(Section):
     captions: Literal["always", "whole", "never"]
     option_rotations: int = Field(ge=1, le=26)
     min_similarity: Cosine
+    min_support: Fraction
+    passages: int = Field(ge=0, le=256)
     max_tokens: int = Field(ge=1, le=2048)
+
+
+class AgentSettings(Section):
+    method: Literal["looking", "digest", "repository", "frame_search", "document"]
+    rounds: int = Field(ge=1, le=10)
+    confidence: Fraction
+    in_words: bool
+    frames: int = Field(ge=1, le=64)
+    characters: int = Field(ge=200, le=1_000_000)
 
 
 class StorageSettings(Section):
@@ -163,10 +204,13 @@ class Settings(StreamSettings):
     encoder: EncoderSettings
     storage: StorageSettings
     captions: CaptionSettings
+    words: WordSettings
+    objects: ObjectSettings
     video_llm: VideoLLMSettings
     recall: RecallSettings
     visits: VisitSettings
     answer: AnswerSettings
+    agent: AgentSettings
 
     def smallest_budget(self) -> int:
         """What one stream needs whatever it gives up, with keys of 768 numbers."""

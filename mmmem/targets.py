@@ -17,6 +17,7 @@ from mmmem.sources.logs.stamped_images import is_tum_folder
 from mmmem.sources.source import Source, SourceInfo
 from mmmem.store.store import Store
 from mmmem.store.streams import storable
+from mmmem.writing.words import has_words_to_come
 
 
 def open_target(
@@ -42,8 +43,11 @@ def open_target(
     (source,) = discover(path)
     memory = open_cached(source, load_settings(preset, config, overrides), **options)
     try:
-        streams = memory.info().streams
-        if not (streams and streams[0].complete):
+        store, streams = memory.store, memory.store.streams.all()
+        is_whole = streams and streams[0].complete
+        if not is_whole or has_words_to_come(
+            store, streams[0], source, memory.models, memory.settings
+        ):
             memory.models.check(with_video_llm=will_ask)
             memory.ingest(source, captions=False)
     except BaseException:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
     from mmmem.pictures import Box, Picture
 
-Tier = Literal["spatial", "episodic", "abstract", "things", "latent"]
+Tier = Literal["spatial", "episodic", "abstract", "text", "objects", "things", "latent"]
+Origin = Literal["caption", "speech", "subtitle", "screen", "note", "correction"]
+SAMPLE_RATE = 16_000
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,22 @@ class Features:
     """Of what differs from a fixed camera's background."""
 
 
+@dataclass(frozen=True)
+class Passage:
+    """Words with a time: an entry of the text tier."""
+
+    start: float
+    end: float
+    text: str
+    origin: Origin
+    language: str | None = None
+    source: str = ""
+    id: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
 @dataclass(frozen=True, eq=False)
 class Query:
     """What to look for, and where. A time filter is seconds into each stream, or a date."""
@@ -141,7 +159,7 @@ class Moment:
     """The date of `time` in ISO 8601, if the stream's start is known."""
     score: float
     text: str
-    """The caption of its event; empty while there is none."""
+    """Its words, or the caption of its event; empty while there is none."""
     tier: Tier = "episodic"
     jpeg: bytes = field(default=b"", repr=False)
     pose: Pose | None = None
@@ -149,10 +167,27 @@ class Moment:
     keyframe: int | None = None
     """Names its picture for as long as the memory keeps it."""
     box: Box | None = None
-    """What had changed before a fixed camera: left, top, right and bottom, from 0 to 1."""
+    """An object, or a change before a fixed camera: left, top, right and bottom, from 0 to 1."""
+    origin: Origin = "caption"
+    """Of `text`."""
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "jpeg"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One round of an agent."""
+
+    looked_for: str
+    found: list[Moment]
+    """What this round added to the evidence."""
+    answer: str
+    confidence: float
+    """From 0 to 1."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"found": [moment.to_json() for moment in self.found]}
 
 
 @dataclass(frozen=True)
@@ -162,10 +197,56 @@ class Answer:
     """The index of the chosen option, from 0; None for an open question."""
     abstained: bool
     evidence: list[Moment]
-    """One moment for each picture that the model was shown, or for its most attended slots."""
+    """A moment for each picture and passage that the model got, or for its most attended slots."""
+    trace: list[Step] = field(default_factory=list)
+    """Empty unless an agent answered."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"evidence": [moment.to_json() for moment in self.evidence]}
+        lists: dict[str, Any] = {"evidence": self.evidence, "trace": self.trace}
+        return vars(self) | {name: [each.to_json() for each in lists[name]] for name in lists}
+
+
+@dataclass(frozen=True)
+class SeenObject:
+    id: int
+    label: str
+    sightings: list[Moment]
+    """Each time that it was in view, oldest first, with its clearest picture and its box there."""
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"sightings": [moment.to_json() for moment in self.sightings]}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One caption for all that say the same."""
+
+    text: str
+    spans: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Chapter:
+    source: str
+    start: float
+    end: float
+    title: str
+    seen: list[Entry]
+    said: list[Passage]
+    """The most typical of its speech, subtitles and on-screen text, and all its notes."""
+    picture: Moment | None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"picture": self.picture and self.picture.to_json()}
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    chapters: list[Chapter]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"summary": self.text, "chapters": [each.to_json() for each in self.chapters]}
 
 
 @dataclass(frozen=True)
@@ -226,6 +307,8 @@ class StreamInfo:
     complete: bool
     world: str | None = None
     gaps: list[Gap] = field(default_factory=list)
+    pinned: list[tuple[float, float]] = field(default_factory=list)
+    forgotten: list[tuple[float, float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -250,6 +333,9 @@ class Info:
     things: int = 0
     latent_bytes: int = 0
     """The part of `bytes` that holds the video-LLM's tokens or KV blocks."""
+    passages: dict[str, int] = field(default_factory=dict)
+    """Of the text tier but captions, by origin."""
+    objects: int = 0
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

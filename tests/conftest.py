@@ -5,7 +5,16 @@ import pytest
 from hypothesis import settings
 
 from mmmem import Memory
-from tests.support import SAMPLE, SMALL_LLM, ColourEncoder, ScriptedLLM, write_video
+from tests.support import (
+    SAMPLE,
+    SMALL_LLM,
+    Blind,
+    ColourEncoder,
+    ScriptedLLM,
+    WordCounts,
+    write_subtitles,
+    write_video,
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -50,6 +59,7 @@ def open_toy():
     def open_memory(path=None, preset="fast", **options):
         options = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()} | options
         opened.append(Memory.open(path, preset=preset, **options))
+        opened[-1].models.sentence_encoder, opened[-1].models.screen_reader = WordCounts(), Blind()
         return opened[-1]
 
     yield open_memory
@@ -62,6 +72,25 @@ def colours(tmp_path):
     """Red until 10 s, lime until 20 s, blue until 40 s, red again until 45 s."""
     scenes = [("red", 10), ("lime", 10), ("blue", 20), ("red", 5)]
     return write_video(tmp_path / "colours.mp4", scenes)
+
+
+@pytest.fixture
+def talk(colours):
+    return write_subtitles(
+        colours,
+        (2, 4, "The spare key is under the flowerpot."),
+        (12, 14, "We bought an automobile yesterday."),
+        (14.5, 16, "It cost a fortune."),
+        (25, 27, "The password is xylophone."),
+        (41, 43, "I moved the spare key to the drawer."),
+    )
+
+
+@pytest.fixture
+def heard(open_toy, talk, tmp_path):
+    memory = open_toy(tmp_path / "talk.mem", "default")
+    memory.ingest(talk)
+    return memory
 
 
 @pytest.fixture(scope="session")

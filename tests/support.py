@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import wave
+import zlib
 from pathlib import Path
 
 import av
@@ -10,6 +12,9 @@ import numpy as np
 from PIL import ImageColor
 
 from mmmem.backends.protocols import EncoderIdentity, unit_length
+from mmmem.recall.words import content_words
+from mmmem.summaries.formats import as_srt
+from mmmem.values import Passage
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "assets/sample.mp4"
@@ -86,6 +91,59 @@ class ScriptedLLM:
                 for ending in endings
             ]
         )
+
+
+class WordCounts:
+    """Sentences mean the same as far as they have the same words. A car is an automobile."""
+
+    name = "word counts"
+
+    def encode_texts(self, texts):
+        keys = np.full((len(texts), 512), 1e-4, np.float32)
+        for key, text in zip(keys, texts, strict=True):
+            for word in content_words(text.replace("automobile", "car")):
+                key[zlib.crc32(word.encode()) % len(key)] += 1
+        return unit_length(keys)
+
+
+class Blind:
+    name = "blind"
+
+    def lines(self, picture):
+        return []
+
+
+def write_subtitles(video, *cues):
+    """Each cue is a start, an end and a text."""
+    passages = [Passage(*cue, "subtitle") for cue in cues]
+    video.with_suffix(".srt").write_text(as_srt(passages), "utf-8")
+    return video
+
+
+def write_sound(path, samples, rate=16_000):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes((np.asarray(samples) * 32_000).astype("<i2").tobytes())
+    return path
+
+
+def beeps(seconds, *spans, rate=16_000):
+    times = np.arange(seconds * rate) / rate
+    sounding = sum((start <= times) & (times < end) for start, end in spans)
+    return (0.5 * np.sin(2 * np.pi * 440 * times) * sounding).astype(np.float32)
+
+
+class Loudness:
+    """Takes any sound for a voice."""
+
+    step = 512
+
+    def chances(self, samples):
+        return (np.abs(samples).reshape(-1, self.step).mean(axis=1) > 0.1).astype(np.float32)
+
+
+def text_of(prompt):
+    return "".join(part for part in prompt if isinstance(part, str))
 
 
 def run_python(*arguments, **environment):

@@ -5,8 +5,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
-from mmmem.backends.protocols import Encoder, EncoderIdentity, LatentLLM, ValueCache, VideoLLM
-from mmmem.backends.shared import check_video_llm, shared_encoder, shared_video_llm
+from mmmem.backends import shared
+from mmmem.backends.hub import fetch
+from mmmem.backends.protocols import (
+    Detector,
+    Encoder,
+    EncoderIdentity,
+    LatentLLM,
+    ScreenReader,
+    SentenceEncoder,
+    Transcriber,
+    ValueCache,
+    VideoLLM,
+    VoiceDetector,
+)
 from mmmem.errors import ModelError
 from mmmem.settings import Settings
 
@@ -40,9 +52,47 @@ class Models:
 
     @cached_property
     def video_llm(self) -> VideoLLM:
-        return self._video_llm or shared_video_llm(
+        return self._video_llm or shared.shared_video_llm(
             self._settings.video_llm, self._device, self._values
         )
+
+    @cached_property
+    def transcriber(self) -> Transcriber:
+        return shared.shared_transcriber(self._settings.words.speech_model, self._device)
+
+    @cached_property
+    def screen_reader(self) -> ScreenReader:
+        return shared.shared_screen_reader()
+
+    @cached_property
+    def detector(self) -> Detector:
+        rules = self._settings.objects
+        return shared.shared_detector(rules.detector, rules.side, self._device)
+
+    @cached_property
+    def object_labels(self) -> list[str]:
+        """The detector's, without loading it."""
+        names = fetch(self._settings.objects.detector).config("config.json").get("id2label", {})
+        return sorted({name.lower() for name in names.values()} - {"n/a"})
+
+    @cached_property
+    def sentence_encoder(self) -> SentenceEncoder:
+        return shared.shared_sentence_encoder(self._settings.words.sentence_model)
+
+    def sentences(self, written_by: str | None) -> SentenceEncoder:
+        """The sentence encoder, if its keys go with those of the model `written_by`."""
+        wanted = self._settings.words.sentence_model
+        if written_by and written_by != self.sentence_encoder.name:
+            raise ModelError(
+                f"this memory's words have keys from {written_by}, not {wanted}; "
+                "set words.sentence_model to that"
+            )
+        return self.sentence_encoder
+
+    def voice_detector(self) -> VoiceDetector:
+        from mmmem.backends.voice import SileroDetector
+
+        return SileroDetector()
 
     def latent_llm(self, written_by: str | None = None) -> LatentLLM:
         """The video-LLM, if it can read its own tokens, and those of the model `written_by`."""
@@ -63,7 +113,7 @@ class Models:
         """Downloads what is missing, so that a model that cannot be had fails before long work."""
         self.encoder  # noqa: B018
         if with_video_llm and self._video_llm is None:
-            check_video_llm(self._settings.video_llm)
+            shared.check_video_llm(self._settings.video_llm)
 
     def _load_encoder(self, stored: EncoderIdentity | None) -> Encoder:
         wanted = self._settings.encoder
@@ -72,7 +122,7 @@ class Models:
         elif stored and stored.model != wanted.model and not Path(wanted.model).is_dir():
             # Known to differ without a download. A folder may hold the same weights, moved.
             raise _other_encoder(stored, wanted.model)
-        return shared_encoder(wanted, self._device)
+        return shared.shared_encoder(wanted, self._device)
 
 
 def _other_encoder(stored: EncoderIdentity, wanted: str) -> ModelError:

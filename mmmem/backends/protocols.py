@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mmmem.pictures import Picture
+    from mmmem.pictures import Box, Picture
+    from mmmem.values import Passage
 
 Floats = NDArray[np.float32]
 
@@ -109,6 +110,45 @@ class LatentLLM(VideoLLM, Protocol):
         self, context: Sequence[Block], pieces: Sequence[Piece]
     ) -> tuple[list[Block], Callable[[], Tensor]]:
         """A block for each piece, and a pass that gives a reply's attention to every token."""
+
+
+class VoiceDetector(Protocol):
+    step: int
+
+    def chances(self, samples: Floats) -> Floats:
+        """For each `step` of the next samples, that someone speaks in it."""
+
+
+class Transcriber(Protocol):
+    name: str
+
+    def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
+        """Of up to 30 s at 16 kHz. Without a `language`, it takes the `usual` one when in doubt."""
+
+
+class ScreenReader(Protocol):
+    name: str
+
+    def lines(self, picture: Picture) -> list[str]: ...
+
+
+class SentenceEncoder(Protocol):
+    name: str
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        """Keys [texts, width] of unit length, near one another where the texts mean the same."""
+
+
+class Detection(NamedTuple):
+    label: str
+    box: Box
+    score: float
+
+
+class Detector(Protocol):
+    name: str
+
+    def detect(self, picture: Picture, least_score: float) -> list[Detection]: ...
 
 
 class ValueCache(Protocol):

@@ -4,10 +4,18 @@ from functools import lru_cache
 from importlib import import_module
 
 from mmmem.backends.hub import Checkpoint, fetch
-from mmmem.backends.protocols import Encoder, ValueCache, VideoLLM
+from mmmem.backends.protocols import (
+    Detector,
+    Encoder,
+    ScreenReader,
+    SentenceEncoder,
+    Transcriber,
+    ValueCache,
+    VideoLLM,
+)
 from mmmem.errors import ModelError
 from mmmem.progress import busy
-from mmmem.settings import EncoderSettings, VideoLLMSettings
+from mmmem.settings import EncoderSettings, VideoLLMSettings, is_served
 
 ADAPTED = "smolvlm", "llava_onevision", "qwen2_5_vl", "qwen3_vl"
 
@@ -29,6 +37,10 @@ def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) 
 
 
 def shared_video_llm(settings: VideoLLMSettings, device: str, values: ValueCache) -> VideoLLM:
+    if is_served(settings.model):
+        from mmmem.backends.served_llm import ServedVideoLLM
+
+        return ServedVideoLLM(settings)
     checkpoint = fetch(settings.model)
 
     with busy(f"Loading {checkpoint.name}"):
@@ -50,9 +62,45 @@ def _video_llm(checkpoint: Checkpoint, precision: str, device: str) -> VideoLLM:
 
 def check_video_llm(settings: VideoLLMSettings) -> None:
     """Fetches it, and tells from its config alone whether it can see."""
+    if is_served(settings.model):
+        from mmmem.backends.served_llm import ServedVideoLLM
+
+        ServedVideoLLM(settings).check()
+        return
     checkpoint = fetch(settings.model)
     config = checkpoint.config("config.json")
     if not any("vision" in key or "image" in key for key in config) or (
         config.get("model_type") in ("siglip", "clip")
     ):
         raise ModelError(f"{checkpoint.name} is no image-text-to-text model; choose another")
+
+
+@lru_cache(maxsize=1)
+def shared_transcriber(name: str, device: str) -> Transcriber:
+    checkpoint = fetch(name)
+    with busy(f"Loading {name}"):
+        from mmmem.backends.whisper import Whisper
+
+        return Whisper(checkpoint, device)
+
+
+@lru_cache(maxsize=1)
+def shared_sentence_encoder(name: str) -> SentenceEncoder:
+    from mmmem.backends.sentences import BertSentences
+
+    return BertSentences(fetch(name))
+
+
+@lru_cache(maxsize=1)
+def shared_screen_reader() -> ScreenReader:
+    from mmmem.backends.ocr import RapidReader
+
+    return RapidReader()
+
+
+@lru_cache(maxsize=1)
+def shared_detector(name: str, side: int, device: str) -> Detector:
+    with busy(f"Loading {name}"):
+        from mmmem.backends.detector import TransformersDetector
+
+        return TransformersDetector(name, side, device)

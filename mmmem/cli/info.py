@@ -5,14 +5,16 @@ from typing import Annotated
 from typer import Option
 
 from mmmem.cli import options
+from mmmem.cli.opening import Opening, opens_target
 from mmmem.cli.output import print_info, print_json
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
+@opens_target
 def info(
-    target: options.Target,
+    opening: Opening,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw a stream's timeline and slots, as a PNG.")
     ] = None,
@@ -20,21 +22,12 @@ def info(
         str | None, Option(metavar="TEXT", help="Also draw where its attention goes.")
     ] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="The stream to draw.")] = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Show what a memory holds."""
     if (question or source) and not plot:
         raise InputError("--question and --source are for the picture; add --plot FILE")
-    chosen = options.chosen_settings(preset, config, assignments, model)
-
-    from mmmem.targets import open_target
-
-    with open_target(target, **chosen, device=device) as memory:
+    with opening.memory() as memory:
         held = memory.info()
         if plot:
             memory.plot(plot, question, source)

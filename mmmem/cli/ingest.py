@@ -20,7 +20,7 @@ def ingest(
         list[Path],
         Argument(
             metavar="SOURCE...",
-            help="Videos, bags, or folders of them or of pictures.",
+            help="Videos, audio files, bags, or folders of them or of pictures.",
             readable=False,
         ),
     ],
@@ -63,7 +63,8 @@ def ingest(
     started_at = None if start is None else parse_date(start)
     lens = None if intrinsics is None else as_intrinsics(intrinsics.split(","))
     log = LogOptions(poses, image_topic, depth_topic, pose_topic, lens, world)
-    found, failures = readable_sources(sources, load_settings(**chosen).sampling.fps, log)
+    settings = load_settings(**chosen)
+    found, failures = readable_sources(sources, settings.sampling.fps, log, settings.words.enabled)
     if start and len(found) > 1:
         raise InputError("--start fits one video; ingest them one by one")
     batches = [found] if memory and found else [[source] for source in found]

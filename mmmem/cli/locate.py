@@ -5,14 +5,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmmem.cli import options
+from mmmem.cli.opening import Opening, opens_target
 from mmmem.cli.output import plain, print_json
 from mmmem.clock import format_seconds
 
 log = logging.getLogger(__name__)
 
 
+@opens_target
 def locate(
-    target: options.Target,
+    opening: Opening,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
     image: Annotated[Path | None, Option(metavar="FILE", help="A close picture of it.")] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="Only this stream's world.")] = None,
@@ -20,23 +22,14 @@ def locate(
         bool, Option("--always", help="The nearest thing, even if none matches.")
     ] = False,
     save: options.Save = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Tell where a thing is, in a memory with poses."""
     from mmmem.qa.sheet import save_evidence
     from mmmem.recall.query import make_query
 
-    chosen = options.chosen_settings(preset, config, assignments, model)
     make_query(text, image)
-
-    from mmmem.targets import open_target
-
-    with open_target(target, **chosen, device=device) as memory:
+    with opening.memory() as memory:
         found = memory.locate(text, image=image, source=source, always=always)
         has_poses = any(stream.world for stream in memory.info().streams)
     if as_json:

@@ -8,23 +8,33 @@ from typing import Annotated, NoReturn
 import typer
 
 from mmmem.cli.ask import ask
+from mmmem.cli.chat import chat
+from mmmem.cli.clip import clip
 from mmmem.cli.evaluate import evaluate
+from mmmem.cli.export import export
+from mmmem.cli.forget import forget
 from mmmem.cli.info import info
 from mmmem.cli.ingest import ingest
 from mmmem.cli.locate import locate
 from mmmem.cli.mcp import mcp
 from mmmem.cli.needle import needle
+from mmmem.cli.note import note
+from mmmem.cli.objects import objects
 from mmmem.cli.output import plain
+from mmmem.cli.pin import pin
 from mmmem.cli.rollout import rollout
 from mmmem.cli.search import search
 from mmmem.cli.serve import serve
+from mmmem.cli.summarize import summarize
 from mmmem.cli.watch import watch
 from mmmem.errors import MmmemError, SourceError
 
 INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in ingest, search, ask, locate, info, watch, serve, mcp, rollout:
+for command in ingest, search, ask, chat, summarize, objects, locate, info:
+    app.command()(command)
+for command in note, pin, forget, clip, export, watch, serve, mcp, rollout:
     app.command()(command)
 app.command("eval")(evaluate)
 app.command()(needle)

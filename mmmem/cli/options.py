@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from mmmem.errors import InputError
+
 Target = Annotated[
-    Path, Argument(metavar="TARGET", help="A memory's folder, or a video file.", readable=False)
+    Path, Argument(metavar="TARGET", help="A memory's folder, or a recording.", readable=False)
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 After = Annotated[
@@ -38,7 +40,11 @@ Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")
 ]
 Model = Annotated[
-    str | None, Option(metavar="NAME", help="The video-LLM: a Hugging Face name or a folder.")
+    str | None,
+    Option(metavar="NAME", help="The video-LLM: a Hugging Face name, a folder, or NAME@URL."),
+]
+Rounds = Annotated[
+    int | None, Option(metavar="N", help="Look again while unsure, and answer up to N times.")
 ]
 Agent = Annotated[str, Option(metavar="NAME", help="retrieval, or policy (the trained network).")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
@@ -61,3 +67,11 @@ def chosen_settings(
         overrides["storage.budget"] = budget
     load_settings(preset, config, overrides)
     return {"preset": preset, "config": config, "overrides": overrides}
+
+
+def chosen_format(name: str | None, out: Path | None, known: tuple[str, ...]) -> str:
+    """The flag's, or else the file's suffix, or else the first that is known."""
+    name = (name or (out.suffix[1:] if out else "") or known[0]).lower()
+    if name not in known:
+        raise InputError(f"there is no format {name!r}; choose from {', '.join(known)}")
+    return name

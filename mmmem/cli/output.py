@@ -1,14 +1,19 @@
 """Results on standard output. Names and captions come from outside, so they stay plain text."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmmem.clock import format_seconds
 
 if TYPE_CHECKING:
-    from mmmem.values import Info, Moment
+    from mmmem.editing.spans import Stretch
+    from mmmem.values import Answer, Info, Moment
+
+log = logging.getLogger(__name__)
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -34,7 +39,46 @@ def print_moments(moments: Sequence["Moment"]) -> None:
         facts = ", ".join(filter(None, [span, moment.at, found_by]))
         print(plain(f"[{number}] {moment.source} at {format_seconds(moment.time)} ({facts})"))
         if moment.text and all(moment.text != earlier.text for earlier in moments[: number - 1]):
-            print(plain(f"    {moment.text}"))
+            label = "" if moment.origin == "caption" else f"{moment.origin.title()}: "
+            print(plain(f"    {label}{moment.text}".replace("\n", " / ")))
+
+
+def print_answer(answer: "Answer") -> None:
+    """All but its words, which a `Typewriter` has printed."""
+    print("\n" if answer.evidence or answer.trace else "")
+    for number, step in enumerate(answer.trace, 1):
+        times = ", ".join(format_seconds(moment.time) for moment in step.found)
+        print(plain(f'Round {number}: looked for "{step.looked_for}", and found {times}'))
+        print(plain(f"    {' '.join(step.answer.split())} (confidence {step.confidence:.2f})"))
+    print_moments(answer.evidence)
+
+
+class Typewriter:
+    """Prints pieces as they come, without the space that models start with."""
+
+    started = False
+
+    def __call__(self, piece: str) -> None:
+        piece = piece if self.started else piece.lstrip()
+        self.started = self.started or bool(piece)
+        print(plain(piece), end="", flush=True)
+
+
+def print_stretches(state: str, spans: Sequence["Stretch"], as_json: bool) -> None:
+    if as_json:
+        rows = [{"source": stream.name, "start": start, "end": end} for stream, start, end in spans]
+        print_json({state: rows})
+    else:
+        print(plain("\n".join(f"{state.title()}: {span}" for span in spans)))
+
+
+def write_result(text: str, out: Path | None, encoding: str = "utf-8") -> None:
+    if out is None:
+        print(plain(text), end="")
+    else:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, encoding)
+        log.info("Saved %s", out)
 
 
 def print_info(info: "Info") -> None:
@@ -46,6 +90,10 @@ def print_info(info: "Info") -> None:
         f"Frames    {info.frames_seen} seen, {info.frames_encoded} encoded, {info.keyframes} kept",
         f"Events    {info.events}, {info.captions} with captions",
     ]
+    if info.passages:
+        lines.append("Words     " + ", ".join(f"{n} {kind}" for kind, n in info.passages.items()))
+    if info.objects:
+        lines.append(f"Objects   {info.objects}")
     if info.things:
         lines.append(f"Things    {info.things}")
     if info.latent_bytes:
@@ -59,7 +107,13 @@ def print_info(info: "Info") -> None:
             since,
             stream.world and f"poses in {stream.world}",
             stream.gaps and f"gaps: {len(stream.gaps)}",
+            *(f"pinned {_span(each)}" for each in stream.pinned),
+            *(f"forgotten {_span(each)}" for each in stream.forgotten),
             None if stream.complete else "not ended",
         ]
         lines.append(f"Stream    {stream.name} ({', '.join(filter(None, facts))})")
     print(plain("\n".join(lines)))
+
+
+def _span(span: tuple[float, float]) -> str:
+    return "-".join(map(format_seconds, span))

@@ -5,14 +5,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mmmem.cli import options
+from mmmem.cli.opening import Opening, opens_target
 from mmmem.cli.output import print_json, print_json_lines, print_moments
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
+@opens_target
 def search(
-    target: options.Target,
+    opening: Opening,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most moments to list.")] = 5,
     image: Annotated[
@@ -34,34 +36,25 @@ def search(
         bool, Option("--always", help="List the nearest moments even if none matches.")
     ] = False,
     save: options.Save = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Find moments by a text or an example picture."""
+    """Find moments by how they look, by what is said or written, or by an example picture."""
     from mmmem.qa.sheet import save_evidence
     from mmmem.recall.query import check_count, make_query, parse_point
 
     # A mistake should not have to wait for an ingest.
-    chosen = options.chosen_settings(preset, config, assignments, model)
     check_count(k)
     place: dict[str, Any] = {"near": parse_point(near), "radius": radius}
     if queries:
         if text is not None or image or save:
             raise InputError("--queries takes no text, --image or --save; drop those")
         filters = {"after": after, "before": before, "source": sources} | place
-        _search_file(target, queries, k, always, filters, out, chosen | {"device": device})
+        _search_file(opening, queries, k, always, filters, out)
         return
     if out:
         raise InputError("--out is for --queries; for one search, use --json")
     make_query(text, image, after, before, **place)
-
-    from mmmem.targets import open_target
-
-    with open_target(target, **chosen, device=device) as memory:
+    with opening.memory() as memory:
         moments = memory.search(
             text, k, image=image, after=after, before=before, source=sources, always=always, **place
         )
@@ -76,19 +69,15 @@ def search(
 
 
 def _search_file(
-    target: Path,
+    opening: Opening,
     file: Path,
     k: int,
     always: bool,
     filters: dict[str, Any],
     out: Path | None,
-    opening: dict[str, Any],
 ) -> None:
     from mmmem.batch import QUERY_COLUMNS, read_requests, search_all
 
     requests = read_requests(file, QUERY_COLUMNS, filters)
-
-    from mmmem.targets import open_target
-
-    with open_target(target, **opening) as memory:
+    with opening.memory() as memory:
         print_json_lines(search_all(memory, requests, k, always, out))

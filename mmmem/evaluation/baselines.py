@@ -14,6 +14,7 @@ UNIFORM_FRAMES, LAST_FRAMES = 16, 4
 KEEP_ALL = {
     "gate.frame_change": 0,
     "captions.enabled": False,
+    "words.enabled": False,
     "latent.method": None,
     "storage.budget": None,
     "storage.max_keyframes": None,

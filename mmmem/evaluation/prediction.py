@@ -9,8 +9,9 @@ from mmmem.evaluation.baselines import baseline_moments
 from mmmem.evaluation.items import Format, Item, Record
 from mmmem.evaluation.measures import first_rank, overlap
 from mmmem.evaluation.methods import Method
-from mmmem.qa.answering import Evidence, answer_from, find_evidence
+from mmmem.qa.answering import answer_from, find_evidence
 from mmmem.qa.choice import lettered_question
+from mmmem.qa.evidence import Evidence
 from mmmem.qa.question import LETTERS
 from mmmem.recall.query import make_query
 from mmmem.values import Moment

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -11,6 +12,9 @@ from mmmem.evaluation.cache import ResultCache
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.source import Source
+from mmmem.store.streams import Stream
+from mmmem.values import Passage
+from mmmem.writing.words import passes_over, save_passages
 
 
 @contextmanager
@@ -35,6 +39,8 @@ class Replay:
             each for chunk in read_ahead(frames, sampling.chunk_seconds) for each in chunk
         )
         self._coming = next(self._frames, None)
+        self._source = source
+        self._to_come: list[tuple[Passage, bytes | None]] | None = None
         self.seconds_spent = 0.0
 
     def play_until(self, time: float) -> None:
@@ -46,6 +52,27 @@ class Replay:
                 bar.advance_to(self._coming.time)
                 self._coming = next(self._frames, None)
         memory.flush()
+        self._add_words(time)
         if memory.settings.captions.enabled:
             memory.caption()
         self.seconds_spent += perf_counter() - started
+
+    def _add_words(self, time: float) -> None:
+        """A sentence comes once it has ended, and on-screen text once it has appeared."""
+        store, models = self._memory.store, self._memory.models
+        if (stream := store.streams.with_name(self._info.name)) is None:
+            return
+        if self._to_come is None:
+            self._to_come = list(self._all_words(stream))
+        due = [(p, jpeg) for p, jpeg in self._to_come if (p.start if jpeg else p.end) <= time]
+        self._to_come = [each for each in self._to_come if each not in due]
+        cut = [(replace(passage, end=min(passage.end, time)), jpeg) for passage, jpeg in due]
+        save_passages(store, stream, cut, "evaluation", models)
+
+    def _all_words(self, stream: Stream) -> Iterator[tuple[Passage, bytes | None]]:
+        memory = self._memory
+        for each in passes_over(self._source, memory.store, stream, memory.models, memory.settings):
+            with Progress(f"{each.label} {stream.name}", self._info.seconds, "s") as bar:
+                for found in each.run(0):
+                    bar.advance_to(found.reached)
+                    yield from found.passages

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple, replace
 from typing import Any
 
+from mmmem.editing.forgetting import remembered_alerts
 from mmmem.errors import InputError, StoreError
 from mmmem.journal import digest
 from mmmem.live.plan import StandingQuestion
@@ -24,11 +25,22 @@ class StandingQuestions:
 
     def __init__(self, store: Store, planned: Sequence[StandingQuestion]) -> None:
         """The planned ones are not stored, so that taking one out of the plan ends it."""
-        self._store, self._lock = store, threading.Lock()
+        self._store, self._lock = store, threading.RLock()
         self._planned = [_checked(question) for question in planned]
         self._added = [StandingQuestion(**each) for each in store.meta.listed("standing_questions")]
-        self.alerts = store.meta.listed("alerts")
+        self._alerts, self._erasures = store.meta.listed("alerts"), store.meta.erasures()
         _check_count(len(self._planned))
+
+    @property
+    def alerts(self) -> list[dict[str, Any]]:
+        """Another program may have had some forgotten."""
+        with self._lock:
+            if self._erasures != (erasures := self._store.meta.erasures()):
+                self._alerts, self._erasures = (
+                    remembered_alerts(self._store, self._alerts),
+                    erasures,
+                )
+            return self._alerts
 
     def all(self) -> list[StandingQuestion]:
         return list(dict.fromkeys([*self._planned, *self._added]))
@@ -55,7 +67,7 @@ class StandingQuestions:
         """Returns it with its `id`."""
         with self._lock:
             alert = {"id": self.alerts[-1]["id"] + 1 if self.alerts else 1} | alert
-            self.alerts = [*self.alerts, alert][-KEPT_ALERTS:]
+            self._alerts = [*self.alerts, alert][-KEPT_ALERTS:]
             try:
                 self._store.keyframes.note_use(alert["moment"]["source"], alert["moment"]["time"])
                 self._save("alerts", self.alerts)

@@ -15,6 +15,7 @@ from mmmem.live.crew import Crew, Stopped
 from mmmem.live.events import Events
 from mmmem.live.load import Load
 from mmmem.sources.dates import start_date
+from mmmem.sources.sound import Samples
 from mmmem.sources.source import SourceInfo
 from mmmem.sources.video_file import VideoFile
 from mmmem.values import Frame
@@ -31,6 +32,7 @@ class Upload(VideoFile):
         self.name, self.folder = name, TemporaryDirectory(prefix="mmmem-")
         super().__init__(Path(self.folder.name, "upload"))
         self.on_frame: Callable[[Frame], None] = lambda frame: None
+        self.on_sound: Callable[[], None] = lambda: None
 
     def describe(self, fps: float) -> SourceInfo:
         with self.under_its_name():
@@ -43,6 +45,11 @@ class Upload(VideoFile):
             for frame in super().frames(fps, longest_side, after):
                 self.on_frame(frame)
                 yield frame
+
+    def sound(self) -> Iterator[tuple[int, Samples]]:
+        for piece in super().sound():
+            self.on_sound()
+            yield piece
 
     @contextmanager
     def under_its_name(self) -> Iterator[None]:
@@ -94,7 +101,7 @@ class Uploads:
             self._crew.pause(1 if self._load.shedding == "frames" else 0)  # cameras cannot wait
             self._tell(upload, "adding", done=seconds and round(min(1, frame.time / seconds), 3))
 
-        upload.on_frame = on_frame
+        upload.on_frame, upload.on_sound = on_frame, self._crew.pause
         self._memory.ingest(upload, captions=False)
         stream = self._memory.store.streams.with_fingerprint(upload.fingerprint())
         self._tell(upload, "added", source=stream and stream.name)

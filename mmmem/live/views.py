@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mmmem.errors import InputError
 from mmmem.memory.occupancy import as_map, tiles_around
 from mmmem.recall.scope import Scope
 from mmmem.store.key_table import load_table
@@ -42,7 +43,7 @@ def tiers(store: Store, source: str) -> Json:
             "frames_seen": stream.frames_seen,
             "keyframes": keyframes,
             "events": events,
-            "captions": run("SELECT count(*) FROM texts WHERE stream = ?", stream.id)[0][0],
+            "captions": len(store.texts.captions(stream.id)),
             "fifo_size": stream.settings.spatial.frames,
             "fifo": [{"keyframe": keyframe, "time": time} for keyframe, time in recent[::-1]],
             "slot_count": stream.settings.abstract.slots,
@@ -74,7 +75,7 @@ def _event(store: Store, stream: Stream, number: int) -> Json:
     # The first frame is often a cut or a thing half in view.
     keyframe, time, *_ = rows[min(2, len(rows) // 2)]
     span = {"start": rows[0][2], "end": rows[-1][3], "time": time}
-    text = store.texts.caption((stream.id, number)) or ""
+    text = store.texts.description((stream.id, number))[0]
     return {"event": number, "keyframe": keyframe, "text": text} | span
 
 
@@ -83,6 +84,8 @@ def moment_at(store: Store, source: str, time: float) -> Json:
     with store.database.snapshot():
         stream, value = store.streams.named(source), store.database.value
         table = load_table(store.database, "id = ?", _keyframe_at(store, stream, time + 0.001))
+        if not table.id.size:
+            raise InputError(f"{stream.name} has no pictures")
         at = stream.id, float(table.time[0])
         return {
             "moment": Scope(store, Query(sources=(source,)), table).moment(0, 0).to_json(),
@@ -94,7 +97,8 @@ def moment_at(store: Store, source: str, time: float) -> Json:
 def chart(store: Store, source: str) -> Json:
     """The camera's way, and what depth has added around it: the occupancy map and the things."""
     stream = store.streams.named(source)
-    world, pose = stream.world or "", store.streams.hierarchy(stream).spatial.entries[-1].pose
+    world, recent = stream.world or "", store.streams.hierarchy(stream).spatial.entries
+    pose = recent[-1].pose if recent else ()
     rows = store.database.run(
         """SELECT pose FROM keyframes WHERE stream = ? AND pose IS NOT NULL
            ORDER BY time DESC LIMIT ?""",
@@ -120,4 +124,4 @@ def _keyframe_at(store: Store, stream: Stream, time: float) -> int:
     sql = "SELECT id FROM keyframes WHERE stream = ? AND time <= ? ORDER BY time DESC LIMIT 1"
     first = "SELECT id FROM keyframes WHERE stream = ? ORDER BY time LIMIT 1"
     value = store.database.value
-    return int(value(sql, stream.id, float(time)) or value(first, stream.id))
+    return int(value(sql, stream.id, float(time)) or value(first, stream.id) or 0)

@@ -151,7 +151,11 @@ class Watch:
         load, captions = self.recorder.load, self.settings.captions.enabled
         # An answer should not wait for the captions of its evidence, nor a camera for a file.
         self.thinker = Thinker(
-            self._handle({"captions.enabled": False}), crew, events, load, captions
+            self._handle({"captions.enabled": False, "objects.keyframes_for_a_question": 0}),
+            crew,
+            events,
+            load,
+            captions,
         )
         self.uploads = Uploads(self._handle({"encoder.batch_size": 2}), crew, events, load)
         lookout = Lookout(writer, self.standing, self.thinker, self._fire)

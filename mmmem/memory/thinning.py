@@ -26,6 +26,7 @@ class Kept:
     end: float
     uses: int
     key: NDArray[np.float32]
+    is_pinned: bool = False
 
 
 def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept, Kept | None]]:
@@ -52,7 +53,7 @@ def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept
             return False, value
         return True, value * (1 + (kept.time - first) / length) / 2
 
-    worths = {index: worth(index) for index in droppable}
+    worths = {index: worth(index) for index in droppable if not keyframes[index].is_pinned}
     queue = sorted((value, index) for index, value in worths.items())
     while queue:
         value, index = heapq.heappop(queue)

@@ -57,7 +57,8 @@ def readable_slots(scope: Scope, question: Question, models: Models) -> list[Slo
         return within(scope, store.streams.hierarchy(stream).abstract.slots)
     method = named_method(name)
     tiers = Tiers(store.latent, stream, models.latent_llm(store.meta.latent_model()))
-    return question.in_scope(method.read(tiers, question))
+    is_empty = not tiers and not store.latent.archive(stream, 1)
+    return [] if is_empty else question.in_scope(method.read(tiers, question))
 
 
 def _fitting(slots: Iterable[Slot], budget: int) -> list[Slot]:

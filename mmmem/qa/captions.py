@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import VideoLLM
 from mmmem.progress import Progress
+from mmmem.recall.scope import scope_of
 from mmmem.settings import CaptionSettings, Settings
 from mmmem.store.budget import enforce
 from mmmem.store.store import Store
 from mmmem.store.texts import EventId
+from mmmem.values import Query
 
 
 def caption_events(
@@ -31,14 +33,23 @@ def caption_events(
     return len(missing)
 
 
+def caption_scope(store: Store, query: Query, models: Models, settings: Settings) -> None:
+    with scope_of(store, query) as scope:
+        events = dict.fromkeys(map(scope.event_of, scope.inside.nonzero()[0].tolist()))
+    caption_events(store, models, settings, events)
+
+
 def caption_batch(
     store: Store, video_llm: VideoLLM, rules: CaptionSettings, batch: Sequence[EventId]
 ) -> None:
     # Under a budget, an event may have been given up since it was listed.
+    erasures = store.meta.erasures()
     typical = ((event, store.keyframes.typical_picture(event)) for event in batch)
     if pictures := {event: picture for event, picture in typical if picture is not None}:
         texts = video_llm.describe(list(pictures.values()), rules.prompt, rules.max_tokens)
         with store.database.transaction():
+            if erasures != store.meta.erasures():  # a picture may have been forgotten meanwhile
+                return
             for event, text in zip(pictures, texts, strict=True):
                 store.texts.add_caption(event, _whole_sentences(text), video_llm.name)
             enforce(store)

@@ -8,13 +8,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmmem.backends.protocols import Prompt, VideoLLM
+from mmmem.backends.protocols import Floats, Prompt, VideoLLM
 from mmmem.qa.question import LETTERS
 
 
 def choose(
     video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
 ) -> int:
+    return int(option_chances(video_llm, shown, question, options, rotations).argmax())
+
+
+def option_chances(
+    video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
+) -> Floats:
     count, turns = len(options), min(rotations, len(options))
     orders = [np.roll(np.arange(count), turn * count // turns).tolist() for turn in range(turns)]
     endings = [lettered_question(question, [options[index] for index in order]) for order in orders]
@@ -23,7 +29,7 @@ def choose(
         orders, video_llm.label_scores(shown, endings, LETTERS[:count]), strict=True
     ):
         totals[order] += scores
-    return int(totals.argmax())
+    return np.asarray(np.exp(totals / turns - np.logaddexp.reduce(totals / turns)), np.float32)
 
 
 def lettered_question(question: str, options: Sequence[str]) -> str:

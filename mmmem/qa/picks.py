@@ -16,6 +16,7 @@ from mmmem.settings import Settings
 from mmmem.values import Tier
 
 _BRIEF_SECONDS = 1.5
+_AS_WELL = 0.7
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ def best_frames(
     rows = rows[np.argsort(-scores.fused[rows], kind="stable")][:count]
     close = rows[scores.fused[rows] >= scores.fused[rows[0]] - scores.join_margin]
     return [Pick(row, score=float(scores.fused[row])) for row in close.tolist()]
+
+
+def at_one_end(scope: Scope, scores: Scores, first: bool) -> NDArray[np.intp]:
+    """The first or the last of the events that match about as well as the best."""
+    floor = scores.fused[scope.inside].max() - scores.join_margin * _AS_WELL
+    rows = np.flatnonzero(scope.inside & (scores.fused >= floor)).tolist()
+    event = scope.table.event_rows((min if first else max)(rows, key=scope.position))
+    return event[scope.inside[event]]
 
 
 def by_time(scope: Scope, way: Way, settings: Settings) -> list[Pick]:

@@ -75,13 +75,13 @@ _BY_OPTIONS: dict[Way, str] = {
     "last option": r"\b(?:last|latest|later)\b",
     "any option": r"\b(?:which|appears?|seen|shown)\b",
 }
-_RELATIVE = re.compile(r"(?P<asked>.+?)\b(?P<way>after|before)\b(?P<anchor>.+)")
+RELATIVE = re.compile(r"(?P<asked>.+?)\b(?P<way>after|before)\b(?P<anchor>.+)")
 
 
 def route(question: str, options: Sequence[str] = ()) -> Route:
     text = question.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    relative = _RELATIVE.match(text)
-    if relative and _names_nothing(relative["asked"]) and not _names_nothing(relative["anchor"]):
+    relative = RELATIVE.match(text)
+    if relative and names_nothing(relative["asked"]) and not names_nothing(relative["anchor"]):
         anchor = re.sub(
             r"^ (?:this|the) (?:scene|shot|part)\b\W*(?:where|with|of|in which)?",
             "",
@@ -90,16 +90,16 @@ def route(question: str, options: Sequence[str] = ()) -> Route:
         return Route("after" if relative["way"] == "after" else "before", [anchor.strip(" :?\"'")])
     by_time = next((way for way, rules in _RULES.items() if re.search("|".join(rules), text)), None)
     is_about_a_time = by_time in ("present", "opening") and not text.startswith("which")
-    if options and _names_nothing(text) and not is_about_a_time:
+    if options and names_nothing(text) and not is_about_a_time:
         for way, rule in _BY_OPTIONS.items():
             if re.search(rule, text):
                 steps = steps_of(options[0])
                 return Route(way, steps if way == "each option" and steps[1:] else options)
-    if _names_nothing(text):
+    if names_nothing(text):
         return Route(by_time or "whole")
     way = by_time or "moment"
     return Route(way, [question] if way in ("moment", "present") else ())
 
 
-def _names_nothing(text: str) -> bool:
+def names_nothing(text: str) -> bool:
     return all(map(_ABOUT_THE_FOOTAGE.fullmatch, content_words(text)))

@@ -15,7 +15,7 @@ SHEET_NAME = "sheet.jpg"
 MAX_TILES = 60
 _TILE, _MARGIN, _LINE, _NOTE_LINES, _COLUMNS = (480, 270), 16, 22, 4, 3
 _PIXELS_PER_CHARACTER = 8.4
-_PAPER, _INK, _FAINT_INK = "#16181d", "#f4f4f5", "#b4b9c4"
+_PAPER, _INK, _FAINT_INK, _MARK = "#16181d", "#f4f4f5", "#b4b9c4", "#22c55e"
 
 
 def save_evidence(moments: Sequence[Moment], folder: str | Path, title: str = "") -> Path:
@@ -23,7 +23,8 @@ def save_evidence(moments: Sequence[Moment], folder: str | Path, title: str = ""
     folder = prepare_folder(folder)
     for number, moment in enumerate(moments, 1):
         stamp = format_seconds(moment.time).replace(":", "-")
-        (folder / f"{number:02}_{stamp}.jpg").write_bytes(moment.jpeg)
+        if moment.jpeg:
+            (folder / f"{number:02}_{stamp}.jpg").write_bytes(moment.jpeg)
     contact_sheet(moments[:MAX_TILES], title).save(folder / SHEET_NAME, quality=90)
     return folder / SHEET_NAME
 
@@ -47,12 +48,21 @@ def contact_sheet(moments: Sequence[Moment], title: str) -> Image.Image:
     _write(sheet, _MARGIN, _MARGIN, heading, _INK)
     for number, moment in enumerate(moments):
         x, y = _MARGIN + number % columns * cell[0], top + number // columns * cell[1]
-        sheet.paste(ImageOps.pad(Image.open(io.BytesIO(moment.jpeg)), _TILE), (x, y))
+        if moment.jpeg:
+            sheet.paste(ImageOps.pad(_picture(moment), _TILE), (x, y))
         label = f"[{number + 1}] {format_seconds(moment.time)}  {moment.tier}  {moment.source}"
         y += _TILE[1] + _LINE // 4
         _write(sheet, x, y, _wrapped(label, cell[0], 1), _INK)
         _write(sheet, x, y + _LINE, _wrapped(moment.text, cell[0], _NOTE_LINES - 1), _FAINT_INK)
     return sheet
+
+
+def _picture(moment: Moment) -> Image.Image:
+    picture = Image.open(io.BytesIO(moment.jpeg))
+    if moment.tier == "objects" and moment.box:
+        corners = [share * side for share, side in zip(moment.box, 2 * picture.size, strict=True)]
+        ImageDraw.Draw(picture).rectangle(corners, outline=_MARK, width=3)
+    return picture
 
 
 def _wrapped(text: str, width: int, lines: int) -> list[str]:

@@ -34,7 +34,7 @@ def fifo_moment(scope: Scope, row: int) -> Moment:
     stream = scope.streams[scope.event_of(row)[0]]
     is_newest = row == np.searchsorted(scope.table.stream, stream.id, side="right") - 1
     after, before = scope.windows[stream.id]
-    if not (is_newest and after <= stream.last_time <= before):
+    if not (is_newest and after <= stream.last_time <= min(before, scope.table.end[row])):
         return moment
     time, jpeg = round(stream.last_time, 3), scope.store.streams.newest_jpeg(stream)
     numbers = scope.store.streams.hierarchy(stream).spatial.entries[-1].pose if stream.world else ()

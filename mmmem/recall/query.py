@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mmmem.clock import When, parse_when
 from mmmem.errors import InputError
@@ -24,22 +25,27 @@ def make_query(
 ) -> Query:
     if text is None and image is None:
         raise InputError("there is nothing to search for; give a text or an example image")
-    first, last = (None if when is None else parse_when(when) for when in (after, before))
-    if first is not None and type(first) is type(last) and first > last:  # type: ignore[operator]
-        raise InputError(f"nothing is after {after} and before {before}; swap the two")
     if near is not None and not (
         len(near) in (2, 3) and all(map(math.isfinite, near)) and radius > 0
     ):
         raise InputError("a place takes x, y and perhaps z, and a radius above 0, all in metres")
-    return Query(
+    return replace(
+        filter_query(after, before, source),
         text=None if text is None else checked_text(text, "search text"),
         picture=None if image is None else as_picture(image),
-        after=first,
-        before=last,
-        sources=(source,) if isinstance(source, str) else tuple(source or ()),
         near=None if near is None else tuple(map(float, near)),
         radius=radius,
     )
+
+
+def filter_query(
+    after: When | None = None, before: When | None = None, source: str | Sequence[str] | None = None
+) -> Query:
+    first, last = (None if when is None else parse_when(when) for when in (after, before))
+    if first is not None and type(first) is type(last) and first > last:  # type: ignore[operator]
+        raise InputError(f"nothing is after {after} and before {before}; swap the two")
+    sources = (source,) if isinstance(source, str) else tuple(source or ())
+    return Query(after=first, before=last, sources=sources)
 
 
 def parse_point(text: str | None) -> list[float] | None:

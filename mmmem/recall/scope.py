@@ -4,7 +4,11 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +20,11 @@ from mmmem.store.key_table import KeyTable
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.store.texts import EventId
-from mmmem.values import Moment, Pose, Query, Tier
+from mmmem.values import Moment, Passage, Pose, Query, Tier
 
 log = logging.getLogger(__name__)
+
+_NAMED = 10
 
 
 class Scope:
@@ -31,15 +37,13 @@ class Scope:
         chosen = [store.streams.named(name) for name in query.sources] or store.streams.all()
         self.streams = {stream.id: stream for stream in _datable(chosen, query)}
         self.filtered = bool(query.sources) or (query.after, query.before) != (None, None)
-        self.windows = {stream.id: _window(stream, query) for stream in self.streams.values()}
+        self.windows = {stream.id: window(stream, query) for stream in self.streams.values()}
         self.sought: Floats | None = None
         self.inside = np.zeros(len(table.id), bool)
         for stream, (after, before) in self.windows.items():
             rows = slice(*np.searchsorted(table.stream, [stream, stream + 1]))
-            began, ended = table.start[rows], table.end[rows]
-            # Touching an edge is not enough, unless an instant is all that there is to touch.
-            in_time = (began < before) | ((began == before) & (before <= max(after, 0)))
-            self.inside[rows] = in_time & ((ended > after) | (began >= after))
+            self.inside[rows] = _overlaps(table.start[rows], table.end[rows], after, before)
+        self._is_near = bool(query.near)
         if query.near:
             self.inside &= self._near(query.near, query.radius)
 
@@ -51,16 +55,55 @@ class Scope:
         away = np.linalg.norm(self.table.pose[:, : len(point)] - point, axis=1)
         return np.asarray(self.table.pose.any(axis=1) & (away <= radius))
 
+    def holds(self, stream: int, start: float, end: float) -> bool:
+        if stream not in self.windows or not _overlaps(start, end, *self.windows[stream]):
+            return False
+        row = self.row_at(stream, start) if self._is_near else None
+        return not self._is_near or (row is not None and bool(self.inside[row]))
+
+    def row_at(self, stream: int, time: float) -> int | None:
+        """The keyframe that stands for that time, or else the nearest before it."""
+        first, last = np.searchsorted(self.table.stream, [stream, stream + 1])
+        row = first + np.searchsorted(self.table.start[first:last], time + 0.001, "right") - 1
+        return int(max(row, first)) if last > first else None
+
     def event_of(self, row: int) -> EventId:
         return int(self.table.stream[row]), int(self.table.event[row])
 
     def position(self, row: int) -> float:
-        """Orders keyframes by date if all streams have one, and else as they were ingested."""
-        if any(stream.started_at is None for stream in self.streams.values()):
-            return row
-        started_at = self.streams[int(self.table.stream[row])].started_at
-        assert started_at is not None
-        return started_at.timestamp() + float(self.table.time[row])
+        return self.order(int(self.table.stream[row]), float(self.table.time[row]))
+
+    def order(self, stream: int, time: float) -> float:
+        """By date if all streams have one, and else as they were ingested."""
+        return self._offsets[stream] + time
+
+    @cached_property
+    def _offsets(self) -> dict[int, float]:
+        dates = {id_: each.started_at for id_, each in self.streams.items()}
+        if all(dates.values()):
+            return {id_: date.timestamp() for id_, date in dates.items() if date}
+        lengths = (self.streams[id_].end_time + 1 for id_ in sorted(dates))
+        return dict(zip(sorted(dates), accumulate(lengths, initial=0.0), strict=False))
+
+    def stream_named(self, name: str) -> Stream:
+        return next(stream for stream in self.streams.values() if stream.name == name)
+
+    def moment_over(
+        self, stream: int, start: float, end: float, time: float, score: float
+    ) -> Moment:
+        """With the picture of that time, if the stream has pictures."""
+        start, end, time = np.clip([start, end, time], *self.windows[stream]).round(3).tolist()
+        name, at = self.streams[stream].name, self.streams[stream].date_of(time)
+        if (row := self.row_at(stream, time)) is None:
+            return Moment(name, start, end, time, at, round(score, 4), "")
+        return replace(self.moment(row, score), start=start, end=end, time=time, at=at)
+
+    def passage_moment(self, passage: Passage, score: float) -> Moment:
+        stream = self.stream_named(passage.source).id
+        moment = self.moment_over(stream, passage.start, passage.end, passage.start, score)
+        if jpeg := self.store.passages.jpeg(passage):
+            moment = replace(moment, jpeg=jpeg, keyframe=None)
+        return replace(moment, text=passage.text, origin=passage.origin, tier="text", box=None)
 
     def moment(
         self, row: int, score: float, rows: Sequence[int] = (), tier: Tier = "episodic"
@@ -70,6 +113,7 @@ class Scope:
         stream = self.streams[int(table.stream[row])]
         times = table.start[min(rows)], table.end[max(rows)], table.time[row]
         start, end, time = np.clip(times, *self.windows[stream.id]).round(3).tolist()
+        text, origin = self.store.texts.description(self.event_of(row))
         return Moment(
             source=stream.name,
             start=start,
@@ -77,7 +121,8 @@ class Scope:
             time=time,
             at=stream.date_of(time),
             score=round(float(score), 4),
-            text=self.store.texts.caption(self.event_of(row)) or "",
+            text=text,
+            origin=origin,
             tier=tier,
             jpeg=self.store.keyframes.jpeg(int(table.id[row])),
             pose=Pose.of(table.pose[row], stream.world)
@@ -102,11 +147,23 @@ def scope_of(store: Store, query: Query) -> Iterator[Scope]:
         yield Scope(store, query)
 
 
+def name_some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (
+        f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+    )
+
+
+def _overlaps(start: Any, end: Any, after: float, before: float) -> Any:
+    """Touching an edge is not enough, unless an instant is all that there is to touch."""
+    in_time = (start < before) | ((start == before) & (before <= max(after, 0)))
+    return in_time & ((end > after) | (start >= after))
+
+
 def _datable(streams: list[Stream], query: Query) -> list[Stream]:
     if not any(isinstance(when, datetime) for when in (query.after, query.before)):
         return streams
     if undated := [stream.name for stream in streams if stream.started_at is None]:
-        names = ", ".join(undated[:3]) + (f" and {len(undated) - 3} more" if undated[3:] else "")
+        names = name_some(undated)
         if len(undated) == len(streams):
             raise InputError(
                 f"no start date is known for {names}; filter by seconds, or ingest with --start"
@@ -115,7 +172,7 @@ def _datable(streams: list[Stream], query: Query) -> list[Stream]:
     return [stream for stream in streams if stream.started_at]
 
 
-def _window(stream: Stream, query: Query) -> tuple[float, float]:
+def window(stream: Stream, query: Query) -> tuple[float, float]:
     def seconds(when: float | datetime | None, otherwise: float) -> float:
         if isinstance(when, datetime):
             assert stream.started_at is not None

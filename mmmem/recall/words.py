@@ -1,10 +1,14 @@
-"""How much of a query each event's caption says."""
+"""How much of a query a caption or passage says."""
 
 import math
 import re
 from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from mmmem.store.texts import EventId, Texts
+
+Holder = TypeVar("Holder")
 
 _FUNCTION_WORDS = frozenset(
     "a about an and any are as at be been being by did do does for from had has have he her him "  # noqa: SIM905
@@ -19,13 +23,16 @@ def content_words(text: str) -> list[str]:
 
 
 def caption_coverage(texts: Texts, text: str, captions: int) -> dict[EventId, float]:
-    """The share of the query's words in each caption that has any, rare words counting most."""
-    shares: dict[EventId, float] = defaultdict(float)
+    return coverage({word: texts.events_with_word(word) for word in content_words(text)}, captions)
+
+
+def coverage(holders: Mapping[str, Collection[Holder]], count: int) -> dict[Holder, float]:
+    """The share of the words in each of `count` texts that has any, rare words counting most."""
+    shares: dict[Holder, float] = defaultdict(float)
     total = 0.0
-    for word in content_words(text):
-        events = texts.events_with_word(word)
-        rarity = math.log(1 + (captions + 1) / (len(events) + 1))
+    for found in holders.values():
+        rarity = math.log(1 + (count + 1) / (len(found) + 1))
         total += rarity
-        for event in events:
-            shares[event] += rarity
-    return {event: share / total for event, share in shares.items()}
+        for holder in found:
+            shares[holder] += rarity
+    return {holder: share / total for holder, share in shares.items()}

@@ -22,19 +22,28 @@ _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def open_media(path: Path) -> Iterator[InputContainer]:
     try:
         # The prefix keeps a name with a colon from being read as a protocol.
         container = av.open(f"file:{path}", "r", container_options=_FILES_ONLY, **LENIENT)
     except (av.FFmpegError, OSError) as error:
         raise SourceError(_why_unreadable(path, error)) from None
     with container:
+        yield container
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    with open_media(path) as container:
         yield container, _moving_stream(path, container)
 
 
+def moving_streams(container: InputContainer) -> list[VideoStream]:
+    return [each for each in container.streams.video if not each.disposition & _STILLS]
+
+
 def _moving_stream(path: Path, container: InputContainer) -> VideoStream:
-    streams = [each for each in container.streams.video if not each.disposition & _STILLS]
-    if not streams:
+    if not (streams := moving_streams(container)):
         raise SourceError(f"{path} has no moving picture; give a video or a folder of pictures")
     streams = [each for each in streams if each.codec_context is not None]
     if not streams:

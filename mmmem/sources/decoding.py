@@ -29,7 +29,7 @@ class Decoder:
 
     def frames(self, after: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
         """Timed frames, among them all that sampling takes later than `after`."""
-        origin = self._first_stamp()
+        origin = self.first_stamp()
         skipped = self._packets_before(after, origin) if after and origin is not None else 0
         self.damage = Damage()  # the passes above keep no time
         with open_video(self._path) as (container, stream):
@@ -50,7 +50,7 @@ class Decoder:
                     self.damage.note()
                 yield seconds, frame
 
-    def _first_stamp(self) -> float | None:
+    def first_stamp(self) -> float | None:
         with open_video(self._path) as (container, stream):
             first = next(self._decoded(stream, self._packets(container, stream)), None)
             return None if first is None else _stamp(first, stream)
@@ -83,25 +83,31 @@ class Decoder:
             return []
 
     def _packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:
-        """The stream's packets, with restarts of the clock taken out of their stamps."""
-        unit = float(stream.time_base or 1)
-        may_jump = _has(container, Flags.ts_discont)
-        step = round(frame_seconds(stream) / unit)
-        offset = 0
-        last: int | None = None
-        try:
-            for packet in watch_for_holes(container, stream, self.damage):
-                if packet.dts is not None:
-                    last = packet.dts if last is None else last
-                    jump = (packet.dts + offset - last) * unit
-                    if jump < -_BACKWARD_SECONDS or (may_jump and jump > _FORWARD_SECONDS):
-                        offset = last + step - packet.dts
-                    last = packet.dts = packet.dts + offset
-                if packet.pts is not None:
-                    packet.pts += offset
-                yield packet
-        except av.FFmpegError:
-            self.damage.note()
+        return steady_packets(container, stream, frame_seconds(stream), self.damage)
+
+
+def steady_packets(
+    container: InputContainer, stream: Any, packet_seconds: float, damage: Damage
+) -> Iterator[Any]:
+    """The stream's packets, with restarts of the clock taken out of their stamps."""
+    unit = float(stream.time_base or 1)
+    may_jump = _has(container, Flags.ts_discont)
+    step = round(packet_seconds / unit)
+    offset = 0
+    last: int | None = None
+    try:
+        for packet in watch_for_holes(container, stream, damage):
+            if packet.dts is not None:
+                last = packet.dts if last is None else last
+                jump = (packet.dts + offset - last) * unit
+                if jump < -_BACKWARD_SECONDS or (may_jump and jump > _FORWARD_SECONDS):
+                    offset = last + step - packet.dts
+                last = packet.dts = packet.dts + offset
+            if packet.pts is not None:
+                packet.pts += offset
+            yield packet
+    except av.FFmpegError:
+        damage.note()
 
 
 def frame_seconds(stream: VideoStream) -> float:

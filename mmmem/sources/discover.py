@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mmmem.errors import InputError, SourceError
+from mmmem.sources.audio_file import AudioFile, is_audio_only
 from mmmem.sources.decord_reader import DecordReader
 from mmmem.sources.image_sequence import ImageSequence, natural_order
 from mmmem.sources.logs.bag import Bag, is_bag
@@ -24,16 +25,20 @@ SourceLike: TypeAlias = Any
 _NO_OPTIONS = LogOptions()
 _PICTURE_SUFFIXES = ".avif .bmp .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 # Only folders are searched by suffix. A file that is named is judged by its content.
-_VIDEO_SUFFIXES = (  # noqa: SIM905
+_MEDIA_SUFFIXES = (  # noqa: SIM905
     ".264 .265 .3g2 .3gp .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg "
-    ".mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .ts .vob .webm .wmv .y4m"
+    ".mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .ts .vob .webm .wmv .y4m "
+    ".aac .aif .aiff .amr .flac .m4a .m4b .mka .mp3 .oga .ogg .opus .wav .wma"
 ).split()
 
 
 def readable_sources(
-    named: Iterable[SourceLike], fps: float, options: LogOptions = _NO_OPTIONS
+    named: Iterable[SourceLike], fps: float, options: LogOptions = _NO_OPTIONS, hears: bool = True
 ) -> tuple[list[Source], list[SourceError]]:
-    """Looks into each source, so that bad ones are known before any long work."""
+    """Looks into each source, so that bad ones are known before any long work.
+
+    Unless the preset `hears`, an audio file is refused, or passed over if it lies in a folder.
+    """
     readable, failures = [], []
     for each in named:
         try:
@@ -41,6 +46,15 @@ def readable_sources(
         except SourceError as failure:
             found = []
             failures.append(failure)
+        if not hears and any(isinstance(source, AudioFile) for source in found):
+            found = [source for source in found if not isinstance(source, AudioFile)]
+            if not found:
+                failures.append(
+                    SourceError(
+                        f"{getattr(each, 'path', each)} has no moving picture, and this preset "
+                        "reads no speech; use --preset default"
+                    )
+                )
         for source in found:
             try:
                 source.describe(fps)
@@ -76,11 +90,9 @@ def _of_file(path: Path, options: LogOptions) -> Source:
         if options.poses:
             raise InputError(f"{path} is a bag, whose poses come from a topic; drop the pose file")
         return Bag(path, options)
-    return (
-        PosedVideo(VideoFile(path), Path(options.poses), options)
-        if options.poses
-        else VideoFile(path)
-    )
+    if options.poses:
+        return PosedVideo(VideoFile(path), Path(options.poses), options)
+    return AudioFile(path) if is_audio_only(path) else VideoFile(path)
 
 
 def _of_pictures(path: Path, files: list[Path], options: LogOptions) -> Source:
@@ -90,7 +102,7 @@ def _of_pictures(path: Path, files: list[Path], options: LogOptions) -> Source:
 
 
 def _in_folder(folder: Path, options: LogOptions) -> Iterator[Source]:
-    """Each video or log is a stream, and so are the pictures of each folder taken together."""
+    """Each recording or log is a stream, and so are the pictures of each folder taken together."""
     try:
         if is_bag(folder) or is_tum_folder(folder):
             yield _of_file(folder, options) if is_bag(folder) else tum_folder(folder, options)
@@ -101,7 +113,7 @@ def _in_folder(folder: Path, options: LogOptions) -> Iterator[Source]:
     except OSError as error:
         log.warning("%s is left out (%s)", folder, error.strerror)
         return
-    recordings = (file for file in files if file.suffix.lower() in _VIDEO_SUFFIXES or is_bag(file))
+    recordings = (file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES or is_bag(file))
     yield from (_of_file(file, options) for file in recordings)
     if pictures := [file for file in files if _is_picture(file)]:
         yield _of_pictures(folder, pictures, options)

@@ -1,11 +1,8 @@
 """A video file as a source."""
 
-import hashlib
 import logging
 import re
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
 
 import av
 from av.video.stream import VideoStream
@@ -17,6 +14,7 @@ from mmmem.sources.damage import Damage
 from mmmem.sources.dates import start_date
 from mmmem.sources.decoding import Decoder, frame_seconds
 from mmmem.sources.display import Display
+from mmmem.sources.media_file import MediaFile
 from mmmem.sources.sampling import sample
 from mmmem.sources.source import SourceInfo
 from mmmem.values import Frame
@@ -28,9 +26,8 @@ _SHORTFALL_SECONDS = 1.0
 _ESTIMATED_LENGTHS = {"asf", "mpeg", "mpegts", "ogg"}
 
 
-class VideoFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+class VideoFile(MediaFile):
+    _has_warned = False
 
     def describe(self, fps: float) -> SourceInfo:
         with open_video(self.path) as (container, stream):
@@ -39,8 +36,8 @@ class VideoFile:
             started_at = start_date(stream.metadata | container.metadata, self.path.name)
         return SourceInfo(self.path.name, self.path.resolve(), seconds, started_at)
 
-    def fingerprint(self) -> str:
-        return self._digest
+    def origin(self) -> float | None:
+        return Decoder(self.path, 1).first_stamp()
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
         with open_video(self.path) as (_, stream):
@@ -70,13 +67,9 @@ class VideoFile:
             losses.append(
                 f"it ends early, and {format_seconds(end)} to {format_seconds(declared)} is lost"
             )
-        if losses:
+        if losses and not self._has_warned:
+            self._has_warned = True
             log.warning("%s: %s; all that decodes is kept", self.path, "; ".join(losses))
-
-    @cached_property
-    def _digest(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _declared_seconds(stream: VideoStream) -> float | None:

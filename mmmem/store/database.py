@@ -112,8 +112,9 @@ class Database:
         self.run("PRAGMA wal_autocheckpoint = 1")
         self.run("PRAGMA journal_size_limit = 0")
 
-    def empty_log(self) -> None:
-        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+    def empty_log(self) -> bool:
+        """False if a reader stood in the way."""
+        return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._connection.close()

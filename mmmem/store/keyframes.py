@@ -1,6 +1,8 @@
 """The episodic tier on disk: real frames with key, span, picture, pose and crops."""
 
 import json
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,13 @@ from mmmem.pictures import Box, Picture, crop, from_jpeg, is_small
 from mmmem.store.database import Database
 from mmmem.store.key_table import KEY_TYPE, KeyTable, key_matrix, load_table
 from mmmem.store.texts import EventId
-from mmmem.values import Features
+from mmmem.values import Features, Frame
 
 
 class Keyframes:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._table: tuple[Any, KeyTable] | None = None
+    def __init__(self, database: Database, erasures: Callable[[], int]) -> None:
+        self._database, self._erasures = database, erasures
+        self._table: tuple[Any, int, KeyTable] | None = None
 
     def add(self, stream: int, event: int, features: Features, jpeg: bytes) -> None:
         frame, key, crops = features.frame, features.key, features.crops
@@ -37,11 +39,26 @@ class Keyframes:
 
     def hold_last_until(self, stream: int, time: float) -> None:
         self._database.run(
-            """UPDATE keyframes SET end_time = ? WHERE id =
-               (SELECT id FROM keyframes WHERE stream = ? ORDER BY time DESC LIMIT 1)""",
-            time,
-            stream,
+            """UPDATE keyframes SET end_time = coalesce(
+                   (SELECT min(start_time) FROM marks WHERE marks.stream = keyframes.stream
+                    AND kind = 'forgotten' AND start_time BETWEEN keyframes.time AND ?), ?)
+               WHERE id = (SELECT id FROM keyframes WHERE stream = ? ORDER BY time DESC LIMIT 1)""",
+            *(time, time, stream),
         )
+
+    def is_taken_at(self, stream: int, time: float) -> bool:
+        sql = "SELECT 1 FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?"
+        return bool(self._database.value(sql, stream, time - 0.002, time + 0.002))
+
+    def frames(
+        self, stream: int, since: float = 0, until: float = math.inf
+    ) -> Iterator[tuple[int, int, Frame]]:
+        """The id, event and frame of each, read as it is taken."""
+        sql = """SELECT id, event, time, end_time FROM keyframes
+                 WHERE stream = ? AND time BETWEEN ? AND ? ORDER BY time"""
+        for keyframe, event, time, end in self._database.run(sql, stream, since, until):
+            if jpeg := self.jpeg(keyframe):
+                yield keyframe, event, Frame(time, from_jpeg(jpeg), end - time)
 
     def jpeg(self, keyframe: int) -> bytes:
         """Empty if it has been given up."""
@@ -83,11 +100,12 @@ class Keyframes:
 
     def table(self) -> KeyTable:
         database, version = self._database, self._database.version()
-        if self._table is None:
-            self._table = version, load_table(database)
-        elif self._table[0] != version:
-            self._table = version, self._table[1].refreshed(database)
-        return self._table[1]
+        if self._table is None or self._table[0] != version:
+            erasures = self._erasures()
+            known = self._table[2] if self._table and self._table[1] == erasures else None
+            table = known.refreshed(database) if known else load_table(database)
+            self._table = version, erasures, table
+        return self._table[2]
 
 
 def _as_bytes(key: Tensor) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 
 from mmmem.backends.protocols import EncoderIdentity
 from mmmem.memory.slots import Slot, slots_from_tensors, slots_to_tensors
-from mmmem.settings import Settings, StorageSettings
+from mmmem.settings import Settings, StorageSettings, is_served
 from mmmem.store.database import Database
 from mmmem.store.tensors import pack, unpack
 
@@ -19,10 +19,10 @@ class Meta:
 
     def settings(self) -> dict[str, Any] | None:
         stored = self._get("settings")
-        return dict(json.loads(stored)) if stored else None
+        return _without_server(json.loads(stored)) if stored else None
 
     def set_settings(self, settings: Settings) -> None:
-        self._set("settings", settings.model_dump_json())
+        self._set("settings", json.dumps(_without_server(settings.model_dump(mode="json"))))
 
     def limits(self) -> StorageSettings:
         return StorageSettings(**(self.settings() or {})["storage"])
@@ -48,6 +48,26 @@ class Meta:
     def set_latent_model(self, model: str) -> None:
         self._set("latent_model", model)
 
+    def sentence_model(self) -> str | None:
+        """The one that made the keys of the text tier, if it has any."""
+        return cast(str | None, self._get("sentence_model"))
+
+    def set_sentence_model(self, model: str) -> None:
+        self._set("sentence_model", model)
+
+    def erasures(self) -> int:
+        """How often something was forgotten. What was read before the last time is stale."""
+        return int(self._get("erasures") or 0)
+
+    def is_scrubbed(self) -> bool:
+        return int(self._get("scrubbed") or 0) == self.erasures()
+
+    def count_erasure(self) -> None:
+        self._set("erasures", self.erasures() + 1)
+
+    def set_scrubbed(self, erasures: int) -> None:
+        self._set("scrubbed", erasures)
+
     def folded_slots(self) -> list[Slot]:
         """The abstract tier of all streams that have ended."""
         stored = self._get("abstract")
@@ -65,5 +85,12 @@ class Meta:
     def _get(self, name: str) -> Any:
         return self._database.value("SELECT value FROM meta WHERE name = ?", name)
 
-    def _set(self, name: str, value: str | bytes) -> None:
+    def _set(self, name: str, value: str | bytes | int) -> None:
         self._database.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, value)
+
+
+def _without_server(settings: dict[str, Any]) -> dict[str, Any]:
+    """A memory may come from anyone, so it never decides where frames and a key are sent."""
+    if is_served(settings["video_llm"].get("model", "")):
+        del settings["video_llm"]["model"]
+    return settings

@@ -67,16 +67,21 @@ CREATE VIEW events AS
 SELECT stream, event, min(start_time) AS time, max(end_time) AS end_time
 FROM keyframes GROUP BY stream, event;
 
+-- A caption has an event and no key; other texts have a key and no event.
 CREATE TABLE texts (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
     event INTEGER,
     time REAL NOT NULL,
     end_time REAL NOT NULL,
     origin TEXT NOT NULL,
     author TEXT NOT NULL,
-    text TEXT NOT NULL
+    text TEXT NOT NULL,
+    language TEXT,
+    key BLOB,
+    jpeg BLOB
 );
+CREATE INDEX texts_by_origin ON texts (stream, origin, time);
 CREATE UNIQUE INDEX one_caption_per_event ON texts (stream, event) WHERE origin = 'caption';
 
 CREATE VIRTUAL TABLE words USING fts5 (
@@ -88,6 +93,41 @@ END;
 CREATE TRIGGER text_removed AFTER DELETE ON texts BEGIN
     INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
 END;
+
+CREATE TABLE passes (
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    how TEXT NOT NULL,
+    position REAL NOT NULL,
+    PRIMARY KEY (stream, name)
+) WITHOUT ROWID;
+
+CREATE TABLE marks (
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    kind TEXT NOT NULL,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL
+);
+
+-- An object is numbered as one of its sightings.
+CREATE TABLE sightings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    object INTEGER,
+    label TEXT NOT NULL,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    looks INTEGER NOT NULL,
+    last_box TEXT NOT NULL,
+    time REAL NOT NULL,
+    box TEXT NOT NULL,
+    score REAL NOT NULL,
+    key BLOB NOT NULL
+);
+
+CREATE VIEW objects AS
+SELECT object AS id, label, count(*) AS sightings FROM sightings
+WHERE object IS NOT NULL GROUP BY object;
 
 -- Both belong to a world. `stream` is the last to have seen it, whose share of a budget pays for it.
 CREATE TABLE things (

@@ -8,7 +8,11 @@ from mmmem.store.keyframes import Keyframes
 from mmmem.store.latent import LatentSlots
 from mmmem.store.lock import WriteLocks
 from mmmem.store.maps import Maps
+from mmmem.store.marks import Marks
 from mmmem.store.meta import Meta
+from mmmem.store.passages import Passages
+from mmmem.store.passes import Passes
+from mmmem.store.sightings import Sightings
 from mmmem.store.streams import Streams
 from mmmem.store.texts import Texts
 from mmmem.store.things import Things
@@ -20,9 +24,13 @@ class Store:
         self.locks = WriteLocks(folder)
         self.meta = Meta(self.database)
         self.streams = Streams(self.database)
-        self.keyframes = Keyframes(self.database)
+        self.keyframes = Keyframes(self.database, self.meta.erasures)
         self.latent = LatentSlots(self.database)
         self.gaps = Gaps(self.database)
         self.texts = Texts(self.database)
+        self.passages = Passages(self.database)
+        self.passes = Passes(self.database)
+        self.marks = Marks(self.database)
+        self.sightings = Sightings(self.database)
         self.things = Things(self.database)
         self.maps = Maps(self.database)

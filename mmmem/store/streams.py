@@ -102,6 +102,10 @@ class Streams:
             *row.values(),
         )
 
+    def lengthen(self, stream: Stream, end: float) -> None:
+        sql = "UPDATE streams SET end_time = max(end_time, ?) WHERE id = ?"
+        self._database.run(sql, end, stream.id)
+
     def next_write(self) -> int:
         return int(self._database.value("SELECT coalesce(max(last_write), 0) + 1 FROM streams"))
 
@@ -128,7 +132,7 @@ class Streams:
 
     def newest_jpeg(self, stream: Stream) -> bytes:
         sql = "SELECT jpeg FROM newest_pictures WHERE stream = ?"
-        return bytes(self._database.value(sql, stream.id))
+        return bytes(self._database.value(sql, stream.id) or b"")
 
     def _where(self, condition: str, *values: Any) -> list[Stream]:
         sql = f"SELECT {', '.join(_COLUMNS)} FROM streams WHERE {condition} ORDER BY id"

@@ -19,6 +19,8 @@ def summarise(store: Store, settings: Settings) -> Info:
                 complete=stream.complete,
                 world=stream.world,
                 gaps=store.gaps.of(stream.id),
+                pinned=store.marks.of(stream.id, "pinned"),
+                forgotten=store.marks.of(stream.id, "forgotten"),
             )
             for stream in store.streams.all()
         ]
@@ -38,4 +40,6 @@ def summarise(store: Store, settings: Settings) -> Info:
             streams=streams,
             things=store.database.value("SELECT count(*) FROM things"),
             latent_bytes=store.latent.total_bytes(),
+            passages=store.passages.counts(),
+            objects=store.database.value("SELECT count(*) FROM objects"),
         )

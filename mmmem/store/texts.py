@@ -1,9 +1,14 @@
-"""The text tier on disk: words with a time span and an origin, indexed by FTS5."""
+"""The captions of the text tier, one for each event, and the corrections that outrank them."""
 
 from mmmem.store.database import Database
+from mmmem.values import Origin, Passage
 
 EventId = tuple[int, int]
 """A stream's id, and an event's number in it."""
+_CORRECTS = """c.stream = texts.stream AND c.origin = 'correction'
+    AND (c.time < texts.end_time OR c.time = texts.time)
+    AND (c.end_time > texts.time OR c.time >= texts.time)"""
+_STANDS = f"NOT EXISTS (SELECT 1 FROM texts AS c WHERE {_CORRECTS})"
 
 
 class Texts:
@@ -36,6 +41,27 @@ class Texts:
         text = self._database.value(sql, *event)
         return None if text is None else str(text)
 
+    def description(self, event: EventId) -> tuple[str, Origin]:
+        """Its newest correction, or else its caption, or else nothing."""
+        correction = self._database.value(
+            f"""SELECT text FROM texts AS c, (SELECT stream, min(start_time) AS time,
+                    max(end_time) AS end_time FROM keyframes INDEXED BY keyframes_by_event
+                    WHERE stream = ? AND event = ?) AS texts
+                WHERE {_CORRECTS} ORDER BY c.id DESC""",
+            *event,
+        )
+        return (correction, "correction") if correction else (self.caption(event) or "", "caption")
+
+    def captions(self, stream: int) -> list[tuple[int, Passage]]:
+        """With their events, in order. Those that have been corrected are left out."""
+        rows = self._database.run(
+            f"""SELECT event, time, texts.end_time, text, origin, NULL, name, texts.id
+                FROM texts JOIN streams ON streams.id = stream
+                WHERE stream = ? AND origin = 'caption' AND {_STANDS} ORDER BY time""",
+            stream,
+        )
+        return [(event, Passage(*rest)) for event, *rest in rows]
+
     def captioned_events(self) -> set[EventId]:
         return set(self._database.run("SELECT stream, event FROM texts WHERE origin = 'caption'"))
 
@@ -54,9 +80,13 @@ class Texts:
         return rows[0] if rows else None
 
     def events_with_word(self, word: str) -> list[EventId]:
-        quoted = '"' + word.replace('"', '""') + '"'
         return self._database.run(
-            """SELECT stream, event FROM words JOIN texts ON texts.id = words.rowid
-               WHERE words MATCH ? AND origin = 'caption'""",
-            quoted,
+            f"""SELECT stream, event FROM words JOIN texts ON texts.id = words.rowid
+                WHERE words MATCH ? AND origin = 'caption' AND {_STANDS}""",
+            as_phrase(word),
         )
+
+
+def as_phrase(words: str) -> str:
+    """For FTS5, to which a user's words must not be operators."""
+    return '"' + words.replace('"', '""') + '"'

@@ -13,8 +13,10 @@ from mmmem.memory.thinning import Kept, thinning_order
 from mmmem.pictures import from_jpeg, shrink, to_jpeg
 from mmmem.store.database import Database
 from mmmem.store.key_table import KEY_TYPE
+from mmmem.store.marks import touches
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
+from mmmem.store.word_trimming import thin_words, word_bytes
 
 PICTURE_LEVELS = {1: (384, 60), 2: (192, 45)}
 """The longest side and JPEG quality of each level. Level 0 is as it was written."""
@@ -22,6 +24,9 @@ _LOWEST = max(PICTURE_LEVELS)
 _SMALL_CROP_SIDE, _SMALL_CROP_BYTES = 56, 900
 _SURVEY_SHARE = 0.8
 """How much of a stream's bytes its things and map may keep while its keyframes are thinned."""
+_WORD_SHARE = 0.5
+"""The same for its words and sightings."""
+_PINNED = touches("pinned", "keyframes")
 
 
 def trim(store: Store, stream: Stream, wanted: float) -> int:
@@ -32,13 +37,18 @@ def trim(store: Store, stream: Stream, wanted: float) -> int:
         freed += _lower_pictures(database, stream, level, fifo, wanted - freed)
     freed += _lower_pictures(database, stream, _LOWEST, 0, wanted - freed)
     freed += _take(_lower_crops(database, stream), wanted - freed)
-    if freed < wanted and stream.complete:
+    if freed < wanted and stream.complete and stream.frames_seen:
         freed += _shrink_state(store, stream)
     surplus = _survey_bytes(database, stream) - _SURVEY_SHARE * (
         stream_bytes(database, stream) - (wanted - freed)
     )
     freed += _take(_drop_survey(database, stream), min(surplus, wanted - freed))
+    surplus = word_bytes(database, stream) - _WORD_SHARE * (
+        stream_bytes(database, stream) - (wanted - freed)
+    )
+    freed += _take(thin_words(database, stream), min(surplus, wanted - freed))
     freed += _take(drop_keyframes(database, stream, fifo), wanted - freed)
+    freed += _take(thin_words(database, stream), wanted - freed)
     freed += _take(_drop_survey(database, stream), wanted - freed)
     return freed if freed >= wanted else freed + _lower_newest(store, stream)
 
@@ -56,7 +66,9 @@ def stream_bytes(database: Database, stream: Stream) -> int:
         "SELECT total(length(tensors)) FROM latent_slots WHERE stream = ? AND archived = 1",
         stream.id,
     )
-    return int((size or 0) + archive) + _survey_bytes(database, stream)
+    return (
+        int((size or 0) + archive) + _survey_bytes(database, stream) + word_bytes(database, stream)
+    )
 
 
 def _take(steps: Iterator[int], wanted: float) -> int:
@@ -95,10 +107,10 @@ def _lower_pictures(
     if wanted <= 0:
         return 0
     candidates = database.run(
-        """SELECT id FROM
-               (SELECT id, time, uses FROM keyframes WHERE stream = ?
+        f"""SELECT id FROM
+               (SELECT id, time, uses, {_PINNED} AS pinned FROM keyframes WHERE stream = ?
                 ORDER BY time DESC LIMIT -1 OFFSET ?)
-           JOIN pictures ON keyframe = id WHERE level < ? ORDER BY uses, time""",
+           JOIN pictures ON keyframe = id WHERE level < ? AND NOT pinned ORDER BY uses, time""",
         stream.id,
         spared,
         level,
@@ -134,7 +146,7 @@ def _shrink_state(store: Store, stream: Stream) -> int:
     hierarchy = store.streams.hierarchy(stream)
     policy = named_policy(stream.settings.abstract.policy)
     slots = max(1, keyframes // 4)
-    if len(hierarchy.abstract.slots) <= slots and len(hierarchy.spatial.entries) == 1:
+    if len(hierarchy.abstract.slots) <= slots and len(hierarchy.spatial.entries) <= 1:
         return 0
     hierarchy.abstract.slots = policy(hierarchy.abstract.slots, slots)
     while len(hierarchy.spatial.entries) > 1:
@@ -145,7 +157,7 @@ def _shrink_state(store: Store, stream: Stream) -> int:
 
 def _lower_newest(store: Store, stream: Stream) -> int:
     jpeg = store.streams.newest_jpeg(stream)
-    if max(from_jpeg(jpeg).shape) <= PICTURE_LEVELS[_LOWEST][0]:
+    if not jpeg or max(from_jpeg(jpeg).shape) <= PICTURE_LEVELS[_LOWEST][0]:
         return 0
     smaller = _at_level(jpeg, _LOWEST)
     store.streams.save_newest_jpeg(stream, smaller)
@@ -160,15 +172,15 @@ def _at_level(jpeg: bytes, level: int) -> bytes:
 def drop_keyframes(database: Database, stream: Stream, spared: int) -> Iterator[int]:
     """Drops one for each step that the caller takes, and gives its bytes."""
     rows = database.run(
-        """SELECT id, event, time, start_time, end_time, uses, key, crop_keys,
+        f"""SELECT id, event, time, start_time, end_time, uses, key, crop_keys, {_PINNED},
                   length(key) + length(crop_keys) + length(jpeg)
            FROM keyframes JOIN pictures ON keyframe = id WHERE stream = ? ORDER BY time""",
         stream.id,
     )
     sizes = {row[0]: row[-1] for row in rows}
     kept = [
-        Kept(keyframe, event, time, start, end, uses, _joint_key(key, crop_keys))
-        for keyframe, event, time, start, end, uses, key, crop_keys, _ in rows
+        Kept(keyframe, event, time, start, end, uses, _joint_key(key, crop_keys), is_pinned)
+        for keyframe, event, time, start, end, uses, key, crop_keys, is_pinned, _ in rows
     ]
     for dropped, heir in thinning_order(kept, spared):
         if heir:

@@ -36,6 +36,9 @@ class Values:
                 unfinished.replace(self._folder / name)
                 self._trim(self._folder)
 
+    def clear_ram(self) -> None:
+        self._in_ram.clear()
+
     def _keep_in_ram(self, name: str, value: bytes) -> None:
         self._in_ram[name] = value
         if len(self._in_ram) > _KEPT_IN_RAM:

@@ -1,6 +1,7 @@
 """Brings a source into the store, or what is still missing of it."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -11,12 +12,42 @@ from mmmem.encoders.chunks import read_ahead
 from mmmem.errors import SourceError
 from mmmem.progress import Progress
 from mmmem.settings import Settings
+from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.source import Source
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
+from mmmem.writing.objects import write_objects
 from mmmem.writing.stream_writer import StreamWriter
+from mmmem.writing.words import write_words
 
 log = logging.getLogger(__name__)
+
+
+def ingest_all(
+    store: Store,
+    sources: Sequence[Source],
+    models: Models,
+    settings: Settings,
+    name: str | None = None,
+    started_at: datetime | None = None,
+) -> list[SourceError]:
+    """All become searchable by their pictures before any is heard or read."""
+    failures, written = [], []
+    for source in sources:
+        try:
+            written.append(
+                (ingest_source(store, source, models, settings, name, started_at), source)
+            )
+        except SourceError as failure:
+            failures.append(failure)
+    for stream, source in written:
+        try:
+            write_words(store, stream, source, models, settings)
+        except SourceError as failure:
+            failures.append(failure)
+        if settings.objects.enabled:
+            write_objects(store, stream, models, settings.objects)
+    return failures
 
 
 def ingest_source(
@@ -40,7 +71,7 @@ def ingest_source(
     )
     if started_at is not None:
         stream = replace(stream, started_at=started_at)
-        if stream.frames_seen:
+        if stream.frames_seen or stream.complete:
             store.streams.save(stream)
     if stream.complete:
         log.info("%s is already in the memory, as %s", info.path or info.name, stream.name)
@@ -51,6 +82,12 @@ def ingest_source(
         log.warning(
             "%s has changed, so it becomes %s, beside %s", info.name, stream.name, earlier.name
         )
+    if isinstance(source, AudioFile):
+        stream = replace(
+            stream, end_time=info.seconds or 0, complete=True, last_write=store.streams.next_write()
+        )
+        store.streams.save(stream)
+        return stream
     writer = StreamWriter(store, stream, models, settings)
     _write_frames(writer, source, info.seconds)
     if not writer.stream.frames_seen:

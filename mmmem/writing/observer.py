@@ -6,6 +6,7 @@ from datetime import datetime
 from time import monotonic
 
 from mmmem.backends.models import Models
+from mmmem.clock import MAX_TIME
 from mmmem.encoders.chunks import ends_chunk
 from mmmem.errors import InputError
 from mmmem.pictures import Picture, shrink
@@ -14,8 +15,6 @@ from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Depth, Frame, Pose
 from mmmem.writing.stream_writer import StreamWriter
-
-MAX_TIME = 1e10
 
 
 def check_observable(stream: Stream | None) -> None:

@@ -1,6 +1,6 @@
 """Writes one stream, chunk by chunk: gate, encode, update the tiers, commit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mmmem.backends.models import Models
@@ -25,14 +25,39 @@ class StreamWriter:
         self._models = models
         self._settings = settings
         self.stream = stream
+        self._load()
+        if not stream.frames_seen:
+            check_room_for_a_stream(store, settings)
+
+    def _load(self) -> None:
+        store, stream = self._store, self.stream
+        self._erasures = store.meta.erasures()
+        self._forgotten = store.marks.of(stream.id, "forgotten")
         self.hierarchy = store.streams.hierarchy(stream)
         self._gate = ChangeGate(stream.settings.gate)
         if stream.frames_seen:
             self._gate.load_state_dict(store.streams.state(stream))
-        else:
-            check_room_for_a_stream(store, settings)
+
+    def _is_stale(self) -> bool:
+        """The tiers in RAM would bring back what another program has had forgotten."""
+        return self._erasures != self._store.meta.erasures()
 
     def write(self, chunk: Sequence[Frame]) -> None:
+        while True:
+            if self._is_stale():
+                self._load()
+            if not (frames := list(self._not_forgotten(chunk))) or self._commit(frames):
+                return
+
+    def _not_forgotten(self, chunk: Sequence[Frame]) -> Iterator[Frame]:
+        last = self.stream.last_time
+        for frame in chunk:
+            passed = [end for start, end in self._forgotten if start <= frame.time and end >= last]
+            if not any(end >= frame.time for end in passed):
+                yield replace(frame, gap=frame.gap or "forgotten") if passed else frame
+                last = frame.time
+
+    def _commit(self, chunk: Sequence[Frame]) -> bool:
         """Keyframes, tier state, gate state and the resume position commit together."""
         store, encoder = self._store, self._models.encoder
         quality = self.stream.settings.pictures.quality
@@ -44,6 +69,8 @@ class StreamWriter:
         jpegs = {each: to_jpeg(each.frame.picture, quality) for each in encoded}
         latent = LatentWrite(store, stream, jpegs, self._models)
         with store.database.transaction():
+            if self._is_stale():
+                return False
             if store.meta.encoder() is None:
                 store.meta.set_encoder(encoder.identity)
                 store.meta.set_settings(self._settings)
@@ -67,11 +94,14 @@ class StreamWriter:
             store.streams.save_newest_jpeg(stream, to_jpeg(chunk[-1].picture, quality))
             enforce(store)
         self.stream = stream
+        return True
 
     def finish(self) -> None:
         store = self._store
         stream = replace(self.stream, complete=True)
         with store.database.transaction():
+            if self._is_stale():
+                self._load()
             tiers = store.meta.folded_slots(), self.hierarchy.abstract.slots
             store.meta.set_folded_slots(fold(tiers, self._settings.abstract))
             store.streams.save(stream)

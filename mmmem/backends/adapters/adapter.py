@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from itertools import islice, takewhile
+from itertools import accumulate, islice, takewhile
 from typing import Any, Self
 
 import safetensors.torch
@@ -133,24 +133,48 @@ class Adapter(TransformersVideoLLM):
     def _reading(
         self, prompt: Prompt, endings: Sequence[str], to_write: int
     ) -> Iterator[tuple[Any, list[Run]]]:
-        """A cache of the prefix, which the next question reuses if it shows the same."""
+        """A cache of all that the endings share. The next prompt reuses as much as it can."""
         prefix, last_runs = self._laid_out(prompt, endings)
         self._check_fits(_length(prefix) + max(len(run.rows) for run in last_runs) + to_write)
-        if self._prefix is None or not _same(self._prefix[0], prefix):
-            self._prefix = None
-            self._prefix = prefix, self._decoder.read(prefix)
-        cache = self._prefix[1]
+        in_all = min(min(_shared([last_runs[0]], [run]), len(run.rows) - 1) for run in last_runs)
+        prefix += [last_runs[0].cut(0, in_all)] * bool(in_all)
+        last_runs = [run.cut(in_all) for run in last_runs]
+        (earlier, cache), self._prefix = self._prefix or ([], None), None
+        if known := _shared(earlier, prefix):
+            _crop(cache, known)
+        cache = self._decoder.read(_after(prefix, known), cache if known else None)
+        self._prefix = prefix, cache
         try:
             yield cache, last_runs
         finally:
-            for layer in cache.layers:
-                layer.crop(_length(prefix) - layer.get_seq_length())
+            _crop(cache, _length(prefix))
 
 
 def _length(runs: Sequence[Run]) -> int:
     return sum(len(run.rows) for run in runs)
 
 
-def _same(these: Sequence[Run], those: Sequence[Run]) -> bool:
-    pairs = zip(these, those, strict=False)
-    return len(these) == len(those) and all(all(map(torch.equal, *pair)) for pair in pairs)
+def _crop(cache: Any, length: int) -> None:
+    for layer in cache.layers:
+        if (excess := layer.get_seq_length() - length) > 0:
+            layer.crop(-excess)
+
+
+def _shared(these: Sequence[Run], those: Sequence[Run]) -> int:
+    """How many tokens both begin with."""
+    count = 0
+    for one, other in zip(these, those, strict=False):
+        if not all(map(torch.equal, one, other)):
+            length = min(len(one.rows), len(other.rows))
+            one, other = one.cut(0, length), other.cut(0, length)
+            if one.is_kv or other.is_kv or not all(map(torch.equal, one[1:], other[1:])):
+                return count
+            return count + int((one.rows == other.rows).all(dim=1).cumprod(dim=0).sum())
+        count += len(one.rows)
+    return count
+
+
+def _after(runs: Sequence[Run], count: int) -> list[Run]:
+    starts = accumulate((len(run.rows) for run in runs), initial=0)
+    pairs = zip(runs, starts, strict=False)
+    return [run.cut(max(0, count - start)) for run, start in pairs if start + len(run.rows) > count]

@@ -25,6 +25,9 @@ class Run(NamedTuple):
     def end(self) -> int:
         return int(self.positions.max()) + 1
 
+    def cut(self, first: int, last: int | None = None) -> "Run":
+        return Run(self.rows[first:last], self.positions[:, first:last], self.visual[first:last])
+
     @property
     def is_kv(self) -> bool:
         return self.rows.ndim > 2
@@ -52,9 +55,9 @@ class Decoder:
         self._inputs_of = inputs_of
         self._device, self._dtype = model.device, model.dtype
 
-    def read(self, runs: Sequence[Run]) -> Any:
-        """A cache that holds them."""
-        cache = DynamicCache(config=self._language.config)
+    def read(self, runs: Sequence[Run], cache: Any = None) -> Any:
+        """A cache that holds them, after all that `cache` held."""
+        cache = DynamicCache(config=self._language.config) if cache is None else cache
         for is_kv, group in groupby(runs, lambda run: run.is_kv):
             (self._append if is_kv else self._forward)(joined(list(group)), cache)
         return cache

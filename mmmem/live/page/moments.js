@@ -24,6 +24,7 @@ export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${coun
 
 export function pictureOf(moment, side) {
   if (moment.jpeg) return `data:image/jpeg;base64,${moment.jpeg}`;
+  if (moment.keyframe == null) return "icon.svg"; // sound alone
   return `api/pictures/${moment.keyframe}${side ? `?side=${side}` : ""}`;
 }
 

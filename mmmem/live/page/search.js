@@ -9,7 +9,7 @@ let turn = 0;
 
 async function cardsFor(q) {
   const hasPoses = [...state.streams.values()].some((stream) => stream.world);
-  const { moments } = await get("search", { q, k: 20 });
+  const { moments } = await get("search", { q, k: 20, pictures: true });
   const { location } = hasPoses ? await get("locate", { q, pictures: true }) : {};
   const cards = moments.map((moment) => card(moment));
   if (!location?.position) return cards;

@@ -66,7 +66,7 @@ function draw() {
     const [left, top, right, bottom] = shown.box;
     byId("box").style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${share * 100}%`).join(" ");
   }
-  byId("transport").hidden = !tiers;
+  byId("transport").hidden = !tiers?.keyframes;
   byId("go-live").hidden = !(shown && isRunning(source));
   byId("play").textContent = isPlaying ? "❚❚" : "▶";
   byId("play").ariaLabel = isPlaying ? "Pause" : "Replay";
@@ -129,7 +129,7 @@ export function startStage() {
   on("seek", (time) => showAt(time).catch(complain));
   on("refreshed", () => {
     const { tiers, source } = state;
-    if (tiers && !shown && !isRunning(source)) showAt(state.channels.has(source) ? tiers.end : tiers.start);
+    if (tiers?.keyframes && !shown && !isRunning(source)) showAt(state.channels.has(source) ? tiers.end : tiers.start);
     draw();
   });
   followThePresent();

@@ -1,0 +1,8 @@
+# The memory of DrVideo; docs/agents.md says how it differs.
+episodic:
+  longest_seconds: 8
+words:
+  enabled: false
+agent:
+  method: document
+  rounds: 2

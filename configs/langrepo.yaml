@@ -1,0 +1,8 @@
+# The memory of LangRepo; docs/agents.md says how it differs.
+episodic:
+  longest_seconds: 8
+words:
+  enabled: false
+agent:
+  method: repository
+  rounds: 1

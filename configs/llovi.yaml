@@ -1,0 +1,8 @@
+# The memory of LLoVi; docs/agents.md says how it differs.
+episodic:
+  longest_seconds: 8
+words:
+  enabled: false
+agent:
+  method: digest
+  rounds: 1

@@ -1,0 +1,85 @@
+"""Speech to text, by any Whisper model of transformers."""
+
+import zlib
+from typing import Any
+
+import torch
+from transformers import AutoProcessor, WhisperForConditionalGeneration
+
+from mmmem.backends.devices import choose_device, choose_dtype
+from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
+from mmmem.backends.protocols import Floats
+from mmmem.errors import InputError
+from mmmem.values import SAMPLE_RATE, Passage
+
+# Whisper's own signs of a made-up text: it is unsure of it, or it goes round in circles.
+_LEAST_LOG_PROBABILITY, _MOST_COMPRESSION = -1.0, 2.4
+_TOKENS_A_SECOND, _LEAST_TOKENS, _MOST_TOKENS = 14, 24, 440
+_SURE_OF_THE_LANGUAGE, _SECONDS_TO_TELL_IT = 0.7, 2.5
+
+
+class Whisper:
+    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
+        self.name, where = checkpoint.name, choose_device(device)
+        self._model = pretrained(
+            WhisperForConditionalGeneration, checkpoint, choose_dtype("auto", where)
+        ).to(where)
+        with loading(self.name), quiet_transformers():
+            self._processor = AutoProcessor.from_pretrained(checkpoint.folder)
+        tokens = getattr(self._model.generation_config, "lang_to_id", None) or {}
+        self._languages: dict[str, int] = {name[2:-2]: token for name, token in tokens.items()}
+
+    @torch.inference_mode()
+    def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
+        if language and self._languages and language not in self._languages:
+            raise InputError(f"{self.name} knows no language {language!r}; give a code such as en")
+        model, seconds = self._model, len(samples) / SAMPLE_RATE
+        inputs = self._processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        heard = model.get_encoder()(inputs.input_features.to(model.device, model.dtype))
+        task = {}
+        if self._languages:
+            language = language or self._language(heard, seconds, usual)
+            task = {"language": language, "task": "transcribe"}
+        with quiet_transformers():
+            written = model.generate(
+                encoder_outputs=heard,
+                max_new_tokens=min(_MOST_TOKENS, _LEAST_TOKENS + int(seconds * _TOKENS_A_SECOND)),
+                return_timestamps=True,
+                force_unique_generate_call=True,
+                return_dict_in_generate=True,
+                output_scores=True,
+                **task,
+            )
+        tokens = written.sequences[0, -len(written.scores) :]
+        chances = torch.cat(written.scores).float().log_softmax(dim=1).gather(1, tokens[:, None])
+        if chances.mean() < _LEAST_LOG_PROBABILITY:
+            return []
+        return [
+            Passage(min(start, seconds), min(end, seconds), text, "speech", language or "en")
+            for start, end, text in self._sentences(tokens.tolist(), seconds)
+            if len(text.encode()) / len(zlib.compress(text.encode())) < _MOST_COMPRESSION
+        ]
+
+    def _language(self, heard: Any, seconds: float, usual: str | None) -> str:
+        """A word or two can pass for any language, so it takes more to leave the usual one."""
+        first = self._model.generation_config.decoder_start_token_id
+        start = torch.tensor([[first]], device=self._model.device)
+        logits = self._model(encoder_outputs=heard, decoder_input_ids=start).logits[0, 0]
+        chance, best = logits[list(self._languages.values())].float().softmax(dim=0).max(dim=0)
+        is_sure = chance >= _SURE_OF_THE_LANGUAGE and seconds >= _SECONDS_TO_TELL_IT
+        return usual if usual in self._languages and not is_sure else list(self._languages)[best]
+
+    def _sentences(self, tokens: list[int], seconds: float) -> list[tuple[float, float, str]]:
+        """Tokens past the last special one are times, in steps of 20 ms."""
+        zero = self._model.generation_config.no_timestamps_token_id + 1
+        found, start, words = [], 0.0, []
+        for token in [*tokens, zero + round(seconds * 50)]:
+            if token < zero:
+                words.append(token)
+                continue
+            with quiet_transformers():
+                text = self._processor.decode(words, skip_special_tokens=True).strip()
+            if text:
+                found.append((start, (token - zero) / 50, text))
+            start, words = (token - zero) / 50, []
+        return found

@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from mmmem.cli import options
+from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.output import write_result
+
+if TYPE_CHECKING:
+    from mmmem.values import Summary
+
+
+@opens_target
+def summarize(
+    opening: Opening,
+    format_name: Annotated[
+        str | None, Option("--format", metavar="NAME", help="md, json or vtt; else by --out.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write it here, with its pictures beside it.")
+    ] = None,
+    chapters: Annotated[int | None, Option(min=1, metavar="N", help="For each source.")] = None,
+    write: Annotated[
+        bool, Option("--write", help="The video-LLM words the titles and the summary.")
+    ] = False,
+    after: options.After = None,
+    before: options.Before = None,
+    sources: options.Sources = None,
+    as_json: options.Json = False,
+) -> None:
+    """Give chapters and a summary, with key pictures."""
+    from mmmem.recall.query import filter_query
+    from mmmem.summaries.formats import as_chapter_track, as_markdown
+
+    name = (
+        "json"
+        if as_json
+        else {"markdown": "md", "webvtt": "vtt"}.get(format_name or "", format_name)
+    )
+    kind = options.chosen_format(name, out, ("md", "json", "vtt"))
+    filter_query(after, before)
+    with opening.memory(will_ask=write) as memory:
+        summary = memory.summarize(
+            chapters, write=write, after=after, before=before, source=sources
+        )
+    if kind == "vtt":
+        write_result(as_chapter_track(summary), out)
+        return
+    pictures = _saved_pictures(summary, out) if out else []
+    if kind == "md":
+        write_result(as_markdown(summary, pictures), out)
+        return
+    result = summary.to_json()
+    for chapter, picture in zip(result["chapters"], pictures, strict=False):
+        chapter["picture_file"] = picture
+    write_result(json.dumps(result, indent=2) + "\n", out)
+
+
+def _saved_pictures(summary: "Summary", out: Path) -> list[str | None]:
+    """Their paths from the summary's folder."""
+    from mmmem.qa.sheet import prepare_folder
+
+    paths: list[str | None] = []
+    for number, chapter in enumerate(summary.chapters, 1):
+        paths.append(f"{out.stem}-pictures/{number:02}.jpg" if chapter.picture else None)
+        if chapter.picture:
+            folder = prepare_folder(out.parent / f"{out.stem}-pictures")
+            (folder / f"{number:02}.jpg").write_bytes(chapter.picture.jpeg)
+    return paths

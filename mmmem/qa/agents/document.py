@@ -1,0 +1,26 @@
+"""The captions as a document, as in DrVideo.
+
+The entries most like the question are retrieved, and their frames are described again with the
+question in view. Each round adds more.
+"""
+
+from dataclasses import replace
+
+from mmmem.pictures import from_jpeg
+from mmmem.qa.agents.reading import all_captions, as_document, line, nearest
+from mmmem.qa.evidence import Evidence, Inquiry
+
+_TOKENS = 32
+
+
+def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidence | None:
+    count, earlier = inquiry.settings.agent.frames, known.moments if known else []
+    seen = {each.keyframe for each in earlier}
+    found = nearest(inquiry, all_captions(inquiry), wanted, count + len(earlier))
+    if not (fresh := [each for each in found if each.keyframe not in seen][:count]):
+        return None
+    pictures = [from_jpeg(each.jpeg) for each in fresh]
+    details = inquiry.models.video_llm.describe(pictures, inquiry.question, _TOKENS)
+    news = (replace(m, text=f"{m.text} {more}") for m, more in zip(fresh, details, strict=True))
+    moments = sorted([*earlier, *news], key=lambda each: (each.source, each.time))
+    return Evidence(moments, document=as_document(line(each.time, each.text) for each in moments))

@@ -1,0 +1,22 @@
+"""The plain answer first, and then more frames and words, as a search finds them."""
+
+from dataclasses import replace
+
+from mmmem.qa.evidence import Evidence, Inquiry
+from mmmem.qa.finding import look
+from mmmem.recall.scope import scope_of
+from mmmem.recall.search import find_moments
+
+
+def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidence | None:
+    if known is None:
+        return look(inquiry)
+    count, query = inquiry.settings.agent.frames, replace(inquiry.query, text=wanted)
+    with scope_of(inquiry.store, query) as scope:
+        enough = count + len(known.moments)
+        found = find_moments(
+            scope, query, inquiry.models, inquiry.settings.recall, enough, always=True
+        )
+    seen = {(each.source, each.time, each.tier == "text") for each in known.moments}
+    news = [each for each in found if (each.source, each.time, each.tier == "text") not in seen]
+    return Evidence([*known.moments, *news[:count]]) if news else None

@@ -1,0 +1,56 @@
+"""What the agents that read only text share: the captions, and their place in a prompt."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mmmem.clock import format_seconds
+from mmmem.qa.captions import caption_scope
+from mmmem.qa.evidence import Inquiry
+from mmmem.qa.prompt import QUOTATIONS, quoted
+from mmmem.recall.scope import scope_of
+from mmmem.summaries.fusing import captions_in_scope
+from mmmem.values import Moment, Passage
+
+
+def all_captions(inquiry: Inquiry) -> list[Passage]:
+    """Those that are missing are written first."""
+    caption_scope(inquiry.store, inquiry.query, inquiry.models, inquiry.settings)
+    with scope_of(inquiry.store, inquiry.query) as scope:
+        return captions_in_scope(scope)
+
+
+def nearest(inquiry: Inquiry, captions: Sequence[Passage], text: str, count: int) -> list[Moment]:
+    """The captions that are most like the text in meaning, each with its event's middle frame."""
+    if not captions:
+        return []
+    keys = inquiry.models.sentence_encoder.encode_texts([text, *(each.text for each in captions)])
+    cosines = keys[1:] @ keys[0]
+    with scope_of(inquiry.store, inquiry.query) as scope:
+        moments = []
+        for number in np.argsort(-cosines, kind="stable")[:count]:
+            each, score = captions[number], float(cosines[number])
+            stream, middle = scope.stream_named(each.source).id, (each.start + each.end) / 2
+            moments.append(
+                replace(scope.moment_over(stream, each.start, each.end, middle, score), tier="text")
+            )
+        return moments
+
+
+def line(time: float, text: str) -> str:
+    return f"{format_seconds(time)} {quoted(text)}"
+
+
+def as_document(lines: Iterable[str]) -> str:
+    return "\n".join([QUOTATIONS, *lines, "\n"])
+
+
+def in_pages(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
+    page: list[str] = []
+    for each in lines:
+        if page and sum(map(len, page)) + len(each) > characters:
+            yield page
+            page = []
+        page.append(each)
+    yield page

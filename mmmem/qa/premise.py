@@ -1,0 +1,47 @@
+"""What a question takes for granted, and whether the frames bear it out. English only."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmmem.backends.protocols import Prompt, VideoLLM
+from mmmem.pictures import crop, from_jpeg, is_small
+from mmmem.qa.evidence import Inquiry
+from mmmem.values import Moment
+
+_YES_OR_NO = re.compile(r"(?:is|are|was|were|do|does|did|can|could|has|have|had|will)\b")
+_DETERMINER = re.compile(r"\b(?:the|my|our|his|her|their|that|this|those|these) ")
+_ATTRIBUTE = re.compile(
+    r"^(?:the )?(?:main |largest )?(?:colou?r|name|kind|type|size|shape|number|brand|make)s? of "
+)
+_DANGLING = re.compile(
+    r"(?: (?:wearing|holding|doing|carrying|made|shaped|standing|sitting|do|does|look|have|going|"
+    r"on|in|of|at|to|with|from|for|like|first|last|now|seen))+$"
+)
+
+
+def premise_of(question: str) -> str | None:
+    """All from its first definite noun on: the dog on the sofa, if that one's colour is asked."""
+    text = question.lower().rstrip("?.! ")
+    if _YES_OR_NO.match(text) or not (named := _DETERMINER.search(text)):
+        return None
+    return _DANGLING.sub("", _ATTRIBUTE.sub("", text[named.start() :]))
+
+
+def support(inquiry: Inquiry, premise: str, frame: Moment) -> float:
+    picture = from_jpeg(frame.jpeg)
+    pictures = [picture, crop(picture, frame.box)] if is_small(frame.box) else [picture]
+    return chance_of_yes(inquiry.models.video_llm, pictures, f"Does this picture show {premise}?")
+
+
+def chance_of_yes(model: VideoLLM, shown: Prompt, question: str) -> float:
+    scores = model.label_scores(shown, [f"{question} Answer yes or no."], ["No", "Yes"])[0]
+    return float(np.exp(scores[1] - np.logaddexp(*scores)))
+
+
+def is_supported(inquiry: Inquiry, frames: Sequence[Moment]) -> bool:
+    least, premise = inquiry.settings.answer.min_support, premise_of(inquiry.text)
+    if not (least and premise):
+        return True
+    return any(support(inquiry, premise, frame) >= least for frame in frames)

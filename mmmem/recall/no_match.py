@@ -1,0 +1,2 @@
+def believed(scope, scores, encoder, rules):
+    return True

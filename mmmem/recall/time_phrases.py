@@ -1,0 +1,119 @@
+"""The times that an English text names, before they are held against any footage."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+_NUMBERS = (  # noqa: SIM905
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+).split()
+_TENS = "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"
+_VALUES: dict[str, float] = {word: n for n, word in enumerate(_NUMBERS)}
+_VALUES |= {word: 20 + 10 * n for n, word in enumerate(_TENS)}
+_VAGUE = {"a": 1, "an": 1, "half an": 0.5, "half a": 0.5, "half": 0.5, "couple of": 2, "few": 5}
+_SECONDS = {"sec": 1, "min": 60, "hou": 3600, "day": 86_400, "wee": 604_800}
+_WEEKDAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
+_HOURS = {"morning": (4, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 30)}
+
+_COMPOUND = rf"(?:{'|'.join(_TENS)})[- ](?:{'|'.join(_NUMBERS[1:10])})"
+NUMBER = rf"\d{{1,6}}(?:\.\d+)?|{_COMPOUND}|{'|'.join(sorted(_VALUES, key=len, reverse=True))}"
+_AMOUNT = rf"(?:(?:a )?(?:couple of|few)|{NUMBER}|half an?|half|an?)"
+_UNIT = r"(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?"
+_HALF = r"[ap]\.?m\b\.?"
+_POINT = (
+    rf"(?:\d{{1,3}}:[0-5]\d(?::[0-5]\d)?(?: ?{_HALF})?|(?:{NUMBER}) ?(?:{_HALF}|o'clock)"
+    rf"|noon|midnight|(?:second|minute) \d{{1,6}}"
+    rf"|(?:the )?(?:{NUMBER})[- ]?(?:sec(?:ond)?s?|min(?:ute)?s?|s)\b"
+    r"(?: mark| in(?:to the \w+)?(?=\W*$|,))?)(?![\w:]| (?:ago|per|of|an?|before|after)\b)"
+)
+_PART = "|".join(_HOURS)
+
+STRETCH = re.compile(
+    rf"\b(?:(?:in|during|over|for|within|from) )?the (?P<end>last|past|final|first|opening) "
+    rf"(?P<length>(?:{_AMOUNT} )?{_UNIT})"
+    r"(?: of the (?:video|clip|recording|footage|talk|film))?\b(?! of\b)",
+    re.IGNORECASE,
+)
+AGO = re.compile(rf"\b(?:about |around )?(?P<length>{_AMOUNT} {_UNIT}) ago\b", re.IGNORECASE)
+RANGE = re.compile(
+    rf"\b(?:between|from) (?P<first>{_POINT}) ?(?:and|to|until|-) ?(?P<last>{_POINT})",
+    re.IGNORECASE,
+)
+POINT = re.compile(
+    rf"\b(?P<way>at(?: about| around)?|around|near|after|since|before|until) (?P<point>{_POINT})",
+    re.IGNORECASE,
+)
+DAY = re.compile(
+    rf"\b(?:(?P<way>since|after|before|until) |from )?(?:(?P<day>"
+    rf"(?:the day before )?yesterday|today|(?:on |last |(?<=since ))(?:{'|'.join(_WEEKDAYS)})"
+    rf"|(?:on )?\d{{4}}-\d\d-\d\d|(?:this|last) week)"
+    rf"(?: (?:in the )?(?P<part>{_PART}))?|(?P<near>this (?:{_PART})|tonight|last night))\b(?!'s)",
+    re.IGNORECASE,
+)
+
+
+class Point(NamedTuple):
+    """A bare "12:30" may be either."""
+
+    position: float | None
+    times_of_day: tuple[float, ...]
+    """Seconds from midnight."""
+
+
+def number_in(text: str) -> float:
+    text = text.lower().removeprefix("a ")
+    if text in _VAGUE:
+        return _VAGUE[text]
+    return sum(_VALUES[word] if word in _VALUES else float(word) for word in re.split("[- ]", text))
+
+
+def seconds_in(length: str) -> float:
+    amount, _, unit = length.lower().rpartition(" ")
+    return number_in(amount or "a") * _SECONDS[unit[:3]]
+
+
+def point_in(text: str) -> Point:
+    text = text.lower()
+    if text in ("noon", "midnight"):
+        return Point(None, (43_200 * (text == "noon"),))
+    half = re.search(rf"(?<![a-z]){_HALF}|o'clock", text)
+    if clock := re.match(r"(\d+):(\d\d)(?::(\d\d))?", text):
+        first, second, third = (int(part or 0) for part in clock.groups())
+        of_day = 3600.0 * first + 60 * second + third
+        position = None if half else of_day if clock[3] else of_day / 60
+    else:
+        number = re.search(rf"(?<![a-z])(?:{NUMBER})", text)
+        amount = number_in(number[0]) if number else 0
+        if not half:
+            return Point(amount * (60 if "min" in text else 1), ())
+        position, of_day = None, 3600 * amount
+    if half and half[0] != "o'clock":
+        return Point(None, (of_day % 43_200 + 43_200 * half[0].startswith("p"),))
+    if of_day >= 86_400:
+        return Point(position, ())
+    return Point(position, (of_day, (of_day + 43_200) % 86_400) if of_day < 46_800 else (of_day,))
+
+
+def days_in(found: re.Match[str], now: datetime) -> tuple[datetime, datetime] | None:
+    """For a match of `DAY`, in local time without a zone."""
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    name, part = (found["day"] or found["near"]).lower(), (found["part"] or "").lower()
+    back, days = name.count("yesterday") + name.count("before"), 1
+    last_word = name.split()[-1]
+    if found["near"]:
+        back, part = int(name == "last night"), last_word.removeprefix("to")
+    elif last_word in _WEEKDAYS:
+        back = (today.weekday() - _WEEKDAYS.index(last_word)) % 7 or 7 * name.startswith("last")
+    elif last_word == "week":
+        back, days = today.weekday() + 7 * name.startswith("last"), 7
+    elif last_word[0].isdigit():
+        back = -1
+        with suppress(ValueError):
+            today, back = datetime.fromisoformat(last_word), 0
+        if back or not 1971 < today.year < 9000:
+            return None
+    start = today - timedelta(days=back)
+    first, last = _HOURS.get(part, (0, 24 * days))
+    return start + timedelta(hours=first), start + timedelta(hours=last)

@@ -1,0 +1,83 @@
+"""A file's sound as mono samples, on the clock of its picture."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from numpy.typing import NDArray
+
+from mmmem.sources.container import open_media
+from mmmem.sources.damage import Damage
+from mmmem.sources.decoding import steady_packets
+from mmmem.values import SAMPLE_RATE
+
+Samples = NDArray[np.float32]
+_DRIFT = SAMPLE_RATE // 5
+_ASIDES = Disposition.comment | Disposition.visual_impaired
+
+
+def main_sound(container: InputContainer) -> Any:
+    """The track that a player would take, or None."""
+    tracks = [each for each in container.streams.audio if each.codec_context is not None]
+    return max(
+        tracks,
+        key=lambda each: (not each.disposition & _ASIDES, each.disposition & Disposition.default),
+        default=None,
+    )
+
+
+def sound_of(
+    path: Path, origin: float | None, rate: int = SAMPLE_RATE, layout: str = "mono"
+) -> Iterator[tuple[int, Samples]]:
+    """Pieces in order, each with the number of its first sample. Channels are interleaved.
+
+    `origin` is the stamp of time 0; without it, the sound's own start is.
+    """
+    position = 0
+    for stamp, samples, length in _decoded(path, rate, layout):
+        origin = stamp if origin is None else origin
+        due = position if stamp is None or origin is None else round((stamp - origin) * rate)
+        if due >= position - _DRIFT:  # else it lies before the picture, or was heard already
+            position = due if due > position + _DRIFT else position
+            yield position, samples
+            position += length
+
+
+def in_blocks(pieces: Iterator[tuple[int, Samples]], size: int) -> Iterator[tuple[int, Samples]]:
+    """Whole blocks of mono sound, with their numbers. Those with no sound at all are left out."""
+    number, block = -1, np.zeros(size, np.float32)
+    for position, samples in pieces:
+        while len(samples):
+            due, offset = divmod(position, size)
+            if due != number:
+                if number >= 0:
+                    yield number, block
+                number, block = due, np.zeros(size, np.float32)
+            head, samples = samples[: size - offset], samples[size - offset :]
+            block[offset : offset + len(head)] = head
+            position += len(head)
+    if number >= 0:
+        yield number, block
+
+
+def _decoded(path: Path, rate: int, layout: str) -> Iterator[tuple[float | None, Samples, int]]:
+    with open_media(path) as container:
+        if (track := main_sound(container)) is None:
+            return
+        kind, resampler = None, av.AudioResampler("flt", layout, rate)
+        for packet in steady_packets(container, track, 0.02, Damage()):
+            try:
+                frames = track.codec_context.decode(packet)
+            except av.FFmpegError:
+                continue
+            for frame in frames:
+                # Broadcasts change between stereo and surround, and a resampler takes one kind.
+                if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                    resampler = av.AudioResampler("flt", layout, rate)
+                stamp = None if frame.pts is None else float(frame.pts * track.time_base)
+                for each in resampler.resample(frame):
+                    yield stamp, np.nan_to_num(each.to_ndarray()[0]), each.samples

@@ -1,0 +1,21 @@
+"""How far each pass over a stream has come: speech, subtitles, on-screen text and objects."""
+
+import math
+
+from mmmem.store.database import Database
+
+DONE = math.inf
+
+
+class Passes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def position(self, stream: int, name: str, how: str) -> float:
+        """The time from which it goes on. One that was made in another way starts again."""
+        sql = "SELECT position FROM passes WHERE stream = ? AND name = ? AND how = ?"
+        return float(self._database.value(sql, stream, name, how) or 0)
+
+    def advance(self, stream: int, name: str, how: str, position: float) -> None:
+        sql = "INSERT OR REPLACE INTO passes VALUES (?, ?, ?, ?)"
+        self._database.run(sql, stream, name, how, float(position))

@@ -1,0 +1,55 @@
+"""Captions that say the same become one entry, which keeps all their times."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmmem.backends.protocols import SentenceEncoder
+from mmmem.recall.scope import Scope
+from mmmem.values import Entry, Passage
+
+_SAYS_THE_SAME = 0.8
+
+
+def captions_in_scope(scope: Scope) -> list[Passage]:
+    """With the corrections that stand in for some, in order."""
+    corrections = [
+        each for each in scope.store.passages.table().passages if each.origin == "correction"
+    ]
+    found = []
+    for stream in scope.streams.values():
+        own = [caption for _, caption in scope.store.texts.captions(stream.id)]
+        own += [each for each in corrections if each.source == stream.name]
+        found += [(stream.id, each) for each in own if scope.holds(stream.id, each.start, each.end)]
+    return [each for _, each in sorted(found, key=lambda pair: scope.order(pair[0], pair[1].start))]
+
+
+def fuse(captions: Sequence[Passage], encoder: SentenceEncoder) -> list[Entry]:
+    """Each joins the group whose first it is most like. A correction stands alone."""
+    if not captions:
+        return []
+    keys = encoder.encode_texts([each.text for each in captions])
+    groups: dict[int, list[int]] = {}
+    for number, caption in enumerate(captions):
+        firsts = [
+            first for first in groups if captions[first].origin == caption.origin == "caption"
+        ]
+        likeness = keys[firsts] @ keys[number]
+        joins = bool(firsts) and likeness.max() >= _SAYS_THE_SAME
+        groups.setdefault(firsts[likeness.argmax()] if joins else number, []).append(number)
+    return [
+        Entry(
+            captions[group[int(np.argmax(keys[group] @ keys[group].sum(axis=0)))]].text,
+            _joined([(captions[number].start, captions[number].end) for number in group]),
+        )
+        for group in groups.values()
+    ]
+
+
+def _joined(spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    joined: list[tuple[float, float]] = []
+    for start, end in spans:
+        if joined and start <= joined[-1][1] + 0.001:
+            start = joined.pop()[0]
+        joined.append((round(start, 3), round(end, 3)))
+    return joined

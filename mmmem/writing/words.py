@@ -1,0 +1,192 @@
+"""Brings a source's words into the store: its subtitles or else its speech, and on-screen text."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from mmmem.backends.models import Models
+from mmmem.encoders.screen import Screen, Shown, worth_reading
+from mmmem.encoders.speech import Listener, utterances
+from mmmem.extras import missing
+from mmmem.journal import digest
+from mmmem.pictures import shrink, to_jpeg
+from mmmem.progress import Progress
+from mmmem.settings import Settings
+from mmmem.sources.audio_file import AudioFile
+from mmmem.sources.image_sequence import ImageSequence
+from mmmem.sources.media_file import MediaFile
+from mmmem.sources.source import Source
+from mmmem.sources.video_file import VideoFile
+from mmmem.store.budget import enforce
+from mmmem.store.passes import DONE
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.values import Frame, Origin, Passage
+
+log = logging.getLogger(__name__)
+
+_SIDE_FOR_READING = 1280
+
+
+class Found(NamedTuple):
+    passages: Sequence[tuple[Passage, bytes | None]]
+    """Each with the picture that shows it, if it was read from one."""
+    settled: float
+    """All that begins before this time has now been found."""
+    reached: float
+
+
+class Pass(NamedTuple):
+    origin: Origin
+    how: str
+    """The author of its passages. When this changes, they are made again."""
+    run: Callable[[float], Iterable[Found]]
+    """From that time on."""
+
+    @property
+    def label(self) -> str:
+        return "Hearing" if self.origin == "speech" else "Reading"
+
+
+def passes_over(
+    source: Source, store: Store, stream: Stream, models: Models, settings: Settings
+) -> Iterator[Pass]:
+    rules, is_subtitled = settings.words, False
+    if not rules.enabled:
+        return
+    if isinstance(source, MediaFile) and rules.subtitles:
+        subtitles = source.subtitles()
+        if passages := subtitles.passages:
+            found = [Found([(each, None) for each in passages], 0, passages[-1].end)]
+            yield Pass("subtitle", digest(repr(passages)), lambda _: found)
+            is_subtitled = subtitles.are_whole
+    if isinstance(source, MediaFile) and rules.speech and not is_subtitled:
+        how = " ".join(filter(None, [rules.speech_model, rules.language]))
+        spoken = partial(store.passages.languages, stream.id)
+        yield Pass("speech", how, partial(_heard, source, models, rules.language, spoken))
+    if rules.screen and not isinstance(source, AudioFile):
+        frames = partial(_sharp_frames, source, store, stream)
+        how = f"RapidOCR {rules.screen_seconds:g}"
+        if _can_read():
+            yield Pass("screen", how, partial(_read, frames, models, settings))
+
+
+@cache
+def _can_read() -> bool:
+    """Without the extra, all else is still written, and this is said once."""
+    if not (is_there := bool(find_spec("rapidocr"))):
+        log.warning("%s", missing("ocr", "reading on-screen text", "rapidocr"))
+    return is_there
+
+
+def write_words(
+    store: Store, stream: Stream, source: Source, models: Models, settings: Settings
+) -> None:
+    """Each pass goes on from its last commit. The caller holds the ingest lock."""
+    for each in passes_over(source, store, stream, models, settings):
+        if (position := store.passes.position(stream.id, each.origin, each.how)) == DONE:
+            continue
+        with Progress(f"{each.label} {stream.name}", stream.end_time, "s", position) as bar:
+            _write_pass(store, stream, each, position, models, bar)
+
+
+def has_words_to_come(
+    store: Store, stream: Stream, source: Source, models: Models, settings: Settings
+) -> bool:
+    passes = passes_over(source, store, stream, models, settings)
+    return any(store.passes.position(stream.id, each.origin, each.how) != DONE for each in passes)
+
+
+def save_passages(
+    store: Store,
+    stream: Stream,
+    found: Sequence[tuple[Passage, bytes | None]],
+    author: str,
+    models: Models,
+    also: Callable[[], None] = lambda: None,
+) -> list[int | None]:
+    """In one transaction, which begins with `also`."""
+    encoder = models.sentences(store.meta.sentence_model()) if found else None
+    keys = encoder.encode_texts([passage.text for passage, _ in found]) if encoder else ()
+    with store.database.transaction():
+        also()
+        if encoder:
+            store.meta.set_sentence_model(encoder.name)
+        ids = []
+        for (passage, jpeg), key in zip(found, keys, strict=True):
+            is_shown = jpeg and store.keyframes.is_taken_at(stream.id, passage.start)
+            ids.append(
+                store.passages.add(stream.id, passage, key, author, None if is_shown else jpeg)
+            )
+        enforce(store)
+    return ids
+
+
+def _write_pass(
+    store: Store, stream: Stream, each: Pass, position: float, models: Models, bar: Progress
+) -> None:
+    """What an earlier run left past `position` goes only once this one has something to save."""
+    stale_from: float | None = position
+
+    def commit(found: Found) -> None:
+        nonlocal stale_from
+
+        def advance() -> None:
+            if stale_from is not None:
+                store.passages.remove(stream.id, each.origin, stale_from)
+            store.passes.advance(stream.id, each.origin, each.how, found.settled)
+            if not stream.frames_seen:  # a recording may not state its length
+                store.streams.lengthen(stream, max((p.end for p, _ in found.passages), default=0))
+
+        save_passages(store, stream, found.passages, each.how, models, advance)
+        stale_from = None
+
+    for found in each.run(position):
+        if found.passages:
+            commit(found)
+        bar.advance_to(max(position, min(found.reached, stream.end_time or found.reached)))
+    commit(Found((), DONE, DONE))
+
+
+def _heard(
+    source: MediaFile,
+    models: Models,
+    language: str | None,
+    spoken: Callable[[], Counter[str]],
+    position: float,
+) -> Iterator[Found]:
+    """The voice detector always starts at 0, so that a resumed run cuts where the first did."""
+    listener = Listener(language, spoken() if position else Counter())
+    for start, end, samples in utterances(source.sound(), models.voice_detector()):
+        is_new = len(samples) and end > position
+        passages = listener.hear(models.transcriber, start, samples) if is_new else []
+        yield Found([(passage, None) for passage in passages], end, end)
+
+
+def _read(
+    frames: Callable[[float], Iterable[Frame]], models: Models, settings: Settings, position: float
+) -> Iterator[Found]:
+    rules, end = settings.pictures, position
+    screen = Screen(models.screen_reader.lines)
+
+    def found(shown: list[Shown], now: float) -> Found:
+        pictures = ((each, shrink(picture, rules.longest_side)) for each, picture in shown)
+        passages = [(each, to_jpeg(picture, rules.quality)) for each, picture in pictures]
+        return Found(passages, screen.settled_until(now), now)
+
+    for frame, is_wanted in worth_reading(frames(position), settings.words.screen_seconds):
+        yield found(screen.look(frame) if is_wanted else [], frame.time)
+        end = frame.time + frame.duration
+    yield found(screen.close(end), end)
+
+
+def _sharp_frames(source: Source, store: Store, stream: Stream, position: float) -> Iterator[Frame]:
+    """From the file where there is one, since small print is lost in a keyframe."""
+    after = position - 0.001 if position else None
+    if isinstance(source, VideoFile | ImageSequence):
+        fps, side = stream.settings.sampling.fps, stream.settings.pictures.longest_side
+        return source.frames(fps, max(side, _SIDE_FOR_READING), after)
+    return (frame for _, _, frame in store.keyframes.frames(stream.id, position))
