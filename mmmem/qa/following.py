@@ -26,6 +26,7 @@ _POINTS_BACK = re.compile(
     re.IGNORECASE,
 )
 _NAMES_ITS_OWN = re.compile(r"\b(?:the|an?|my|our) (?!same\b)|\babout \w", re.IGNORECASE)
+_ASKS_FOR_ANY = re.compile(r"\b(?:any|some)(?:one|body|thing)?\b(?! else)", re.IGNORECASE)
 _EVEN_SO = re.compile(
     r"\b(?:video|clip|footage|recording|now|summar\w+|start|end|beginning)\b", re.IGNORECASE
 )
@@ -67,7 +68,7 @@ def understood(question: str, turns: Sequence[Turn]) -> FollowUp:
         return FollowUp(bare, {}, same_evidence=True, asks_when=True)
     back, own = _POINTS_BACK.search(bare), _NAMES_ITS_OWN.search(bare)
     points_back = back and not (own and (own.start() < back.start() or "about" in own[0].lower()))
-    is_bare = len(bare.split()) <= 3 and not own
+    is_bare = len(bare.split()) <= 3 and not own and not _ASKS_FOR_ANY.search(bare)
     return FollowUp(
         bare, {}, same_evidence=bool(points_back or is_bare) and not _EVEN_SO.search(bare)
     )

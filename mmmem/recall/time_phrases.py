@@ -33,7 +33,7 @@ _PART = "|".join(_HOURS)
 STRETCH = re.compile(
     rf"\b(?:(?:in|during|over|for|within|from) )?the (?P<end>last|past|final|first|opening) "
     rf"(?P<length>(?:{_AMOUNT} )?{_UNIT})"
-    r"(?: of the (?:video|clip|recording|footage|talk|film))?\b(?! of\b)",
+    r"(?: of the (?:video|clip|recording|footage|talk|film))?\b(?! of\b|-)",
     re.IGNORECASE,
 )
 AGO = re.compile(rf"\b(?:about |around )?(?P<length>{_AMOUNT} {_UNIT}) ago\b", re.IGNORECASE)

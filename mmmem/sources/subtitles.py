@@ -12,7 +12,7 @@ from typing import Any
 import av
 import pysubs2
 from av.stream import Disposition
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from mmmem.errors import InputError, first_line
 from mmmem.sources.container import open_media
@@ -23,9 +23,12 @@ log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 20_000_000
 _SUFFIXES = ".srt", ".vtt", ".ass", ".ssa"
+_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp932", "cp949"]
+_ENCODINGS += [f"cp{number}" for number in range(1250, 1257)]
 _TAG = r"[a-z]{2,3}(?:[-_][a-z0-9]{2,4})?|[a-z]+(?:ish|ese|ian)|french|german|forced|default|auto"
 _LANGUAGE = re.compile(r"(?!sdh|cc|und)[a-z]{2,3}(?:[-_][a-z0-9]{2,4})?")
 _TEXT_CODECS = {"ass", "ssa", "subrip", "srt", "mov_text", "webvtt", "text"}
+_WEBVTT_CUE = re.compile(r"^.*-->.*(?:\n.+)*", re.MULTILINE)
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<\d[\d:.]*>")
 
 
@@ -61,8 +64,12 @@ def _read(file: Path) -> list[pysubs2.SSAEvent]:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is over {MAX_FILE_BYTES // 10**6} MB")
-        text = str(from_bytes(file.read_bytes()).best() or "").lstrip("\ufeff")
-        cues = pysubs2.SSAFile.from_string("\n".join([*text.splitlines(), ""])).events
+        readings = from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS)
+        text = str(min(readings, key=_oddness, default="")).lstrip("\ufeff")
+        text = "\n".join([*text.splitlines(), ""])
+        if text.lstrip().startswith("WEBVTT"):  # the parser takes notes and cue names for text
+            text = "\n\n".join(["WEBVTT", *_WEBVTT_CUE.findall(text), ""])
+        cues = pysubs2.SSAFile.from_string(text).events
     except InputError:
         raise
     except (OSError, ValueError, LookupError, pysubs2.Pysubs2Error) as error:
@@ -70,6 +77,12 @@ def _read(file: Path) -> list[pysubs2.SSAEvent]:
     if not cues:
         raise InputError("it has no cues")
     return cues
+
+
+def _oddness(reading: CharsetMatch) -> tuple[bool, float, float, bool]:
+    """French reads as well in the Central European code page as in its own."""
+    name = reading.encoding
+    return not name.startswith("utf"), reading.chaos, -reading.coherence, name != "cp1252"
 
 
 def _embedded(path: Path, origin: float | None) -> Iterator[Subtitles]:

@@ -40,16 +40,15 @@ class Passages:
     ) -> int | None:
         """Returns its id. Words from a span that has been forgotten are not let back in."""
         row_id: int | None = self._database.value(
-            f"""INSERT INTO texts
-                    (stream, time, end_time, origin, author, text, language, key, jpeg)
-                SELECT * FROM
-                    (SELECT ? AS stream, ? AS time, ? AS end_time, ?, ?, ?, ?, ?, ?) AS new
+            f"""INSERT INTO texts (stream, time, end_time, origin, author, text, language, jpeg)
+                SELECT * FROM (SELECT ? AS stream, ? AS time, ? AS end_time, ?, ?, ?, ?, ?) AS new
                 WHERE ? OR NOT {touches("forgotten", "new", "time")} RETURNING id""",
             *(stream, round(float(passage.start), 3), round(float(passage.end), 3), passage.origin),
-            *(author, passage.text, passage.language),
-            np.round(key * (127 / np.abs(key).max())).astype(np.int8).tobytes(),
-            *(jpeg, passage.origin in BY_HAND),
+            *(author, passage.text, passage.language, jpeg, passage.origin in BY_HAND),
         )
+        if row_id is not None:
+            packed = np.round(key * (127 / np.abs(key).max())).astype(np.int8).tobytes()
+            self._database.run("INSERT INTO text_keys VALUES (?, ?)", row_id, packed)
         return row_id
 
     def remove(self, stream: int, origin: Origin, since: float = 0) -> None:
@@ -93,9 +92,10 @@ class Passages:
 
     def _loaded(self) -> PassageTable:
         rows = self._database.run(
-            """SELECT stream, key, time, texts.end_time, text, origin, language, name, texts.id
-               FROM texts JOIN streams ON streams.id = stream WHERE origin != 'caption'
-               ORDER BY stream, time, texts.id"""
+            """SELECT stream, coalesce(key, x''), time, texts.end_time, text, origin, language,
+                   name, texts.id
+               FROM texts LEFT JOIN text_keys USING (id) JOIN streams ON streams.id = stream
+               WHERE origin != 'caption' ORDER BY stream, time, texts.id"""
         )
         width = max((len(row[1]) for row in rows), default=0)
         packed = b"".join(row[1].ljust(width, b"\0") for row in rows)

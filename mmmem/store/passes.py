@@ -16,6 +16,9 @@ class Passes:
         sql = "SELECT position FROM passes WHERE stream = ? AND name = ? AND how = ?"
         return float(self._database.value(sql, stream, name, how) or 0)
 
+    def reset(self, stream: int, name: str) -> None:
+        self._database.run("DELETE FROM passes WHERE stream = ? AND name = ?", stream, name)
+
     def advance(self, stream: int, name: str, how: str, position: float) -> None:
         sql = "INSERT OR REPLACE INTO passes VALUES (?, ?, ?, ?)"
         self._database.run(sql, stream, name, how, float(position))

@@ -67,7 +67,7 @@ CREATE VIEW events AS
 SELECT stream, event, min(start_time) AS time, max(end_time) AS end_time
 FROM keyframes GROUP BY stream, event;
 
--- A caption has an event and no key; other texts have a key and no event.
+-- Only a caption has an event.
 CREATE TABLE texts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
@@ -78,11 +78,16 @@ CREATE TABLE texts (
     author TEXT NOT NULL,
     text TEXT NOT NULL,
     language TEXT,
-    key BLOB,
     jpeg BLOB
 );
 CREATE INDEX texts_by_origin ON texts (stream, origin, time);
 CREATE UNIQUE INDEX one_caption_per_event ON texts (stream, event) WHERE origin = 'caption';
+
+-- Apart from the texts, since a row that merely shrinks frees no page.
+CREATE TABLE text_keys (
+    id INTEGER PRIMARY KEY REFERENCES texts ON DELETE CASCADE,
+    key BLOB NOT NULL
+);
 
 CREATE VIRTUAL TABLE words USING fts5 (
     text, content = texts, content_rowid = id, tokenize = 'porter unicode61 remove_diacritics 2'

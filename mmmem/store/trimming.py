@@ -46,9 +46,9 @@ def trim(store: Store, stream: Stream, wanted: float) -> int:
     surplus = word_bytes(database, stream) - _WORD_SHARE * (
         stream_bytes(database, stream) - (wanted - freed)
     )
-    freed += _take(thin_words(database, stream), min(surplus, wanted - freed))
+    freed += thin_words(database, stream, min(surplus, wanted - freed))
     freed += _take(drop_keyframes(database, stream, fifo), wanted - freed)
-    freed += _take(thin_words(database, stream), wanted - freed)
+    freed += thin_words(database, stream, wanted - freed)
     freed += _take(_drop_survey(database, stream), wanted - freed)
     return freed if freed >= wanted else freed + _lower_newest(store, stream)
 

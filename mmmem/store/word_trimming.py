@@ -1,7 +1,5 @@
 """The ways in which a stream's words and sightings give up bytes. Notes and pins give up none."""
 
-from collections.abc import Iterator
-
 from mmmem.store.database import Database
 from mmmem.store.marks import touches
 from mmmem.store.streams import Stream
@@ -17,10 +15,7 @@ _STEPS = [
         "UPDATE texts SET jpeg = NULL",
     ),
     (f"length(key) FROM {_SIGHTINGS} ORDER BY looks, start_time", "DELETE FROM sightings"),
-    (
-        f"length(key) FROM {_TEXTS} AND length(key) ORDER BY length(text)",
-        "UPDATE texts SET key = x''",
-    ),
+    (f"length(key) FROM text_keys NATURAL JOIN {_TEXTS} ORDER BY time", "DELETE FROM text_keys"),
     (f"{_TEXT_BYTES} FROM {_TEXTS} ORDER BY length(text), time", "DELETE FROM texts"),
 ]
 
@@ -31,9 +26,14 @@ def word_bytes(database: Database, stream: Stream) -> int:
     )
 
 
-def thin_words(database: Database, stream: Stream) -> Iterator[int]:
-    """Gives up one thing for each step that the caller takes. The shortest passages say least."""
+def thin_words(database: Database, stream: Stream, wanted: float) -> int:
+    """Frees about `wanted` bytes, and returns how many it did. The shortest passages say least."""
+    freed = 0
     for chosen, change in _STEPS:
-        for row, size in database.run(f"SELECT id, {chosen}", stream.id):
+        for row, size in database.run(f"SELECT id, {chosen}", stream.id) if freed < wanted else ():
             database.run(f"{change} WHERE id = ?", row)
-            yield size
+            if (freed := freed + size) >= wanted:
+                break
+    if freed:  # a deletion makes the index of words larger until it is merged
+        database.run("INSERT INTO words (words) VALUES ('optimize')")
+    return freed

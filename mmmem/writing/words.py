@@ -45,6 +45,7 @@ class Pass(NamedTuple):
     """The author of its passages. When this changes, they are made again."""
     run: Callable[[float], Iterable[Found]]
     """From that time on."""
+    replaces: Origin | None = None
 
     @property
     def label(self) -> str:
@@ -61,8 +62,9 @@ def passes_over(
         subtitles = source.subtitles()
         if passages := subtitles.passages:
             found = [Found([(each, None) for each in passages], 0, passages[-1].end)]
-            yield Pass("subtitle", digest(repr(passages)), lambda _: found)
             is_subtitled = subtitles.are_whole
+            replaces: Origin | None = "speech" if is_subtitled else None
+            yield Pass("subtitle", digest(repr(subtitles)), lambda _: found, replaces)
     if isinstance(source, MediaFile) and rules.speech and not is_subtitled:
         how = " ".join(filter(None, [rules.speech_model, rules.language]))
         spoken = partial(store.passages.languages, stream.id)
@@ -137,6 +139,9 @@ def _write_pass(
         def advance() -> None:
             if stale_from is not None:
                 store.passages.remove(stream.id, each.origin, stale_from)
+            if each.replaces:
+                store.passages.remove(stream.id, each.replaces)
+                store.passes.reset(stream.id, each.replaces)
             store.passes.advance(stream.id, each.origin, each.how, found.settled)
             if not stream.frames_seen:  # a recording may not state its length
                 store.streams.lengthen(stream, max((p.end for p, _ in found.passages), default=0))

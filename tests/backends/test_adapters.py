@@ -108,3 +108,11 @@ def test_holes_left_by_eviction_are_closed(llm):
 
 def test_pictures_are_still_read(llm):
     assert llm.label_scores([video_of(llm)[0][0]], [QUESTION], "AB").shape == (1, 2)
+
+
+def test_reusing_the_start_of_the_last_prompt_changes_nothing(llm):
+    prompts = ["The sky is blue and the grass is green."], ["The sky is blue but the sea is not."]
+    llm._prefix = None
+    fresh = llm._next_logits(prompts[1], [QUESTION])
+    llm._next_logits(prompts[0], [QUESTION])
+    assert torch.allclose(llm._next_logits(prompts[1], [QUESTION]), fresh, atol=1e-3)

@@ -1,36 +1,14 @@
 """The command line, with the real models."""
 
 import json
-import logging
 import shutil
-import sys
 
 import pytest
 
-from mmmem.cli.main import main
 from mmmem.writing.stream_writer import StreamWriter
 from tests.support import SAMPLE, SMALL_LLM, run_python, write_video
 
 MOMENT_FIELDS = {"source", "start", "end", "time", "at", "score", "text"}
-
-
-@pytest.fixture
-def mmmem(capsys, monkeypatch, tmp_path):
-    log = logging.getLogger("mmmem")
-    monkeypatch.setattr(log, "handlers", [])
-    monkeypatch.setattr(log, "propagate", True)
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["mmmem", *map(str, arguments)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
-            main()
-        output = capsys.readouterr()
-        assert (ended.value.code or 0) == status, output.err
-        return output
-
-    return run
 
 
 def test_help_loads_nothing_heavy():

@@ -36,6 +36,21 @@ def test_a_slot_that_only_touches_a_filter_is_left_out(open_latent, colours):
     assert all(piece.time < 10 for piece in evidence(memory, "lime", before=10).clip.pieces)
 
 
+@pytest.mark.parametrize("preset", ["ma-lmm", "rekv"])
+def test_slots_after_forgetting_hold_no_trace(open_latent, tmp_path, preset):
+    def read(secret):
+        memory = open_latent(None, preset)
+        scenes = [("red", 4), (secret, 4), ("blue", 4)]
+        memory.ingest(write_video(tmp_path / f"{secret}.mp4", scenes))
+        memory.forget(after=3.5, before=7.5)
+        clip = evidence(memory, "blue").clip
+        return [each.tokens for each in clip.pieces] + [b.keys_and_values for b in clip.blocks]
+
+    these, those = read("lime"), read("white")
+    assert len(these) == len(those) > 0
+    assert all(map(torch.equal, these, those))
+
+
 def test_each_stream_is_read_as_it_was_written(open_latent, tmp_path, caplog):
     for preset, colour in ("fast", "red"), ("ma-lmm", "blue"):
         memory = open_latent(tmp_path / "m", preset)

@@ -53,8 +53,8 @@ def test_it_looks_again_until_it_is_sure(pond):
 
 
 def test_rounds_are_bounded(pond):
-    answer = pond("fast", frames=1, confidence=1).ask("Which is red?", ["a", "b"], rounds=3)
-    assert [len(step.found) for step in answer.trace] == [1, 1, 1]
+    answer = pond("fast", frames=1, confidence=1).ask("Which is red?", ["a", "b"], rounds=2)
+    assert [len(step.found) for step in answer.trace] == [1, 1]
 
 
 def test_a_large_model_judges_and_plans_in_words(pond):

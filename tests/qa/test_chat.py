@@ -31,5 +31,6 @@ def test_forgetting_ends_the_conversation(heard):
     chat = heard.chat()
     chat.ask("What is said about the password?")
     heard.forget(after=20, before=30)
-    chat.ask("Spell it?")
-    assert "xylophone" not in text_of(heard.models.video_llm.prompts[-1])
+    (prompts := heard.models.video_llm.prompts).clear()
+    assert chat.ask("Spell it?").abstained
+    assert (prompts, len(chat.turns)) == ([], 1)

@@ -60,6 +60,19 @@ def test_files_as_people_save_them(video, ending, content):
 
 
 @pytest.mark.parametrize(
+    ("said", "encoding"),
+    [
+        ("To jest właśnie łódź, którą widziałem.", "cp1250"),
+        ("Привет, как дела? Это хороший день.", "cp1251"),
+        ("备用钥匙在花盆下面。我们明天再见。", "gb18030"),
+    ],
+)
+def test_older_encodings(video, said, encoding):
+    video.with_suffix(".srt").write_bytes(SRT.replace(SAID, said).encode(encoding))
+    assert cues(video) == [(7, 10, said)]
+
+
+@pytest.mark.parametrize(
     ("name", "codec"),
     [("a.mp4", "mov_text"), ("b.mkv", "srt"), ("c.mkv", "ass"), ("d.mkv", "webvtt")],
 )

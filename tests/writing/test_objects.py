@@ -17,7 +17,7 @@ class Squares:
 
     def detect(self, picture, least_score):
         self.calls += 1
-        found = ndimage.find_objects(ndimage.label(picture.max(axis=2) > 128)[0])
+        found = ndimage.find_objects(ndimage.label(picture.max(axis=2) > 200)[0])
         height, width, _ = picture.shape
         boxes = [
             (x.start / width, y.start / height, x.stop / width, y.stop / height) for y, x in found
@@ -25,8 +25,8 @@ class Squares:
         return [Detection("person", box, 0.99) for box in boxes]
 
 
-def room(*people):
-    picture = flat("black", 120, 320)
+def room(wall, *people):
+    picture = flat(wall, 120, 320)
     for coat, left in people:
         picture[30:90, left : left + 40] = ImageColor.getrgb(coat)
     return picture
@@ -38,7 +38,8 @@ def walk(memory, times):
         step = 25 * (time % 10)
         people = {0: [("red", step)], 2: [("lime", step)], 4: [("red", 250 - step)]}
         people[6] = [("blue", step // 3), ("blue", 270 - step // 3)]
-        memory.observe(room(*people.get(time // 10, [])), time)
+        wall = "#009600" if 15 <= time < 35 else "black"
+        memory.observe(room(wall, *people.get(time // 10, [])), time)
 
 
 @pytest.fixture
@@ -77,10 +78,10 @@ def test_a_sighting_shows_its_box(hall):
     [
         ("How many people are there?", "4 people:\n1. 00:00 to 00:10, 00:40 to 00:50\n2. 00:20 to"),
         ("How many different visitors came in the last 25 seconds?", "2 visitors:"),
-        ("How many people walked by in lime?", "1 person:\n1. 00:20"),
+        ("How many people walked by the lime wall?", "1 person:\n1. 00:20"),
         ("When was a person first seen?", "First seen at 00:00."),
         ("When did you last see anyone?", "Last seen at 01:10."),
-        ("How many people are in red coats?", "Something"),
+        ("How many people lean on the black wall?", "Something"),
         ("How many people are there now?", "Something"),
     ],
 )
