@@ -1,4 +1,4 @@
-"""Whether a model's confidence tells its right answers from its wrong ones, in words and by chances.
+"""Whether a model's confidence tells right answers from wrong ones, in words and by chances.
 
 The area under the ROC curve is 0.5 for a confidence that tells nothing.
 """

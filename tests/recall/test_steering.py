@@ -120,8 +120,9 @@ def test_a_time_that_someone_speaks_of_is_searched_for(open_toy, talk):
 
 
 WORDS = (  # noqa: SIM905
-    "at after before between and to from the last first 0:00 23:59 99:59:59 999999 pm o'clock noon a "
-    "half few minutes weeks days ago yesterday night on 9999-99-99 0001-01-01 monday since nineteen"
+    "at after before between and to from the last first 0:00 23:59 99:59:59 999999 pm o'clock noon "
+    "a half few minutes weeks days ago yesterday night on 9999-99-99 0001-01-01 monday since "
+    "nineteen"
 ).split()
 
 

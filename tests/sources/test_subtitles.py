@@ -18,6 +18,7 @@ intro
 
 NOTE 12 more to come
 """
+ON_TWO_LINES = SAID.replace(", ", r",\N")
 ASS = rf"""[Script Info]
 ScriptType: v4.00+
 
@@ -28,7 +29,7 @@ Format: Name, Fontname
 Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
 Comment: 0,0:00:01.00,0:00:02.00,Default,,0,0,0,,not shown
 Dialogue: 0,0:00:03.00,0:00:04.00,Default,,0,0,0,,{{\p1}}m 0 0 l 9 9{{\p0}}
-Dialogue: 0,0:00:07.00,0:00:10.00,Default,,0,0,0,,{{\an8\i1}}{SAID.replace(", ", "," + chr(92) + "N")}
+Dialogue: 0,0:00:07.00,0:00:10.00,Default,,0,0,0,,{{\an8\i1}}{ON_TWO_LINES}
 """
 
 
