@@ -115,8 +115,9 @@ recall:
   min_image_similarity: 0.7  # below this, an example picture matches nothing
   min_thing_similarity: 0.127  # the same two for the crops that locate searches
   min_thing_image_similarity: 0.8
-  sure_similarity: 0.11
   min_meaning: 0.5  # the same for a passage of words, by words.sentence_model
+  sure_similarity: 0.11  # a search whose best frame is below this finds nothing, unless
+  min_lead: 0.065  # a frame is this much more like the text than like common sights
   caption_weight: 0.05  # added to the score when a caption or passage has all of the query's words
   join_margin: 0.03  # neighbours that score within this of a hit join its moment
 

@@ -139,6 +139,7 @@ class RecallSettings(Section):
     min_thing_similarity: Cosine
     min_thing_image_similarity: Cosine
     sure_similarity: Cosine
+    min_lead: Cosine
     min_meaning: Cosine
     caption_weight: Fraction
     join_margin: Fraction

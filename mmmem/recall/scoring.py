@@ -22,12 +22,14 @@ class Scores:
     matches: NDArray[np.bool_]
     """Decided on the raw similarities, before fusion."""
     join_margin: float
+    is_sure: NDArray[np.bool_]
+    """Too like the text for chance, or with all its words in the caption."""
 
 
 def score(scope: Scope, query: Query, encoder: Encoder, settings: RecallSettings) -> Scores:
     table = scope.table
     fused, matches = np.zeros(len(table.id), np.float32), scope.inside.copy()
-    margin = settings.join_margin
+    margin, is_sure = settings.join_margin, np.zeros_like(matches)
     if query.text is not None:
         scope.sought = key = encoder.encode_texts([query.text])[0]
         similarity = np.maximum(
@@ -36,6 +38,7 @@ def score(scope: Scope, query: Query, encoder: Encoder, settings: RecallSettings
         coverage = _coverage(scope, query.text)
         fused += similarity + settings.caption_weight * coverage
         matches &= (similarity >= settings.min_text_similarity) | (coverage > 0.999)
+        is_sure = (similarity >= settings.sure_similarity) | (coverage > 0.999)
     if query.picture is not None:
         scope.sought = key = encoder.encode_pictures([query.picture])[0][0]
         similarity = table.best(table.pooled @ key)
@@ -44,7 +47,7 @@ def score(scope: Scope, query: Query, encoder: Encoder, settings: RecallSettings
             fused, margin = similarity, margin * _PICTURE_SPREAD
         else:
             fused += similarity / _PICTURE_SPREAD
-    return Scores(fused, matches, margin)
+    return Scores(fused, matches, margin, is_sure)
 
 
 def _coverage(scope: Scope, text: str) -> Floats:

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from mmmem.errors import InputError
-from tests.support import ScriptedLLM, flat, write_video
+from tests.support import COLOURS, ColourEncoder, ScriptedLLM, flat, write_video
 
 
 @pytest.fixture
@@ -84,3 +85,22 @@ def test_text_is_never_syntax(memory, text):
 def test_wrong_arguments(memory, arguments):
     with pytest.raises(InputError):
         memory.search(**arguments)
+
+
+class Vague(ColourEncoder):
+    """Blue pictures resemble every text a little, and red ones only "maybe" as much."""
+
+    def encode_texts(self, texts):
+        keys = np.zeros((len(texts), len(COLOURS) + 1), np.float32)
+        keys[:, COLOURS.index("blue")] = 0.09
+        keys[:, COLOURS.index("red")] = [0.09 * (text == "maybe") for text in texts]
+        keys[:, -1] = 0.99
+        return keys
+
+
+def test_a_doubtful_match_counts_only_if_it_leads_the_common_sights(open_toy, colours):
+    memory = open_toy(encoder=Vague())
+    memory.ingest(colours)
+    assert memory.search("a giraffe") == []
+    assert spans(memory.search("a giraffe", 1, always=True)) == [(20, 40)]
+    assert (0, 10) in spans(memory.search("maybe"))
