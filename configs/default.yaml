@@ -144,7 +144,8 @@ answer:
   captions: whole  # when the model also reads the captions of its frames; or always, never
   option_rotations: 2  # orders in which the options are offered; each costs a pass
   min_similarity: 0.05  # an open question that matches less gets "I did not see that."
-  min_support: 0.5  # so does one whose premise the model finds less likely in the frames; 0 is off
+  min_support: 0.25  # so does one whose premise the model finds less likely in the frames; 0 is off
+  min_support_in_doubt: 0.6  # the same, if a search for the premise finds nothing
   passages: 4  # of words that the model reads; three times as many when no topic is named
   max_tokens: 128
 

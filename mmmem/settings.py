@@ -167,6 +167,7 @@ class AnswerSettings(Section):
     option_rotations: int = Field(ge=1, le=26)
     min_similarity: Cosine
     min_support: Fraction
+    min_support_in_doubt: Fraction
     passages: int = Field(ge=0, le=256)
     max_tokens: int = Field(ge=1, le=2048)
 

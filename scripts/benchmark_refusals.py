@@ -23,7 +23,7 @@ from mmmem.pictures import picture_digest
 from mmmem.progress import Progress
 from mmmem.qa.answering import find_evidence
 
-THRESHOLDS = 0.7, 0.5, 0.3, 0.1, 0
+THRESHOLDS = 0.5, 0.25, 0.1, 0
 
 
 class CachedJudge:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from mmmem import Memory
 from mmmem.backends.hub import fetch
+from mmmem.backends.whisper import without_circles
 from tests.support import ColourEncoder, run_python, write_sound
 
 
@@ -44,6 +45,12 @@ def test_speech_is_timed_in_its_language_and_music_is_not_speech(ffmpeg, tmp_pat
         assert 14 <= memory.search("when the conference begins")[0].time + 1 < 21
         assert memory.search("it is a lovely day")[0].time > 25
         assert memory.search("a tractor ploughs a field") == []
+
+
+def test_a_transcript_that_goes_round_in_circles_loses_only_those():
+    texts = ["Oh, yes.", "Oh, yes.", "la " * 40, "Over there!", *["Look!"] * 12]
+    kept = without_circles([(n, n + 1, text) for n, text in enumerate(texts)])
+    assert [text for *_, text in kept] == ["Oh, yes.", "Oh, yes.", "Over there!"]
 
 
 def test_a_word_on_a_slide_is_found_when_it_appears(tmp_path):

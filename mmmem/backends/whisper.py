@@ -1,6 +1,7 @@
 """Speech to text, by any Whisper model of transformers."""
 
 import zlib
+from collections import Counter
 from typing import Any
 
 import torch
@@ -16,6 +17,18 @@ from mmmem.values import SAMPLE_RATE, Passage
 _LEAST_LOG_PROBABILITY, _MOST_COMPRESSION = -1.0, 2.4
 _TOKENS_A_SECOND, _LEAST_TOKENS, _MOST_TOKENS = 14, 24, 440
 _SURE_OF_THE_LANGUAGE, _SECONDS_TO_TELL_IT = 0.7, 2.5
+
+Sentence = tuple[float, float, str]
+
+
+def without_circles(sentences: list[Sentence]) -> list[Sentence]:
+    """A circle is one sentence that repeats itself, or the same sentence over and over."""
+
+    def circles(text: str) -> bool:
+        return len(text.encode()) / len(zlib.compress(text.encode())) >= _MOST_COMPRESSION
+
+    counts = Counter(text for *_, text in sentences)
+    return [each for each in sentences if not circles(" ".join([each[2]] * counts[each[2]]))]
 
 
 class Whisper:
@@ -55,9 +68,9 @@ class Whisper:
         if chances.mean() < _LEAST_LOG_PROBABILITY:
             return []
         return [
-            Passage(min(start, seconds), min(end, seconds), text, "speech", language or "en")
-            for start, end, text in self._sentences(tokens.tolist(), seconds)
-            if len(text.encode()) / len(zlib.compress(text.encode())) < _MOST_COMPRESSION
+            Passage(start, min(end, seconds), text, "speech", language or "en")
+            for start, end, text in without_circles(self._sentences(tokens.tolist(), seconds))
+            if start < seconds
         ]
 
     def _language(self, heard: Any, seconds: float, usual: str | None) -> str:
@@ -69,7 +82,7 @@ class Whisper:
         is_sure = chance >= _SURE_OF_THE_LANGUAGE and seconds >= _SECONDS_TO_TELL_IT
         return usual if usual in self._languages and not is_sure else list(self._languages)[best]
 
-    def _sentences(self, tokens: list[int], seconds: float) -> list[tuple[float, float, str]]:
+    def _sentences(self, tokens: list[int], seconds: float) -> list[Sentence]:
         """Tokens past the last special one are times, in steps of 20 ms."""
         zero = self._model.generation_config.no_timestamps_token_id + 1
         found, start, words = [], 0.0, []

@@ -9,7 +9,7 @@ from mmmem.qa.attending import attend, reads_tokens
 from mmmem.qa.captions import caption_events
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.frames import gather
-from mmmem.qa.premise import is_supported
+from mmmem.qa.premise import is_supported, support_needed
 from mmmem.qa.quoting import quote
 from mmmem.qa.tallies import tally
 from mmmem.qa.visiting import MOST_TOLD, tell_visits, visitor_in
@@ -31,9 +31,10 @@ def look(inquiry: Inquiry) -> Evidence:
         scope, inquiry, prefer = anchored(scope, inquiry)
         frames, proven, is_searched = gather(scope, inquiry.text, options, models, settings, prefer)
         words, stand_alone = quote(scope, inquiry, [moment for _, moment in frames], prefer)
+        needed = support_needed(scope, inquiry) if is_searched and not (options or words) else 0
     if stand_alone:
         return Evidence(words)
-    if is_searched and not (options or words or is_supported(inquiry, [m for _, m in frames])):
+    if not is_supported(inquiry, [moment for _, moment in frames], needed):
         return Evidence([])
     return Evidence([*with_captions(inquiry, frames), *words], proven)
 

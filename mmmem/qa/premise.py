@@ -8,7 +8,11 @@ import numpy as np
 from mmmem.backends.protocols import Prompt, VideoLLM
 from mmmem.pictures import crop, from_jpeg, is_small
 from mmmem.qa.evidence import Inquiry
-from mmmem.values import Moment
+from mmmem.recall.naming import subject
+from mmmem.recall.no_match import believed
+from mmmem.recall.scope import Scope
+from mmmem.recall.scoring import score
+from mmmem.values import Moment, Query
 
 _YES_OR_NO = re.compile(r"(?:is|are|was|were|do|does|did|can|could|has|have|had|will)\b")
 _DETERMINER = re.compile(r"\b(?:the|my|our|his|her|their|that|this|those|these) ")
@@ -40,8 +44,20 @@ def chance_of_yes(model: VideoLLM, shown: Prompt, question: str) -> float:
     return float(np.exp(scores[1] - np.logaddexp(*scores)))
 
 
-def is_supported(inquiry: Inquiry, frames: Sequence[Moment]) -> bool:
-    least, premise = inquiry.settings.answer.min_support, premise_of(inquiry.text)
-    if not (least and premise):
-        return True
-    return any(support(inquiry, premise, frame) >= least for frame in frames)
+def support_needed(scope: Scope, inquiry: Inquiry) -> float:
+    """A small model often says yes, so it must be surer of what a search would not find."""
+    rules, recall, encoder = (
+        inquiry.settings.answer,
+        inquiry.settings.recall,
+        inquiry.models.encoder,
+    )
+    if not (rules.min_support and (premise := premise_of(inquiry.text))):
+        return 0
+    scores = score(scope, Query(subject(premise)), encoder, recall)
+    is_found = believed(scope, scores, encoder, recall)
+    return rules.min_support if is_found else max(rules.min_support, rules.min_support_in_doubt)
+
+
+def is_supported(inquiry: Inquiry, frames: Sequence[Moment], needed: float) -> bool:
+    premise = premise_of(inquiry.text) or inquiry.text
+    return not needed or any(support(inquiry, premise, frame) >= needed for frame in frames)

@@ -146,7 +146,7 @@ def test_a_real_server_captions_and_answers(tmp_path):
             settings = {"video_llm.model": f"{SMALL_LLM}@http://127.0.0.1:{port}/v1"}
             settings |= {"captions.max_tokens": 12, "answer.option_rotations": 1}
             with Memory(overrides=settings, encoder=ColourEncoder()) as memory:
-                memory.observe(flat("red", 360, 640), 0)
+                memory.observe(flat("red", 100, 640), 0)  # a strip makes few tiles
                 answer = memory.ask("What colour fills the picture?", ["green", "red", "blue"])
         finally:
             process.kill()

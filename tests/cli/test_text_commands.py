@@ -28,7 +28,7 @@ def test_forgotten_words_leave_every_byte_unless_pinned(mmmem, home):
     def is_held():
         return any(b"quetzal" in f.read_bytes() for f in home.rglob("*") if f.is_file())
 
-    assert SECRET in mmmem("search", home, "the code for the vault").out
+    assert SECRET in mmmem("search", home, "how to unlock a safe").out
     mmmem("pin", home, "--after", 12, "--before", 14)
     span = "--after", "0:10", "--before", "0:15"
     assert "is pinned" in mmmem("forget", home, *span, status=1).err
