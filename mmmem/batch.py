@@ -15,6 +15,7 @@ from mmmem.tables import read_rows
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
+    from mmmem.store.store import Store
 
 QUESTION_COLUMNS = "question", "questions"
 QUERY_COLUMNS = "text", "query", "queries"
@@ -71,6 +72,13 @@ def search_all(
     return _resumable(memory, requests, search, ["search", k, always], out)
 
 
+def _contents(store: "Store") -> list[Any]:
+    """Without the captions, since questions add some as they run."""
+    streams = [(stream.fingerprint, stream.frames_seen) for stream in store.streams.all()]
+    words = [(each.start, each.text) for each in store.passages.table().passages]
+    return [store.database.folder, streams, words, store.meta.erasures()]
+
+
 def _resumable(
     memory: "Memory",
     requests: Sequence[Request],
@@ -79,8 +87,7 @@ def _resumable(
     out: Path | None,
 ) -> Iterator[dict[str, Any]]:
     """Every result in order, the earlier ones included. Without `out`, they wait in the cache."""
-    held = [(stream.fingerprint, stream.frames_seen) for stream in memory.store.streams.all()]
-    context = digest(job, memory.store.database.folder, held, memory.settings.model_dump())
+    context = digest(job, _contents(memory.store), memory.settings.model_dump())
     keys = [digest(context, asdict(request)) for request in requests]
     path = out or cache_folder() / "batches" / f"{digest(keys)}.jsonl"
     with open_journal(path) as journal:

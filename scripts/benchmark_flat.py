@@ -4,6 +4,7 @@ The stream repeats the keys and visual tokens of a video's first frames, so that
 """
 
 import argparse
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import count, islice
@@ -83,6 +84,7 @@ def main() -> None:
                 Memory(folder, preset=preset, overrides={"sampling.fps": 1}, **options) as memory,
             ):
                 rows.append([preset, *growth(memory, marks)])
+            print(*rows[-1], sep="; ", file=sys.stderr)  # a preset takes minutes
     print(tabulate(rows, ["preset", *map(format_seconds, marks)], "github"))
 
 

@@ -33,8 +33,6 @@ def clip(
 
     if text is None and after is None and before is None:
         raise InputError("give a text to search for, or a span with --after and --before")
-    if out.exists():
-        raise InputError(f"{out} exists; delete it, or name another file with --out")
     filter_query(after, before)
     with opening.memory() as memory:
         moment = None

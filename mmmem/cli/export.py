@@ -30,6 +30,7 @@ def export(
     sources: options.Sources = None,
 ) -> None:
     """Write the text memory as JSON lines, CSV or subtitles."""
+    from mmmem.editing.originals import check_is_no_source
     from mmmem.recall.query import filter_query
     from mmmem.summaries.formats import EXPORTS
     from mmmem.values import Origin
@@ -39,6 +40,7 @@ def export(
         raise InputError(f"there is no origin {unknown.pop()!r}; choose from {', '.join(known)}")
     filter_query(after, before)
     with opening.memory() as memory:
+        check_is_no_source(memory.store, out)
         texts = memory.texts(after=after, before=before, source=sources)
     if not origins and kind in ("srt", "vtt"):  # subtitles are of what is said, if anything is
         origins = sorted({each.origin for each in texts} & {"speech", "subtitle"})

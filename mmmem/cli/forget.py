@@ -1,6 +1,10 @@
+import logging
+
 from mmmem.cli import options
 from mmmem.cli.opening import Opening, opens_target
 from mmmem.cli.output import print_stretches
+
+log = logging.getLogger(__name__)
 
 
 @opens_target
@@ -18,3 +22,5 @@ def forget(
     with opening.memory() as memory:
         spans = memory.forget(after=after, before=before, source=sources)
     print_stretches("forgotten", spans, as_json)
+    if opening.target.is_file():
+        log.warning("Other settings or an emptied cache read the file anew; a memory folder won't")

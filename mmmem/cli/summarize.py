@@ -31,6 +31,7 @@ def summarize(
     as_json: options.Json = False,
 ) -> None:
     """Give chapters and a summary, with key pictures."""
+    from mmmem.editing.originals import check_is_no_source
     from mmmem.recall.query import filter_query
     from mmmem.summaries.formats import as_chapter_track, as_markdown
 
@@ -42,6 +43,7 @@ def summarize(
     kind = options.chosen_format(name, out, ("md", "json", "vtt"))
     filter_query(after, before)
     with opening.memory(will_ask=write) as memory:
+        check_is_no_source(memory.store, out)
         summary = memory.summarize(
             chapters, write=write, after=after, before=before, source=sources
         )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
+from mmmem.editing.originals import check_is_no_source
 from mmmem.editing.spans import Stretch
 from mmmem.errors import InputError
 from mmmem.sources.audio_file import AudioFile
@@ -26,8 +27,9 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
         raise InputError("a clip needs some length; give a later end")
     if any(a < end and start < b for a, b in store.marks.of(stream.id, "forgotten")):
         raise InputError(f"part of {span} has been forgotten; choose another span")
-    if store.streams.at_path(str(path.resolve())):
-        raise InputError(f"{path} is a source of this memory; name another file")
+    check_is_no_source(store, path)
+    if path.exists():
+        raise InputError(f"{path} exists; delete it, or name another file")
     frames: Iterable[Frame]
     sound: Iterable[tuple[int, Samples]] = ()
     if file := _own_file(stream):

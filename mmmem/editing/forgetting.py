@@ -1,6 +1,7 @@
 """Takes spans or whole streams out of every tier, and then out of the file's bytes."""
 
 import logging
+import math
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -101,6 +102,9 @@ def _forget_stream(store: Store, stream: Stream) -> None:
 
 def _forget_span(store: Store, span: Stretch) -> None:
     stream, run = span.stream, store.database.run
+    _tell_what_follows_it(store, span)
+    if span.start < span.end < stream.end_time:  # what begins as it ends is not part of it
+        span = span._replace(end=math.nextafter(span.end, 0))
     during = stream.id, span.start, span.end
     store.marks.add(stream.id, "forgotten", span.start, span.end)
     run(
@@ -114,6 +118,14 @@ def _forget_span(store: Store, span: Stretch) -> None:
         run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
     run("DELETE FROM passes WHERE stream = ? AND name = 'objects'", stream.id)
     rebuild_state(store, store.streams.named(stream.name))
+
+
+def _tell_what_follows_it(store: Store, span: Stretch) -> None:
+    sql = "SELECT max(end_time) FROM keyframes WHERE stream = ? AND time >= ? AND time < ?"
+    until = store.database.value(sql, span.stream.id, span.start, span.end) or 0
+    if until - span.end > 2 / span.stream.settings.sampling.fps:
+        rest = Stretch(span.stream, span.end, until)
+        log.warning("The still view at %s goes too: its only picture is from that span", rest)
 
 
 def _shorten_keyframes(store: Store, span: Stretch) -> None:

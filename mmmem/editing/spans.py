@@ -30,12 +30,18 @@ def stretches(store: Store, query: Query) -> list[Stretch]:
     for stream in scope.streams.values():
         after, before = scope.windows[stream.id]
         # The rest of a file that is half ingested exists already; a camera's future does not.
-        end = MAX_TIME if stream.fingerprint and not stream.complete else stream.end_time
+        end = MAX_TIME if stream.fingerprint and not stream.complete else _end_of(store, stream)
         if (start := max(after, 0.0)) <= (end := min(before, end)):
             found.append(Stretch(stream, start, end))
     if not found:
         raise InputError("nothing was recorded at that time; `info` shows each source's length")
     return found
+
+
+def _end_of(store: Store, stream: Stream) -> float:
+    """Sound and subtitles may outlast the pictures."""
+    sql = "SELECT max(end_time) FROM texts WHERE stream = ?"
+    return float(max(stream.end_time, store.database.value(sql, stream.id) or 0))
 
 
 def one_stretch(store: Store, query: Query) -> Stretch:

@@ -12,6 +12,7 @@ from mmmem.qa.following import FollowUp, Turn, understood
 from mmmem.qa.question import checked_question
 from mmmem.recall.query import make_query
 from mmmem.recall.scope import scope_of
+from mmmem.recall.steering import narrowed
 from mmmem.settings import Settings
 from mmmem.store.store import Store
 from mmmem.values import Answer, Moment, Query
@@ -51,7 +52,7 @@ class Chat:
             earlier = (f"Question: {q}\nAnswer: {a.answer}\n" for q, a in self.turns[-_TURNS_READ:])
             asked = f"{''.join(earlier)}Question: {asked}"
         else:
-            query = make_query(meant.sought or asked, **self._filters | meant.filters)
+            query = narrowed(make_query(meant.sought or asked, **self._filters), **meant.filters)
             evidence = find_evidence(self._store, query, options, self._models, self._settings)
         answer = answer_from(evidence, asked, options, self._models, self._settings.answer, on_text)
         self.turns = [*self.turns, Turn(meant.question, answer)][-_TURNS_KEPT:]

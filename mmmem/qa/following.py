@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mmmem.qa.premise import premise_of
 from mmmem.qa.routing import names_nothing
+from mmmem.recall.time_phrases import names_a_time
 from mmmem.values import Answer, Moment
 
 _LEAD_IN = re.compile(r"^(?:(?:and|but|so|ok(?:ay)?)\b,? *)+", re.IGNORECASE)
@@ -22,13 +23,20 @@ _WHEN = re.compile(
 )
 _POINTS_BACK = re.compile(
     r"\b(?:it|its|he|him|his|she|her|they|them|their|the same)\b"
-    r"|\b(?:that|those|there)\W*$|\bthat one\b",
+    r"|\b(?:that|those|(?<!\bis )(?<!\bare )(?<!\bwere )there)\W*$|\bthat one\b",
     re.IGNORECASE,
 )
 _NAMES_ITS_OWN = re.compile(r"\b(?:the|an?|my|our) (?!same\b)|\babout \w", re.IGNORECASE)
+_AUXILIARY = re.compile(r"\b(?:is|are|was|were|(?P<do>do|does|did|can|will))\b", re.IGNORECASE)
+_NOUN_PHRASE = re.compile(
+    r"\b(?:the|an?|my|our) .+?"
+    r"(?:(?P<placed>(?= (?:in|on|at|to|by|with|near|from|of|under|behind)\b))"
+    r"|(?= (?:the|an?|my|our)\b|\W*$))",
+    re.IGNORECASE,
+)
 _ASKS_FOR_ANY = re.compile(r"\b(?:any|some)(?:one|body|thing)?\b(?! else)", re.IGNORECASE)
 _EVEN_SO = re.compile(
-    r"\b(?:video|clip|footage|recording|now|summar\w+|start|end|beginning)\b", re.IGNORECASE
+    r"\b(?:video|clip|footage|recording|now|ever|summar\w+|start|end|beginning)\b", re.IGNORECASE
 )
 
 
@@ -52,12 +60,7 @@ def understood(question: str, turns: Sequence[Turn]) -> FollowUp:
         return FollowUp(question, {})
     last, bare = turns[-1], _LEAD_IN.sub("", question) or question
     if another := _ANOTHER.fullmatch(question):
-        if (subject := premise_of(last.question)) and (
-            at := last.question.lower().find(subject)
-        ) >= 0:
-            changed = last.question[:at] + another["thing"] + last.question[at + len(subject) :]
-            return FollowUp(changed, {})
-        return FollowUp(f"Describe {another['thing']}.", {})
+        return FollowUp(_asked_of(another["thing"], last.question), {})
     if not (evidence := last.answer.evidence):
         return FollowUp(question, {})
     if beside := _BESIDE.search(bare):
@@ -66,12 +69,32 @@ def understood(question: str, turns: Sequence[Turn]) -> FollowUp:
         )
     if _WHEN.fullmatch(bare):
         return FollowUp(bare, {}, same_evidence=True, asks_when=True)
-    back, own = _POINTS_BACK.search(bare), _NAMES_ITS_OWN.search(bare)
-    points_back = back and not (own and (own.start() < back.start() or "about" in own[0].lower()))
-    is_bare = len(bare.split()) <= 3 and not own and not _ASKS_FOR_ANY.search(bare)
-    return FollowUp(
-        bare, {}, same_evidence=bool(points_back or is_bare) and not _EVEN_SO.search(bare)
-    )
+    return FollowUp(bare, {}, same_evidence=_stays_there(bare))
+
+
+def _stays_there(question: str) -> bool:
+    if _EVEN_SO.search(question) or names_a_time(question):
+        return False
+    back, own = _POINTS_BACK.search(question), _NAMES_ITS_OWN.search(question)
+    if own:  # "Is it near the tree?" stays, but "Where did he put the keys?" does not
+        is_yes_or_no = _AUXILIARY.match(question) and "about" not in own[0].lower()
+        return bool(back and is_yes_or_no and back.start() < own.start())
+    is_whole = _AUXILIARY.search(question) or _ASKS_FOR_ANY.search(question)
+    return bool(back) or (len(question.split()) <= 3 and not is_whole)
+
+
+def _asked_of(thing: str, question: str) -> str:
+    verb, subject = _AUXILIARY.search(question), premise_of(question)
+    if verb and (verb["do"] or not subject) and (named := _NOUN_PHRASE.search(question)):
+        # In "Did the boat sink?" and "Is the boat red?", the last word is what is asked.
+        words = named[0].lower().split()
+        ends_in_predicate = verb["do"] or named["placed"] is None or words[-1].endswith("ing")
+        if words[2:] and ends_in_predicate and not question[verb.end() :].startswith(" there"):
+            words.pop()
+        subject = " ".join(words)
+    if not subject or (at := question.lower().find(subject)) < 0:
+        return f"Describe {thing}."
+    return question[:at] + thing + question[at + len(subject) :]
 
 
 def _beside(question: str, asked: str, anchor: Moment, is_after: bool) -> FollowUp:
@@ -85,6 +108,6 @@ def _beside(question: str, asked: str, anchor: Moment, is_after: bool) -> Follow
     )
     return FollowUp(
         question if asked.strip("?. ") else "What happens?",
-        filters | {"source": anchor.source},
+        filters | {"sources": (anchor.source,)},
         sought,
     )

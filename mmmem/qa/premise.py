@@ -36,7 +36,8 @@ def premise_of(question: str) -> str | None:
 def support(inquiry: Inquiry, premise: str, frame: Moment) -> float:
     picture = from_jpeg(frame.jpeg)
     pictures = [picture, crop(picture, frame.box)] if is_small(frame.box) else [picture]
-    return chance_of_yes(inquiry.models.video_llm, pictures, f"Does this picture show {premise}?")
+    question = f"Is there {subject(premise)} in the image?"
+    return chance_of_yes(inquiry.models.video_llm, pictures, question)
 
 
 def chance_of_yes(model: VideoLLM, shown: Prompt, question: str) -> float:

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # How far "at" and "around" reach, into a recording and by the clock.
 _AT_SECONDS, _AROUND_SECONDS, _AT_THE_CLOCK, _AROUND_THE_CLOCK = 2, 10, 60, 600
+# "What are we cooking today?" is asked of a recording from any day.
+_THE_FILMS_TODAY = re.compile(r"\b(?:is|are|do|does|will)\b.* to(?:day|night)\b", re.IGNORECASE)
 
 
 class _Reading(NamedTuple):
@@ -43,6 +45,8 @@ def steered(store: Store, query: Query, now: datetime | None = None) -> Query:
     is_empty = not any(_meets(stream, timed) for stream in usable)
     if is_empty and store.passages.with_words(phrase):  # someone speaks of that time
         return query
+    if is_empty and _THE_FILMS_TODAY.search(text) and all(each.fingerprint for each in streams):
+        return query
     if not usable:
         names = name_some([stream.name for stream in streams])
         log.warning("%r is passed over for want of a start date: %s", phrase, names)
@@ -50,35 +54,31 @@ def steered(store: Store, query: Query, now: datetime | None = None) -> Query:
     for words in reading.words:
         text = text.replace(words, " ", 1)
     log.info("%r is read as %s", phrase, " to ".join(map(_shown, (after, before))).strip())
+    text = re.sub(r" (?=[?.,!])", "", " ".join(text.split())).strip(" ,")
+    return narrowed(replace(query, text=text), after, before, reading.sources)
+
+
+def narrowed(
+    query: Query, after: Any = None, before: Any = None, sources: tuple[str, ...] = ()
+) -> Query:
     return replace(
         query,
-        text=re.sub(r" (?=[?.,!])", "", " ".join(text.split())).strip(" ,"),
         after=_narrower(query.after, after, max),
         before=_narrower(query.before, before, min),
-        sources=reading.sources or query.sources,
+        sources=sources or query.sources,
     )
 
 
 def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | None:
     if found := phrases.STRETCH.search(text):
-        seconds = phrases.seconds_in(found["length"])
-        if found["end"].lower() in ("first", "opening"):
-            return _Reading([found[0]], 0.0, seconds)
-        return _from_the_end(found[0], streams, seconds, None)
+        return _stretch(found, streams)
     if found := phrases.AGO.search(text):
-        seconds = phrases.seconds_in(found["length"])
-        if "day" not in found[0].lower():
-            return _from_the_end(found[0], streams, 1.25 * seconds + 1, 0.75 * seconds - 1)
-        day = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(
-            0, min(seconds, 1e9)
-        )
-        return _Reading([found[0]], day, day + timedelta(1))
+        return _ago(found, streams, now)
     named_day = phrases.DAY.search(text)
     days = phrases.days_in(named_day, now) if named_day else None
     day_words = [named_day[0]] if named_day and days else []
     if found := phrases.RANGE.search(text):
-        first, last = (phrases.point_in(found[name]) for name in ("first", "last"))
-        first = first._replace(position=None) if last.position is None else first
+        first, last = phrases.points_in(found)
         if (start := _when(first, streams, days, now)) is not None:
             return _Reading([found[0], *day_words], start, _next_after(start, last))
     found = phrases.POINT.search(text)
@@ -91,16 +91,42 @@ def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | Non
     return None
 
 
+def _stretch(found: re.Match[str], streams: Sequence[Stream]) -> _Reading:
+    seconds, way = phrases.seconds_in(found["length"]), (found["outside"] or "").lower()
+    if found["end"].lower() in ("first", "opening"):
+        edges = (seconds, None) if way in ("after", "except") else (0.0, seconds)
+        return _Reading([found[0]], *edges)
+    if way in ("before", "until", "except"):
+        return _from_the_end(found[0], streams, None, seconds)
+    return _from_the_end(found[0], streams, seconds, None)
+
+
+def _ago(found: re.Match[str], streams: Sequence[Stream], now: datetime) -> _Reading:
+    seconds = min(phrases.seconds_in(found["length"]), 1e9)
+    if "day" in found[0].lower():
+        day = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(0, seconds)
+        if found["earlier"]:
+            return _Reading([found[0]], None, day)
+        return _Reading([found[0]], day, None if found["since"] else day + timedelta(1))
+    if found["earlier"]:
+        return _from_the_end(found[0], streams, None, seconds)
+    if found["since"]:
+        return _from_the_end(found[0], streams, seconds, None)
+    return _from_the_end(found[0], streams, 1.25 * seconds + 1, 0.75 * seconds - 1)
+
+
 def _from_the_end(
-    words: str, streams: Sequence[Stream], first: float, last: float | None
+    words: str, streams: Sequence[Stream], first: float | None, last: float | None
 ) -> _Reading:
     """Of the stream that ends last."""
-    first = min(first, 1e9)
     if len(streams) > 1 and (ends := [_date(s, s.end_time) for s in streams if s.started_at]):
-        before = None if last is None else max(ends) - timedelta(0, min(last, 1e9))
-        return _Reading([words], max(ends) - timedelta(0, first), before)
+        dates = (
+            None if back is None else max(ends) - timedelta(0, min(back, 1e9))
+            for back in (first, last)
+        )
+        return _Reading([words], next(dates), next(dates))
     newest = max(streams, key=lambda stream: stream.last_write)
-    after = max(0.0, newest.end_time - first)
+    after = None if first is None else max(0.0, newest.end_time - first)
     return _Reading(
         [words], after, None if last is None else newest.end_time - last, (newest.name,)
     )

@@ -22,36 +22,58 @@ NUMBER = rf"\d{{1,6}}(?:\.\d+)?|{_COMPOUND}|{'|'.join(sorted(_VALUES, key=len, r
 _AMOUNT = rf"(?:(?:a )?(?:couple of|few)|{NUMBER}|half an?|half|an?)"
 _UNIT = r"(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?"
 _HALF = r"[ap]\.?m\b\.?"
-_POINT = (
-    rf"(?:\d{{1,3}}:[0-5]\d(?::[0-5]\d)?(?: ?{_HALF})?|(?:{NUMBER}) ?(?:{_HALF}|o'clock)"
-    rf"|noon|midnight|(?:second|minute) \d{{1,6}}"
-    rf"|(?:the )?(?:{NUMBER})[- ]?(?:sec(?:ond)?s?|min(?:ute)?s?|s)\b"
-    r"(?: mark| in(?:to the \w+)?(?=\W*$|,))?)(?![\w:]| (?:ago|per|of|an?|before|after)\b)"
+_OF_THE_FOOTAGE = r"(?: of the (?:video|clip|recording|footage|talk|film))?"
+_MINUTES, _IN_SECONDS = r"min(?:ute)?s?", r"(?:sec(?:ond)?s?|s)"
+_DECADE = r"(?:the \d?\d?\d0|\d{3}0)s\b(?! mark)"
+_CLOCK = (
+    rf"\d{{1,3}}:[0-5]\d(?::[0-5]\d)?(?: ?{_HALF})?|(?:{NUMBER}) ?(?:{_HALF}|o'clock)"
+    r"|noon|midnight|(?:second|minute) \d{1,6}"
 )
+_ELAPSED = (
+    rf"(?!{_DECADE})(?:the )?(?:{NUMBER})[- ]?"
+    rf"(?:{_MINUTES}(?:,? (?:and )?(?:{NUMBER}) ?{_IN_SECONDS})?+|{_IN_SECONDS})\b"
+    rf"(?: mark| in(?:to the \w+)?(?=\W*$|,))?{_OF_THE_FOOTAGE}"
+    r"(?! (?:ago|per|of|an?|before|after|long)\b)"
+)
+_POINT = rf"(?:(?:{_CLOCK}){_OF_THE_FOOTAGE}|{_ELAPSED})(?![\w:])"
+_NO_LENGTH = "".join(
+    f"(?<!{word} )" for word in ("for", "take", "takes", "took", "last", "lasts", "lasted", "wait")
+)
+_ENGLISH = re.IGNORECASE | re.ASCII
 _PART = "|".join(_HOURS)
 
 STRETCH = re.compile(
-    rf"\b(?:(?:in|during|over|for|within|from) )?the (?P<end>last|past|final|first|opening) "
-    rf"(?P<length>(?:{_AMOUNT} )?{_UNIT})"
-    r"(?: of the (?:video|clip|recording|footage|talk|film))?\b(?! of\b|-)",
-    re.IGNORECASE,
+    r"\b(?:(?:in|during|over|for|within|from|(?P<outside>before|after|until|except)) )?"
+    rf"the (?P<end>last|past|final|first|opening) (?P<length>(?:{_AMOUNT} )?{_UNIT})"
+    rf"{_OF_THE_FOOTAGE}\b(?! of\b|-)",
+    _ENGLISH,
 )
-AGO = re.compile(rf"\b(?:about |around )?(?P<length>{_AMOUNT} {_UNIT}) ago\b", re.IGNORECASE)
+AGO = re.compile(
+    r"\b(?:(?P<since>since|after|less than) |(?P<earlier>before|until|more than|over|at least) )?"
+    rf"(?:about |around )?(?P<length>{_AMOUNT} {_UNIT}) ago\b",
+    _ENGLISH,
+)
 RANGE = re.compile(
-    rf"\b(?:between|from) (?P<first>{_POINT}) ?(?:and|to|until|-) ?(?P<last>{_POINT})",
-    re.IGNORECASE,
+    rf"\b{_NO_LENGTH}(?:between|from|after) (?:(?P<first>{_POINT})|(?P<bare>{NUMBER})) ?"
+    rf"(?:(?:and|but) before|and|to|until|-) ?(?P<last>{_POINT})",
+    _ENGLISH,
 )
 POINT = re.compile(
-    rf"\b(?P<way>at(?: about| around)?|around|near|after|since|before|until) (?P<point>{_POINT})",
-    re.IGNORECASE,
+    rf"\b(?P<way>at(?: about| around)?|{_NO_LENGTH}around|near|after|since|before|until) "
+    rf"(?P<point>{_POINT})",
+    _ENGLISH,
 )
 DAY = re.compile(
     rf"\b(?:(?P<way>since|after|before|until) |from )?(?:(?P<day>"
     rf"(?:the day before )?yesterday|today|(?:on |last |(?<=since ))(?:{'|'.join(_WEEKDAYS)})"
     rf"|(?:on )?\d{{4}}-\d\d-\d\d|(?:this|last) week)"
     rf"(?: (?:in the )?(?P<part>{_PART}))?|(?P<near>this (?:{_PART})|tonight|last night))\b(?!'s)",
-    re.IGNORECASE,
+    _ENGLISH,
 )
+
+
+def names_a_time(text: str) -> bool:
+    return any(phrase.search(text) for phrase in (STRETCH, AGO, RANGE, POINT, DAY))
 
 
 class Point(NamedTuple):
@@ -84,16 +106,30 @@ def point_in(text: str) -> Point:
         of_day = 3600.0 * first + 60 * second + third
         position = None if half else of_day if clock[3] else of_day / 60
     else:
-        number = re.search(rf"(?<![a-z])(?:{NUMBER})", text)
-        amount = number_in(number[0]) if number else 0
+        amount, *seconds = map(number_in, re.findall(rf"(?<![a-z])(?:{NUMBER})", text))
         if not half:
-            return Point(amount * (60 if "min" in text else 1), ())
+            return Point(amount * (60 if "min" in text else 1) + sum(seconds), ())
         position, of_day = None, 3600 * amount
     if half and half[0] != "o'clock":
         return Point(None, (of_day % 43_200 + 43_200 * half[0].startswith("p"),))
     if of_day >= 86_400:
         return Point(position, ())
     return Point(position, (of_day, (of_day + 43_200) % 86_400) if of_day < 46_800 else (of_day,))
+
+
+def points_in(found: re.Match[str]) -> tuple[Point, Point]:
+    """For a match of `RANGE`. In "between 2 and 3 pm", the first takes its unit from the last."""
+    last = point_in(found["last"])
+    if found["first"]:
+        first = point_in(found["first"])
+        return first._replace(position=None) if last.position is None else first, last
+    amount = number_in(found["bare"])
+    if last.position is not None:
+        is_in_minutes = "min" in found["last"].lower() or ":" in found["last"]
+        return Point(amount * (60 if is_in_minutes else 1), ()), last
+    # The range is the shorter of the two that the number could begin.
+    starts = (end - (end - 3600 * amount) % 43_200 for end in last.times_of_day)
+    return Point(None, tuple(start % 86_400 for start in starts)), last
 
 
 def days_in(found: re.Match[str], now: datetime) -> tuple[datetime, datetime] | None:

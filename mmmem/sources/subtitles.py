@@ -46,18 +46,24 @@ def subtitles_of(path: Path, origin: float | None) -> Subtitles:
     return Subtitles(in_order, any(each.are_whole for each in found))
 
 
-def _beside(path: Path) -> Iterator[Subtitles]:
-    """`talk.srt`, `talk.mp4.srt` and `talk.en.forced.srt`, but not `talk.part2.srt`."""
+def subtitle_files(path: Path) -> dict[Path, list[str]]:
+    """With their tags: `talk.mp4.srt` and `talk.en.forced.srt`, but not `talk.part2.srt`."""
     stem, suffix = (re.escape(part.lower()) for part in (path.stem, path.suffix))
     own = re.compile(rf"{stem}(?:{suffix})?((?:\.(?:{_TAG}))*)")
-    for file in sorted(path.parent.glob("*")):
-        if file.suffix.lower() in _SUFFIXES and (named := own.fullmatch(file.stem.lower())):
-            tags = named[1].split(".")
-            language = next(filter(_LANGUAGE.fullmatch, tags), None)
-            try:
-                yield Subtitles(_passages(_read(file), language), "forced" not in tags)
-            except InputError as error:
-                log.warning("%s is left out: %s", file, error)
+    return {
+        file: named[1].split(".")
+        for file in sorted(path.parent.glob("*"))
+        if file.suffix.lower() in _SUFFIXES and (named := own.fullmatch(file.stem.lower()))
+    }
+
+
+def _beside(path: Path) -> Iterator[Subtitles]:
+    for file, tags in subtitle_files(path).items():
+        language = next(filter(_LANGUAGE.fullmatch, tags), None)
+        try:
+            yield Subtitles(_passages(_read(file), language), "forced" not in tags)
+        except InputError as error:
+            log.warning("%s is left out: %s", file, error)
 
 
 def _read(file: Path) -> list[pysubs2.SSAEvent]:

@@ -20,7 +20,7 @@ def summarise(store: Store, settings: Settings) -> Info:
                 world=stream.world,
                 gaps=store.gaps.of(stream.id),
                 pinned=store.marks.of(stream.id, "pinned"),
-                forgotten=store.marks.of(stream.id, "forgotten"),
+                forgotten=[(a, round(b, 3)) for a, b in store.marks.of(stream.id, "forgotten")],
             )
             for stream in store.streams.all()
         ]

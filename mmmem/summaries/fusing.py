@@ -13,15 +13,28 @@ _SAYS_THE_SAME = 0.8
 
 def captions_in_scope(scope: Scope) -> list[Passage]:
     """With the corrections that stand in for some, in order."""
-    corrections = [
-        each for each in scope.store.passages.table().passages if each.origin == "correction"
-    ]
+    passages = scope.store.passages.table().passages
+    corrections = _latest([each for each in passages if each.origin == "correction"])
     found = []
     for stream in scope.streams.values():
         own = [caption for _, caption in scope.store.texts.captions(stream.id)]
         own += [each for each in corrections if each.source == stream.name]
         found += [(stream.id, each) for each in own if scope.holds(stream.id, each.start, each.end)]
     return [each for _, each in sorted(found, key=lambda pair: scope.order(pair[0], pair[1].start))]
+
+
+def _latest(corrections: Sequence[Passage]) -> list[Passage]:
+    """Without those that a later one covers."""
+    return [
+        old
+        for old in corrections
+        if not any(
+            new.source == old.source
+            and (new.id or 0) > (old.id or 0)
+            and new.start <= old.start <= old.end <= new.end
+            for new in corrections
+        )
+    ]
 
 
 def fuse(captions: Sequence[Passage], encoder: SentenceEncoder) -> list[Entry]:

@@ -5,7 +5,7 @@ from mmmem.errors import InputError, StoreError
 from mmmem.paths import cache_folder
 from mmmem.sources.video_file import VideoFile
 from mmmem.targets import open_cached
-from tests.support import COLOURS, Blind, ColourEncoder, ScriptedLLM, WordCounts, flat, write_video
+from tests.support import COLOURS, Blind, ColourEncoder, ScriptedLLM, WordCounts, flat, write_subtitles, write_video
 
 BLUE = COLOURS.index("blue")
 
@@ -48,6 +48,24 @@ def test_a_still_view_stays_on_both_sides(heard):
     spans = [(each.start, round(each.end)) for each in heard.search("blue", before=28)]
     assert spans == [(20, 25)]
     assert [round(each.start) for each in heard.search("blue", after=26)] == [30]
+
+
+def test_the_scene_that_begins_as_the_span_ends_stays(heard, caplog):
+    heard.forget(after=0, before=10)
+    assert [(each.start, each.text) for each in heard.search("lime")] == [(10, "Something lime.")]
+    assert (heard.info().streams[0].forgotten, caplog.text.count("goes too")) == ([(0, 10)], 0)
+
+
+def test_a_still_view_that_loses_its_picture_is_named(heard, caplog):
+    heard.forget(after=15, before=25)
+    assert "00:25-00:40 of colours.mp4 goes too" in caplog.text
+
+
+def test_words_that_outlast_the_pictures_go(open_toy, colours):
+    memory = open_toy(preset="default")
+    memory.ingest(write_subtitles(colours, (50, 52, "The password is xylophone.")))
+    memory.forget(after=40)
+    assert memory.texts(after=40) == []
 
 
 def test_another_ingest_does_not_bring_it_back(heard, talk):

@@ -40,8 +40,9 @@ def test_a_new_question_fires_for_what_is_in_view_and_not_again_after_a_restart(
     assert times(served) == [0]
     served = start()
     push_scenes(served.client, ("blue", 2), ("red", 10), ("blue", 1), start=later)
-    assert times(served) == [17]
+    eventually(lambda: served.alerts)
     assert [alert["id"] for alert in served.watch.standing.alerts] == [1, 2]
+    assert times(served) == [17]
 
 
 def test_the_video_llm_can_confirm_or_deny(start):

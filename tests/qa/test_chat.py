@@ -1,3 +1,6 @@
+import pytest
+
+from mmmem.qa.following import Turn, understood
 from tests.support import text_of
 
 
@@ -19,6 +22,48 @@ def test_follow_ups(heard):
         if number == 1:
             assert "How big is the lime thing?\nAnswer: Something lime." in text_of(prompts[-1])
     assert chat.turns[-2].question == "How big is the blue thing?"
+
+
+@pytest.mark.parametrize(
+    ("question", "stays"),
+    [
+        ("Why?", True),
+        ("What colour?", True),
+        ("Is it near the tree?", True),
+        ("What did they say at 0:14?", False),
+        ("How many people are there?", False),
+        ("Is there snow?", False),
+        ("Who is speaking?", False),
+        ("Where did he put the keys?", False),
+        ("Does it ever rain?", False),
+    ],
+)
+def test_a_new_question_leaves_the_last_evidence(heard, question, stays):
+    last = Turn("What is lime?", heard.ask("What is lime?"))
+    assert understood(question, [last]).same_evidence == stays
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "When did {} come in?",
+        "Is {} red?",
+        "Is {} on the water?",
+        "Did {} hit the pier?",
+        "Is there {}?",
+        "What colour is {}?",
+    ],
+)
+def test_the_same_is_asked_of_another_thing(question):
+    last = Turn(question.format("the sailing boat"), None)
+    assert understood("And the bus?", [last]).question == question.format("the bus")
+
+
+def test_a_follow_up_keeps_to_the_users_filters(heard):
+    chat = heard.chat(after=10, before=40)
+    chat.ask("How big is the blue thing?")
+    assert chat.ask("What came before that?").answer == "Something lime."
+    assert chat.ask("What came before that?").abstained
 
 
 def test_what_was_said_next(heard):

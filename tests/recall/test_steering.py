@@ -48,6 +48,15 @@ def camera():
         ("Who came in the past half hour?", "Who came?", 1800, None),
         ("What is in the first twenty-five seconds of the video?", "What is?", 0, 25),
         ("Who was there ten minutes ago?", "Who was there?", 2849, 3151),
+        ("Who came since ten minutes ago?", "Who came?", 3000, None),
+        ("Who came more than ten minutes ago?", "Who came?", None, 3000),
+        ("Who came before the last 10 seconds?", "Who came?", None, 3590),
+        ("Who came after the first 10 seconds?", "Who came?", 10, None),
+        ("Who came at 1 minute 30 seconds?", "Who came?", 90, 92),
+        ("Who came after 0:10 and before 0:20?", "Who came?", 10, 20),
+        ("Who came between 10 and 20 seconds?", "Who came?", 10, 20),
+        ("Who came at 0:10 of the video?", "Who came?", 10, 12),
+        ("at 0:10 a bus", "a bus", 10, 12),
     ],
 )
 def test_times_into_a_recording(hour, text, rest, after, before):
@@ -74,6 +83,9 @@ def test_times_into_a_recording(hour, text, rest, after, before):
         ("yesterday at 8:15 a.m.", "05T08:14", "05T08:16"),
         ("yesterday after 6pm", "05T18:00", "06T00:00"),
         ("between 11 am and 1:30 pm", "06T11:00", "06T13:30"),
+        ("between 11 and 1 pm", "06T11:00", "06T13:00"),
+        ("between 1 and 2 pm", "06T13:00", "06T14:00"),
+        ("more than two days ago", None, "04T00:00"),
     ],
 )
 def test_times_of_a_camera(camera, text, after, before):
@@ -93,6 +105,10 @@ def test_times_of_a_camera(camera, text, after, before):
         "Who scores in the last minute of the match?",
         "Is it spinning at 33 seconds per turn?",
         "What is in the first second-hand shop?",
+        "What simmers for around 20 minutes?",
+        "What takes between 10 and 20 seconds?",
+        "What was built around the 1920s?",
+        "Who came in the last five m\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}nutes?",
     ],
 )
 def test_other_words_are_left(hour, text):
@@ -117,6 +133,7 @@ def test_a_time_that_someone_speaks_of_is_searched_for(open_toy, talk):
     memory.ingest(talk, start="2020-01-01T10:00")
     assert memory.search("bought yesterday")[0].time == 12
     assert memory.ask("What happened today?").abstained
+    assert not memory.ask("What is lime today?").abstained
 
 
 WORDS = (  # noqa: SIM905
