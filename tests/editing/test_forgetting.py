@@ -5,7 +5,16 @@ from mmmem.errors import InputError, StoreError
 from mmmem.paths import cache_folder
 from mmmem.sources.video_file import VideoFile
 from mmmem.targets import open_cached
-from tests.support import COLOURS, Blind, ColourEncoder, ScriptedLLM, WordCounts, flat, write_subtitles, write_video
+from tests.support import (
+    COLOURS,
+    Blind,
+    ColourEncoder,
+    ScriptedLLM,
+    WordCounts,
+    flat,
+    write_subtitles,
+    write_video,
+)
 
 BLUE = COLOURS.index("blue")
 
