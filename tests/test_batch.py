@@ -91,6 +91,19 @@ def test_results_are_not_reused_after_the_memory_has_grown(open_toy, colours, tm
     assert (result["id"], result["moments"][0]["start"]) == ("x", 20)
 
 
+def test_results_are_not_reused_after_a_note_or_forgetting(heard, tmp_path):
+    requests = read(tmp_path, b"query\nferry\nblue", columns=QUERY_COLUMNS)
+
+    def found():
+        return [bool(each["moments"]) for each in search_all(heard, requests, 5, False, None)]
+
+    assert found() == [False, True]
+    heard.note("Grandmother arrives by ferry.", 5)
+    assert found() == [True, True]
+    heard.forget(after=15, before=35)
+    assert found() == [True, False]
+
+
 def test_another_file_is_never_overwritten(open_toy, tmp_path):
     requests = read(tmp_path, b"question\nWhy?")
     with pytest.raises(InputError, match="name a new file"):

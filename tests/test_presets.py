@@ -54,7 +54,7 @@ def test_a_file_that_is_no_preset(tmp_path, content, message):
 
 
 def test_an_unknown_preset_lists_the_known():
-    with pytest.raises(InputError, match="default, fast"):
+    with pytest.raises(InputError, match=r"default, .*fast"):
         load_settings("quick")
 
 

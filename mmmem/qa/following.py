@@ -1,5 +1,6 @@
 """What a follow-up means, given the last question and its evidence. English only."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -99,7 +100,12 @@ def _asked_of(thing: str, question: str) -> str:
 
 def _beside(question: str, asked: str, anchor: Moment, is_after: bool) -> FollowUp:
     """Words that name nothing ask for the edge of what lies on that side."""
-    filters = {"after": anchor.end} if is_after else {"before": anchor.start}
+    # The edge is left out, or at the end of what may be asked about it would be found again.
+    filters = (
+        {"after": math.nextafter(anchor.end, math.inf)}
+        if is_after
+        else {"before": math.nextafter(anchor.start, -math.inf)}
+    )
     edge = "at the start" if is_after else "at the end"
     sought = (
         f"{asked.rstrip('?. ')} {edge}?"

@@ -56,6 +56,13 @@ def test_a_correction_reaches_the_summary_and_the_export(mmmem, home, tmp_path):
     assert mmmem("export", home, "--format", "srt").out.count(" --> ") == 2
 
 
+def test_an_export_never_replaces_a_source(mmmem, home, tmp_path):
+    (subtitles,) = tmp_path.glob("sample*.srt")
+    before = subtitles.read_bytes()
+    assert "is a source" in mmmem("export", home, "--out", subtitles, status=1).err
+    assert subtitles.read_bytes() == before
+
+
 def test_a_moment_is_cut_to_a_file(mmmem, home):
     mmmem("clip", home, "a snowman", "--margin", 0)
     with av.open("clip.mp4") as container:

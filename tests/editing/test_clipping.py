@@ -49,6 +49,7 @@ def test_what_cannot_be_cut_leaves_no_file(film, tmp_path):
         ("a.mp4", 29, "forgotten"),
         ("a.txt", 40, "end its name"),
         ("film.ts", 40, "is a source"),
+        ("sound.wav", 40, "exists"),
         ("no/a.mp4", 40, "cannot write"),
     ]:
         with pytest.raises(InputError, match=cause):

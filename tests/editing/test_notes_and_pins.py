@@ -31,6 +31,9 @@ def test_a_correction_takes_the_captions_place(open_toy, colours):
     assert [each.title for each in memory.summarize().chapters][1] == "A lawn"
     memory.ask("Is it lime?")
     assert '"A lawn."' in text_of(memory.models.video_llm.prompts[-1])
+    second = memory.note("A meadow.", 15, corrects=True)
+    assert [each.title for each in memory.summarize().chapters][1] == "A meadow"
+    memory.remove_note(second.id)
     memory.remove_note(correction.id)
     assert memory.search("frog")[0].start == 10
 
