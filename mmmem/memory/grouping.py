@@ -49,6 +49,16 @@ def inherited(slots: Sequence[Slot], heirs: Sequence[int]) -> list[Slot]:
     return list(kept.values())
 
 
+def farthest_first(distances: Tensor, first: int, count: int) -> list[int]:
+    """From `first` on, each time the slot that is farthest from all that were chosen."""
+    rows = distances.clone().fill_diagonal_(-torch.inf).numpy()
+    chosen, nearest = [first], rows[first]
+    while len(chosen) < count:
+        chosen.append(int(nearest.argmax()))
+        nearest = nearest.clip(max=rows[chosen[-1]])
+    return chosen
+
+
 def nearest_of(kept: Sequence[int], apart: Tensor) -> list[int]:
     """For each slot, the number of the nearest kept one, which for a kept one is itself."""
     nearest = torch.tensor(kept)[apart[:, kept].argmin(dim=1)]

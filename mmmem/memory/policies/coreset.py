@@ -9,7 +9,13 @@ from collections.abc import Sequence
 
 import torch
 
-from mmmem.memory.grouping import inherited, nearest_of, points_of, squared_distances
+from mmmem.memory.grouping import (
+    farthest_first,
+    inherited,
+    nearest_of,
+    points_of,
+    squared_distances,
+)
 from mmmem.memory.slots import Slot
 
 _PER_METRE = 0.1
@@ -18,9 +24,4 @@ _PER_METRE = 0.1
 def coreset(slots: Sequence[Slot], size: int) -> list[Slot]:
     positions = torch.tensor([slot.pose[:3] for slot in slots], dtype=torch.float64)
     apart = squared_distances(torch.cat([positions * _PER_METRE, points_of(slots)], dim=1))
-    distances = apart.fill_diagonal_(-torch.inf).numpy()
-    kept, nearest = [len(slots) - 1], distances[-1]
-    while len(kept) < size:
-        kept.append(int(nearest.argmax()))
-        nearest = nearest.clip(max=distances[kept[-1]])
-    return inherited(slots, nearest_of(kept, apart))
+    return inherited(slots, nearest_of(farthest_first(apart, len(slots) - 1, size), apart))

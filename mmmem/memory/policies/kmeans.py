@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from mmmem.memory.grouping import merged, nearest_of, points_of, squared_distances
+from mmmem.memory.grouping import farthest_first, merged, nearest_of, points_of, squared_distances
 from mmmem.memory.slots import Slot
 
 _MOST_STEPS = 10
@@ -17,12 +17,7 @@ _MOST_STEPS = 10
 def kmeans(slots: Sequence[Slot], size: int) -> list[Slot]:
     apart = squared_distances(points_of(slots))
     weights = torch.tensor([float(slot.weight) for slot in slots]).clamp(min=1e-6)
-    costs = (apart * weights).fill_diagonal_(-1).numpy()
-    seeds = [int(weights.argmax())]
-    cost = costs[seeds[0]]
-    while len(seeds) < size:
-        seeds.append(int(cost.argmax()))
-        cost = cost.clip(max=costs[seeds[-1]])
+    seeds = farthest_first(apart * weights, int(weights.argmax()), size)
     labels = torch.tensor(nearest_of(seeds, apart))
     for _ in range(_MOST_STEPS):
         shares = (labels[:, None] == labels.unique()) * weights[:, None]
