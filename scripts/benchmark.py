@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 SCRIPTS = Path(__file__).parent
+ALWAYS = "recall.min_text_similarity=-1,recall.min_lead=-1"  # as search --always
 BUDGETS = "5MB", "2MB", "1MB", "0.6MB"
 RECALL_ABLATIONS = ["recall.caption_weight=0", "gate.frame_change=0", "recall.join_margin=0"]
 TIER_ABLATIONS = [
@@ -29,7 +30,7 @@ def parts(given: argparse.Namespace) -> dict[str, list[object]]:
 
     questions = [given.questions, given.out / "tiers.jsonl"]
     limits = ["storage.budget=2MB", f"storage.max_keyframes={given.keys}"]
-    limits.append(f"{limits[-1]},recall.min_text_similarity=-1")  # as search --always
+    limits.append(f"{limits[-1]},{ALWAYS}")
     # Under each budget the default would caption the footage anew, so `fast` draws the curve.
     curve = ["--baseline=top-k", *(f"--preset=fast,storage.budget={size}" for size in BUDGETS)]
     everything = [given.queries, *filter(None, [given.absent]), *questions]
