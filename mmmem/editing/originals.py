@@ -3,15 +3,29 @@
 from pathlib import Path
 
 from mmmem.errors import InputError
+from mmmem.sources.media_file import MediaFile
 from mmmem.sources.subtitles import subtitle_files
 from mmmem.store.store import Store
 
 
 def check_is_no_source(store: Store, out: Path | None) -> None:
-    if out is None:
+    if out is None or not out.is_file():
         return
     out = out.resolve()
-    recordings = (Path(stream.path) for stream in store.streams.all() if stream.path)
-    for recording in (each for each in recordings if each.parent == out.parent):
-        if out == recording or out in subtitle_files(recording):
-            raise InputError(f"{out} is a source of this memory; name another file")
+    if any(_is_remembered(store, file) for file in [out, *_subtitled_by(out)]):
+        raise InputError(f"{out} is a source of this memory; name another file")
+
+
+def _subtitled_by(file: Path) -> list[Path]:
+    namesakes = (
+        each for each in file.parent.iterdir() if file.name.lower().startswith(each.stem.lower())
+    )
+    return [each for each in namesakes if each.is_file() and file in subtitle_files(each)]
+
+
+def _is_remembered(store: Store, file: Path) -> bool:
+    """Also by its content, since a stream keeps only the path that it first had."""
+    streams = store.streams
+    return bool(
+        streams.at_path(str(file)) or streams.with_fingerprint(MediaFile(file).fingerprint())
+    )
