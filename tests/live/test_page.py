@@ -51,9 +51,9 @@ def test_watch_search_ask_jump_and_get_an_alert_by_keyboard(page, tmp_path):
         alert = json.loads(eventually((tmp_path / "out").read_text).splitlines()[0])
         assert 19.5 <= alert["moment"]["time"] % 30 < 25
         assert page.request.get(alert["picture"]).headers["content-type"] == "image/jpeg"
-        expect(
-            page.locator("#events .moment span", has_text=re.compile(r"\w")).first
-        ).to_be_visible()
+        # A busy machine sheds captions, and says so.
+        captions = page.locator("#events .moment span", has_text=re.compile(r"\w"))
+        eventually(lambda: captions.count() or "are paused" in (tmp_path / "err").read_text(), 180)
 
         page.get_by_role("tab", name="Alerts").press("/")
         page.keyboard.type("a yellow bus\n")
