@@ -8,40 +8,60 @@ from mmmem.recall.hits import hits
 from mmmem.recall.no_match import believed
 from mmmem.recall.passages import best_passages
 from mmmem.recall.scope import Scope
-from mmmem.recall.scoring import score
+from mmmem.recall.scoring import Scores, score
 from mmmem.settings import RecallSettings
-from mmmem.values import Moment, Query
+from mmmem.values import Moment, Passage, Query
+
+# Small, so that chatter over a frame does not take the frame's place.
+_WORTH_OF_A_FRAME = 0.25
+_FEWEST_PASSAGES = 10
 
 
 def find_moments(
     scope: Scope, query: Query, models: Models, rules: RecallSettings, k: int, always: bool = False
 ) -> list[Moment]:
     """Best first. With an example picture, only what is seen counts."""
-    seen = list(islice(_seen(scope, query, models, rules, always), k))
+    scores = score(scope, query, models.encoder, rules) if scope.inside.any() else None
+    seen = list(islice(_seen(scope, query, scores, models, rules, always), k))
     if query.text is None or query.picture is not None:
         return seen
-    said = islice(_said(scope, query.text, models, rules, k, always), k)
+    passages = best_passages(scope, query.text, models, rules, max(2 * k, _FEWEST_PASSAGES))
+    said = [
+        scope.passage_moment(
+            each.passage, each.score + _support(scope, each.passage, scores, rules)
+        )
+        for each in passages
+        if always or each.strength >= rules.min_meaning
+    ]
     # A correction is also the text of its event's frames.
     moments = sorted([*said, *seen], key=lambda moment: -moment.score)
     return [each for n, each in enumerate(moments) if not _repeats(each, moments[:n])][:k]
 
 
 def _seen(
-    scope: Scope, query: Query, models: Models, rules: RecallSettings, always: bool
+    scope: Scope,
+    query: Query,
+    scores: Scores | None,
+    models: Models,
+    rules: RecallSettings,
+    always: bool,
 ) -> Iterator[Moment]:
-    if scope.inside.any():
-        scores = score(scope, query, models.encoder, rules)
-        if always or query.picture is not None or believed(scope, scores, models.encoder, rules):
-            for hit in hits(scope, scores, always):
-                yield scope.moment(hit.best, hit.score, hit.rows)
+    if scores is None:
+        return
+    if always or query.picture is not None or believed(scope, scores, models.encoder, rules):
+        for hit in hits(scope, scores, always):
+            yield scope.moment(hit.best, hit.score, hit.rows)
 
 
-def _said(
-    scope: Scope, text: str, models: Models, rules: RecallSettings, k: int, always: bool
-) -> Iterator[Moment]:
-    for heard in best_passages(scope, text, models, rules, 2 * k):
-        if always or heard.strength >= rules.min_meaning:
-            yield scope.passage_moment(heard.passage, heard.score)
+def _support(scope: Scope, passage: Passage, scores: Scores | None, rules: RecallSettings) -> float:
+    """What words gain from a frame that shows the same while they are said."""
+    if scores is None:
+        return 0
+    table = scope.table
+    meanwhile = scope.inside & (table.stream == scope.stream_named(passage.source).id)
+    meanwhile &= (table.start <= passage.end) & (table.end > passage.start)
+    leads = scores.fused[meanwhile] - rules.sure_similarity
+    return _WORTH_OF_A_FRAME * float(leads.max(initial=0))
 
 
 def _repeats(moment: Moment, better: list[Moment]) -> bool:

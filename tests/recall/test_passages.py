@@ -22,6 +22,13 @@ def test_pictures_and_words_share_one_list(heard):
     assert (first, sorted(others)) == ((10, "caption"), [(2, "subtitle"), (41, "subtitle")])
 
 
+def test_of_equal_words_those_lead_that_the_picture_bears_out(open_toy, colours):
+    memory = open_toy(preset="default")
+    memory.ingest(write_subtitles(colours, (3, 5, "Blue paint."), (25, 27, "Blue paint.")))
+    said = [time for time, origin in found(memory, "blue paint") if origin == "subtitle"]
+    assert said == [25, 3]
+
+
 def test_filters_hold_for_words(heard):
     assert found(heard, "spare key", after=5) == [(41, "subtitle")]
     assert found(heard, "spare key", before=3) == [(2, "subtitle")]
