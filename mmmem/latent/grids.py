@@ -41,6 +41,7 @@ def as_block(slot: Slot) -> Block:
 
 
 def as_clip(slots: Sequence[Slot], seconds: float) -> Clip:
-    in_order = sorted(slots, key=lambda slot: slot.time)
+    # Ties are broken whatever the question, so that the next one reuses what the model has read.
+    in_order = sorted(slots, key=lambda slot: (slot.time, slot.token_count, slot.weight))
     pieces = [as_piece(slot) for slot in in_order if not slot.is_kv]
     return Clip(pieces, seconds, [as_block(slot) for slot in in_order if slot.is_kv])
