@@ -55,6 +55,13 @@ def test_each_preset_answers_with_evidence_within_its_tokens(
     assert memory.info().latent_bytes > 0
 
 
+def test_the_same_slots_are_laid_out_alike_for_every_question(open_latent, colours, tmp_path):
+    memory = open_latent(tmp_path / "m", "flash-vstream")
+    memory.ingest(colours)
+    red, blue = (clip_for(memory, text).pieces for text in ("red", "blue"))
+    assert all(torch.equal(one.tokens, other.tokens) for one, other in zip(red, blue, strict=True))
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_resumed_ingest_writes_the_same_slots(
     open_latent, colours, tmp_path, monkeypatch, preset
