@@ -26,13 +26,14 @@ def find_moments(
     if query.text is None or query.picture is not None:
         return seen
     passages = best_passages(scope, query.text, models, rules, max(2 * k, _FEWEST_PASSAGES))
-    said = [
-        scope.passage_moment(
-            each.passage, each.score + _support(scope, each.passage, scores, rules)
-        )
-        for each in passages
-        if always or each.strength >= rules.min_meaning
-    ]
+    said = []
+    for each in passages:
+        if each.strength >= rules.min_meaning:
+            worth = each.score + _support(scope, each.passage, scores, rules)
+            said.append(scope.passage_moment(each.passage, worth))
+        elif always:  # words that do not match go after every frame that does
+            worth = each.score - (rules.sure_similarity - rules.min_text_similarity)
+            said.append(scope.passage_moment(each.passage, worth))
     # A correction is also the text of its event's frames.
     moments = sorted([*said, *seen], key=lambda moment: -moment.score)
     return [each for n, each in enumerate(moments) if not _repeats(each, moments[:n])][:k]
