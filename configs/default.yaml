@@ -11,6 +11,13 @@ encoder:
 sampling:
   fps: 1  # frames taken from each second of video; also the rate of an image folder
   chunk_seconds: 16  # stream time between commits: the most that a kill can cost
+  piece_chunks: 112  # in one piece of a file for --ray: half an hour. The gate starts afresh in each
+
+archive:
+  big_seconds: 3600  # with this much new footage, ingest estimates its cost and sketches it first
+  sketch_seconds: 30  # between the frames of that sketch; 0 makes none
+  index_above: 65536  # keyframes or texts; past this, FAISS proposes what exact search reads
+  index_segment: 32768  # of them in one file of that index
 
 # A frame is encoded if it differs from the last encoded one by either measure (0 to 2).
 gate:

@@ -9,15 +9,21 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
+from mmmem.archive.cluster import spread
+from mmmem.archive.preparing import prepare_if_big
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder, VideoLLM
+from mmmem.care.backup import back_up
+from mmmem.care.checking import check
+from mmmem.care.merging import merge, opened_together
+from mmmem.care.reindexing import reindex
 from mmmem.clock import When, parse_date
 from mmmem.depths import as_depth
 from mmmem.editing.clipping import clip
 from mmmem.editing.forgetting import forget, forget_in_cached_memories, scrub
 from mmmem.editing.notes import add_note
 from mmmem.editing.pins import pin, unpin
-from mmmem.editing.rebuilding import rebuild_latent
+from mmmem.editing.rebuilding import lacks_latent, rebuild_latent
 from mmmem.editing.spans import Stretch, one_stretch, stretches
 from mmmem.errors import InputError, SourceError
 from mmmem.memory.occupancy import Map, as_map
@@ -35,8 +41,9 @@ from mmmem.recall.locating import locate, thing_rows
 from mmmem.recall.objects import label_named, seen_objects
 from mmmem.recall.passages import passages_in_scope
 from mmmem.recall.query import DEFAULT_RADIUS, check_count, filter_query, make_query
-from mmmem.recall.scope import Scope, scope_of
+from mmmem.recall.scope import Scope, scope_of, tell_coverage
 from mmmem.recall.search import find_moments
+from mmmem.recall.shortlist import at_its_end, shortlist
 from mmmem.recall.steering import steered
 from mmmem.recall.visits import find_visits
 from mmmem.recall.words import content_words
@@ -50,6 +57,7 @@ from mmmem.summaries.chapters import chapters_of, summary_of, written_by
 from mmmem.summaries.fusing import captions_in_scope
 from mmmem.values import (
     Answer,
+    Fault,
     Features,
     Info,
     Location,
@@ -96,7 +104,7 @@ class Memory:
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
             store.meta.set_settings(self.settings)
-        self._stored_limits = store.meta.limits()
+        self._stored_limits, store.index.rules = store.meta.limits(), self.settings.archive
         cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
         if self.settings.storage.budget:  # whoever sets one minds the whole folder
             cache_bytes = 0
@@ -121,11 +129,13 @@ class Memory:
         name: str | None = None,
         captions: bool = True,
         log: LogOptions | None = None,
+        ray: str | None = None,
     ) -> Info:
         """Remembers recordings, logs, folders and decord readers: pictures, words, captions.
 
         What is already there is skipped, and what was interrupted is resumed. A source that cannot
-        be read does not stop the others: `SourceError` is raised after them.
+        be read does not stop the others: `SourceError` is raised after them. `ray` is the
+        address of a cluster that does the work, or "" for the one that Ray finds or starts.
         """
         fps, hears = self.settings.sampling.fps, self.settings.words.enabled
         found, failures = readable_sources(sources, fps, log or LogOptions(), hears)
@@ -137,11 +147,16 @@ class Memory:
             with self.store.locks.for_files():
                 self.models.check(with_video_llm=captions)
                 self._apply_limits()
-                failures += ingest_all(
-                    self.store, found, self.models, self.settings, name, started_at
-                )
+                work = self.store, found, self.models, self.settings
+                if ray is None:
+                    prepare_if_big(*work, captions, name, started_at)
+                elif failed := spread(*work, captions, name, started_at, ray):
+                    failures += failed.values()
+                    found[:] = [source for source in found if source not in failed]
+                failures += ingest_all(*work, name, started_at)
                 if captions:
                     self.caption()
+                self.store.index.update()
         if failures:
             raise SourceError.of(failures)
         return self.info()
@@ -217,7 +232,9 @@ class Memory:
         timed = steered(self.store, query)
         query = timed if content_words(timed.text or "") else query
         with self._scope(query) as scope:
+            shortlist(scope, [query.text] if query.text else [], query.picture, self.models, k)
             moments = find_moments(scope, query, self.models, self.settings.recall, k, always)
+        tell_coverage(scope)
         note_uses(self.store, moments[:1])
         return moments
 
@@ -263,7 +280,7 @@ class Memory:
         if label is not None and label_named(label, labels) is None:
             raise InputError(f"the detector knows no {label!r}; it knows {', '.join(labels)}")
         with self._scope(query) as scope:
-            streams = [scope.streams[each] for each in np.unique(scope.table.stream[scope.inside])]
+            streams = scope.streams_inside()
         for stream in streams:
             write_objects(self.store, stream, self.models, self.settings.objects)
         with self._scope(query) as scope:
@@ -334,10 +351,41 @@ class Memory:
         self._values.clear_ram()
         scrub(self.store)
         forget_in_cached_memories(self.store, spans, is_whole)
-        for stream, *_ in () if is_whole else spans:
-            if stream.settings.latent.method and stream.complete:
-                rebuild_latent(self.store, stream, self.models)
+        self._finish_latent()
         return spans
+
+    def check(self, repair: bool = True) -> list[Fault]:
+        """What is wrong with the memory. With `repair`, what is derived is made again."""
+        self.flush()
+        return check(self.store, self.models, repair)
+
+    def backup(self, path: str | Path) -> None:
+        """Copies the memory into a new folder, as it is now. Others may write meanwhile."""
+        self.flush()
+        back_up(self.store, Path(path).expanduser())
+
+    def merge(self, *others: str | Path) -> Info:
+        """Adds the streams of the memories in these folders, which stay as they are."""
+        self.flush()
+        with opened_together(others, self.store) as stores, self.store.locks.for_files():
+            self._apply_limits()
+            for each in stores:
+                merge(self.store, each)
+            self.store.index.update()
+        return self.info()
+
+    def reindex(self) -> Info:
+        """Makes all keys anew with the encoder that the memory was opened with, and keeps to it."""
+        while self._observers:
+            self._observers.popitem()[1].close()
+        with self.store.locks.for_files():
+            encoder, stored = self.models.next_encoder(), self.store.meta.encoder()
+            if stored and not stored.same_keys(encoder.identity):
+                reindex(self.store, encoder, self.settings)
+            scrub(self.store)
+            self.store.index.update()
+            self._finish_latent()
+        return self.info()
 
     def clip(self, path: str | Path, moment: Moment | None = None, **filters: Any) -> Stretch:
         """Writes a moment, or the span between the filters, as a video or an audio file."""
@@ -386,7 +434,7 @@ class Memory:
     def places(self, source: str | None = None) -> list[Place]:
         """The graph of places of this stream, or of the present one."""
         with self._scope(Query(sources=(source,) if source else ())) as scope:
-            if (stream := present_stream(scope)) is None:
+            if (stream := present_stream(at_its_end(scope))) is None:
                 return []
             return self.store.streams.hierarchy(stream).places.places(stream.name, stream.world)
 
@@ -399,7 +447,7 @@ class Memory:
     def tokens(self, source: str | None = None) -> Tokens:
         """The tiers at a fixed size, of one stream or of the whole memory."""
         with self._scope(Query(sources=(source,) if source else ())) as scope:
-            stream = present_stream(scope)
+            stream = present_stream(at_its_end(scope))
             if stream is None:
                 keys, _ = self.models.encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])
                 return as_tokens([], [], self.settings, keys.shape[1])
@@ -414,7 +462,7 @@ class Memory:
     def recent(self, source: str | None = None) -> list[Features]:
         """The FIFO of a stream, oldest first, with pictures, keys and patch grids."""
         with self._scope(Query(sources=(source,) if source else ())) as scope:
-            stream = present_stream(scope)
+            stream = present_stream(at_its_end(scope))
             if stream is None:
                 return []
             observer = self._observers.get(stream.name)
@@ -452,6 +500,11 @@ class Memory:
         if self.settings.storage != self._stored_limits:
             set_limits(self.store, self.settings.storage)
             self._stored_limits = self.settings.storage
+
+    def _finish_latent(self) -> None:
+        for stream in self.store.streams.all():
+            if lacks_latent(self.store, stream):
+                rebuild_latent(self.store, stream, self.models)
 
     def _scope(self, query: Query) -> AbstractContextManager[Scope]:
         self.flush()

@@ -75,7 +75,7 @@ def search_all(
 def _contents(store: "Store") -> list[Any]:
     """Without the captions, since questions add some as they run."""
     streams = [(stream.fingerprint, stream.frames_seen) for stream in store.streams.all()]
-    words = [(each.start, each.text) for each in store.passages.table().passages]
+    words = store.database.run("SELECT count(*), max(id) FROM texts WHERE origin != 'caption'")
     return [store.database.folder, streams, words, store.meta.erasures()]
 
 

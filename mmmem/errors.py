@@ -1,6 +1,7 @@
 """Failures that the user can act on. Each message is one line: the cause, then the way out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -42,6 +43,27 @@ class BusyError(MmmemError):
 
 class StoreError(MmmemError):
     """A memory that cannot be opened, read or written."""
+
+
+class DamageError(StoreError):
+    """Stored bytes that are not what was written."""
+
+
+class ClusterError(MmmemError):
+    """A Ray cluster that cannot be reached, or whose workers cannot work."""
+
+
+@contextmanager
+def stored_content(what: str) -> Iterator[None]:
+    """Goes around the parsing of a stored value, whose bytes SQLite does not verify."""
+    try:
+        yield
+    except MmmemError:
+        raise
+    except Exception as error:
+        raise DamageError(
+            f"the memory is damaged: {what} cannot be read; run `mmmem check`, or restore it"
+        ) from error
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from mmmem.errors import InputError, first_line
+from mmmem.errors import InputError, first_line, stored_content
 
 Picture: TypeAlias = NDArray[np.uint8]
 PictureLike: TypeAlias = Any
@@ -111,5 +111,6 @@ def to_jpeg(picture: Picture, quality: int) -> bytes:
     return file.getvalue()
 
 
+@stored_content("a picture")
 def from_jpeg(jpeg: bytes) -> Picture:
     return np.array(Image.open(io.BytesIO(jpeg)))

@@ -27,6 +27,10 @@ class EncoderSettings(Section):
 class SamplingSettings(Section):
     fps: float = Field(ge=0.001, le=120)
     chunk_seconds: float = Field(ge=0.1, le=3600)
+    piece_chunks: int = Field(ge=1)
+
+    def piece_length(self) -> float:
+        return self.piece_chunks * self.chunk_seconds
 
 
 class GateSettings(Section):
@@ -186,6 +190,13 @@ class StorageSettings(Section):
     max_keyframes: Annotated[int, Field(ge=1)] | None
 
 
+class ArchiveSettings(Section):
+    big_seconds: float = Field(ge=0)
+    sketch_seconds: float = Field(ge=0)
+    index_above: int = Field(ge=0, le=10**12)
+    index_segment: int = Field(ge=1, le=10**6)
+
+
 class StreamSettings(Section):
     """How frames become tiers. A stream keeps these from its first frame to its last."""
 
@@ -205,6 +216,7 @@ class Settings(StreamSettings):
     name: Name
     encoder: EncoderSettings
     storage: StorageSettings
+    archive: ArchiveSettings
     captions: CaptionSettings
     words: WordSettings
     objects: ObjectSettings

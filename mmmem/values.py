@@ -297,6 +297,15 @@ class Visit:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """What `check` found."""
+
+    problem: str
+    repairable: bool
+    repaired: bool
+
+
+@dataclass(frozen=True)
 class StreamInfo:
     name: str
     path: str | None
@@ -336,6 +345,8 @@ class Info:
     passages: dict[str, int] = field(default_factory=dict)
     """Of the text tier but captions, by origin."""
     objects: int = 0
+    covered: float = 1.0
+    """The share of the files' footage that the full pass has reached."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -8,10 +8,7 @@ from mmmem import Memory
 from tests.support import (
     SAMPLE,
     SMALL_LLM,
-    Blind,
-    ColourEncoder,
-    ScriptedLLM,
-    WordCounts,
+    toy_memory,
     write_subtitles,
     write_video,
 )
@@ -22,6 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail on a skip, except for a GPU.")
+    parser.addoption("--kills", type=int, default=12, help="In tests/care/test_kills.py.")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -57,9 +55,7 @@ def open_toy():
     opened = []
 
     def open_memory(path=None, preset="fast", **options):
-        options = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()} | options
-        opened.append(Memory.open(path, preset=preset, **options))
-        opened[-1].models.sentence_encoder, opened[-1].models.screen_reader = WordCounts(), Blind()
+        opened.append(toy_memory(path, preset, **options))
         return opened[-1]
 
     yield open_memory

@@ -11,6 +11,7 @@ import av
 import numpy as np
 from PIL import ImageColor
 
+from mmmem import Memory
 from mmmem.backends.protocols import EncoderIdentity, unit_length
 from mmmem.recall.words import content_words
 from mmmem.summaries.formats import as_srt
@@ -111,6 +112,37 @@ class Blind:
 
     def lines(self, picture):
         return []
+
+
+class WiderEncoder(ColourEncoder):
+    """Knows the same colours, by keys that cannot be compared with the other's."""
+
+    def __init__(self):
+        super().__init__("wider")
+
+    def encode_pictures(self, pictures):
+        keys, grids = super().encode_pictures(pictures)
+        return np.pad(keys, ((0, 0), (3, 0))), grids
+
+    def encode_texts(self, texts):
+        return np.pad(super().encode_texts(texts), ((0, 0), (3, 0)))
+
+
+def toy_memory(path=None, preset="fast", **options):
+    options = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()} | options
+    memory = Memory.open(path, preset=preset, **options)
+    memory.models.sentence_encoder, memory.models.screen_reader = WordCounts(), Blind()
+    return memory
+
+
+def bytes_of(folder):
+    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file()).lower()
+
+
+def found(memory, text, **options):
+    return [
+        (each.source, each.start, each.end, each.text) for each in memory.search(text, **options)
+    ]
 
 
 def write_subtitles(video, *cues):

@@ -50,6 +50,14 @@ class Models:
             raise _other_encoder(stored, str(self._encoder.identity))
         return self._encoder
 
+    def next_encoder(self) -> Encoder:
+        """The one that was given or that the settings name, whatever keys the memory has."""
+        stored, wanted = self._stored_identity(), self._settings.encoder.model
+        self._encoder = self._encoder or self._load_encoder(
+            stored if stored and stored.model == wanted else None
+        )
+        return self._encoder
+
     @cached_property
     def video_llm(self) -> VideoLLM:
         return self._video_llm or shared.shared_video_llm(
@@ -128,5 +136,5 @@ class Models:
 def _other_encoder(stored: EncoderIdentity, wanted: str) -> ModelError:
     return ModelError(
         f"this memory's keys come from the encoder {stored}, not {wanted}; "
-        "use that encoder, or ingest into a new memory"
+        "use that encoder, or move the memory with `mmmem reindex`"
     )

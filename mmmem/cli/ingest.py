@@ -1,3 +1,5 @@
+import re
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from mmmem.sources.source import Source
 
 _TOTALS = "seconds", "frames_seen", "frames_encoded", "events", "captions", "bytes"
+_RAY_ADDRESS = re.compile(r"auto|local|(?:ray://)?[^/\s]+:\d+")
 
 
 def ingest(
@@ -45,6 +48,12 @@ def ingest(
     world: Annotated[
         str | None, Option(metavar="NAME", help="Logs of one world share things and a map.")
     ] = None,
+    ray: Annotated[
+        str | None,
+        Option(
+            metavar="[ADDRESS]", help="Spread the work over a Ray cluster: HOST:PORT, or Ray's own."
+        ),
+    ] = None,
     budget: options.Budget = None,
     preset: options.Preset = None,
     config: options.Config = None,
@@ -67,12 +76,14 @@ def ingest(
     found, failures = readable_sources(sources, settings.sampling.fps, log, settings.words.enabled)
     if start and len(found) > 1:
         raise InputError("--start fits one video; ingest them one by one")
+    if ray is not None and memory is None:
+        raise InputError("--ray joins the pieces in one memory; name it with --memory")
     batches = [found] if memory and found else [[source] for source in found]
     infos = []
     for batch in batches:
         with _open(memory, batch[0], chosen, device) as opened:
             try:
-                opened.ingest(*batch, start=started_at)
+                opened.ingest(*batch, start=started_at, ray=ray)
             except SourceError as error:
                 failures += error.failures
             infos.append(opened.info())
@@ -84,6 +95,14 @@ def ingest(
             print_json(info.to_json()) if as_json else print_info(info)
     if failures:
         raise SourceError.of(failures)
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no flag whose value may be left out."""
+    return [
+        "--ray=" if each == "--ray" and not _RAY_ADDRESS.fullmatch(following) else each
+        for each, following in pairwise([*arguments, ""])
+    ]
 
 
 def _open(folder: Path | None, source: "Source", chosen: dict[str, Any], device: str) -> "Memory":

@@ -8,20 +8,24 @@ from typing import Annotated, NoReturn
 import typer
 
 from mmmem.cli.ask import ask
+from mmmem.cli.backup import backup
 from mmmem.cli.chat import chat
+from mmmem.cli.check import check
 from mmmem.cli.clip import clip
 from mmmem.cli.evaluate import evaluate
 from mmmem.cli.export import export
 from mmmem.cli.forget import forget
 from mmmem.cli.info import info
-from mmmem.cli.ingest import ingest
+from mmmem.cli.ingest import ingest, with_ray_address
 from mmmem.cli.locate import locate
 from mmmem.cli.mcp import mcp
+from mmmem.cli.merge import merge
 from mmmem.cli.needle import needle
 from mmmem.cli.note import note
 from mmmem.cli.objects import objects
 from mmmem.cli.output import plain
 from mmmem.cli.pin import pin
+from mmmem.cli.reindex import reindex
 from mmmem.cli.rollout import rollout
 from mmmem.cli.search import search
 from mmmem.cli.serve import serve
@@ -34,7 +38,9 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in ingest, search, ask, chat, summarize, objects, locate, info:
     app.command()(command)
-for command in note, pin, forget, clip, export, watch, serve, mcp, rollout:
+for command in note, pin, forget, clip, export, check, backup, merge, reindex:
+    app.command()(command)
+for command in watch, serve, mcp, rollout:
     app.command()(command)
 app.command("eval")(evaluate)
 app.command()(needle)
@@ -72,7 +78,8 @@ def main() -> NoReturn:
     log.handlers, log.propagate = [_LogLines()], False
     log.setLevel(logging.INFO)
     try:
-        status = app(sys.argv[1:] or ["--help"], prog_name="mmmem", standalone_mode=False)
+        arguments = with_ray_address(sys.argv[1:]) or ["--help"]
+        status = app(arguments, prog_name="mmmem", standalone_mode=False)
     except typer.TyperException as error:
         _fail([f"{error.format_message().rstrip('.')}; see mmmem --help"], status=2)
     except SourceError as error:

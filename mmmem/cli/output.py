@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_MOST_STREAMS = 100
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -90,6 +91,8 @@ def print_info(info: "Info") -> None:
         f"Frames    {info.frames_seen} seen, {info.frames_encoded} encoded, {info.keyframes} kept",
         f"Events    {info.events}, {info.captions} with captions",
     ]
+    if info.covered < 1:
+        lines.append(f"Covered   {int(info.covered * 100)}%; run ingest again to go on")
     if info.passages:
         lines.append("Words     " + ", ".join(f"{n} {kind}" for kind, n in info.passages.items()))
     if info.objects:
@@ -100,7 +103,7 @@ def print_info(info: "Info") -> None:
         lines.append(f"Latent    {info.latent_bytes / 1e6:.1f} MB")
     if info.budget:
         lines.append(f"Budget    {info.budget / 1e6:.1f} MB")
-    for stream in info.streams:
+    for stream in info.streams[:_MOST_STREAMS]:
         since = stream.started_at and f"from {stream.started_at}"
         facts: list[Any] = [
             format_seconds(stream.seconds),
@@ -112,6 +115,8 @@ def print_info(info: "Info") -> None:
             None if stream.complete else "not ended",
         ]
         lines.append(f"Stream    {stream.name} ({', '.join(filter(None, facts))})")
+    if more := len(info.streams[_MOST_STREAMS:]):
+        lines.append(f"          and {more} more, which --json lists")
     print(plain("\n".join(lines)))
 
 

@@ -32,7 +32,7 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
         raise InputError(f"{path} exists; delete it, or name another file")
     frames: Iterable[Frame]
     sound: Iterable[tuple[int, Samples]] = ()
-    if file := _own_file(stream):
+    if file := own_file(stream):
         frames = file.frames(
             _FASTEST,
             _LONGEST_SIDE,
@@ -49,7 +49,7 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
     write_clip(path, frames, sound, start, end)
 
 
-def _own_file(stream: Stream) -> VideoFile | AudioFile | None:
+def own_file(stream: Stream) -> VideoFile | AudioFile | None:
     """By its content, since a memory from someone else may name any file here."""
     if not (stream.path and Path(stream.path).is_file()):
         return None

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
-from mmmem.editing.rebuilding import rebuild_state, refold
+from mmmem.editing.rebuilding import drop_mixtures, rebuild_state
 from mmmem.editing.spans import Stretch
 from mmmem.errors import InputError, StoreError
 from mmmem.memory.occupancy import RANGE, tiles_around
 from mmmem.paths import cache_folder
 from mmmem.store.database import holds_memory
+from mmmem.store.folded import refold
 from mmmem.store.key_table import load_table
 from mmmem.store.marks import touches
 from mmmem.store.store import Store
@@ -20,6 +21,9 @@ from mmmem.store.streams import Stream
 from mmmem.store.values import VALUES_FOLDER
 
 log = logging.getLogger(__name__)
+
+WAITING_KEYS = "reindex"
+"""The folder in which a reindexing keeps its keys until all are ready."""
 
 
 def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
@@ -33,6 +37,7 @@ def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
         with store.database.transaction():
             for span in spans:
                 _check_unpinned(store, span)
+                store.index.shelf.withdraw(span.stream.id)
                 _forget_survey(store, span)
                 _forget_stream(store, span.stream) if whole else _forget_span(store, span)
             refold(store)
@@ -48,9 +53,11 @@ def scrub(store: Store) -> None:
     erasures, folder = store.meta.erasures(), store.database.folder
     if folder:
         shared = ["batches", VALUES_FOLDER] if store.meta.latent_model() else ["batches"]
-        for cache in folder / VALUES_FOLDER, *(cache_folder() / name for name in shared):
+        own = (folder / name for name in (VALUES_FOLDER, WAITING_KEYS))
+        for cache in *own, *(cache_folder() / name for name in shared):
             if cache.exists():
                 shutil.rmtree(cache)
+    store.index.shelf.sweep()
     store.database.run("VACUUM")
     if not store.database.empty_log():
         raise StoreError(
@@ -113,10 +120,7 @@ def _forget_span(store: Store, span: Stretch) -> None:
     )
     run("DELETE FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?", *during)
     _shorten_keyframes(store, span)
-    # Slots, KV blocks and identities carry what came before them, and cannot be unmixed.
-    for table in "latent_slots", "latent_tiers", "sightings":
-        run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
-    run("DELETE FROM passes WHERE stream = ? AND name = 'objects'", stream.id)
+    drop_mixtures(store, stream)
     rebuild_state(store, store.streams.named(stream.name))
 
 

@@ -24,7 +24,7 @@ def _subtitled_by(file: Path) -> list[Path]:
 
 
 def _is_remembered(store: Store, file: Path) -> bool:
-    """Also by its content, since a stream keeps only the path that it first had."""
+    """Also by its content, since a stream keeps the path of one copy only."""
     streams = store.streams
     return bool(
         streams.at_path(str(file)) or streams.with_fingerprint(MediaFile(file).fingerprint())

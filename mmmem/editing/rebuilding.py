@@ -8,18 +8,17 @@ import torch
 
 from mmmem.backends.models import Models
 from mmmem.encoders.gate import ChangeGate
-from mmmem.memory.folding import fold
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.pictures import from_jpeg
-from mmmem.presets import load_settings
 from mmmem.progress import Progress
-from mmmem.store.key_table import KeyTable, load_table
+from mmmem.store.key_table import SKETCHED, KeyTable, load_table
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Features, Frame, Pose
 from mmmem.writing.latent import LatentWrite
 
 _NO_PICTURE = np.zeros((1, 1, 3), np.uint8)
+_LATENT, _WANTED = "latent", -1
 
 
 def rebuild_state(store: Store, stream: Stream) -> None:
@@ -30,7 +29,7 @@ def rebuild_state(store: Store, stream: Stream) -> None:
     for row in range(len(table.id)):
         hierarchy.write(_features(table, row, stream))
     # Captions go by event numbers, so the next event must get a new one.
-    hierarchy.event.number = store.streams.hierarchy(stream).event.number
+    hierarchy.event.number = max(stream.frames_encoded - 1, int(table.event.max(initial=0)))
     gate = ChangeGate(stream.settings.gate)
     store.streams.save_state(stream, hierarchy.state_dict() | gate.state_dict())
     if store.marks.is_forgotten(stream.id, stream.last_time):
@@ -38,14 +37,23 @@ def rebuild_state(store: Store, stream: Stream) -> None:
         store.streams.save_newest_jpeg(stream, jpeg)
 
 
-def refold(store: Store) -> None:
-    ended = (stream for stream in store.streams.all() if stream.complete)
-    tiers = (store.streams.hierarchy(stream).abstract.slots for stream in ended)
-    rules = load_settings(remembered=store.meta.settings()).abstract
-    store.meta.set_folded_slots(fold(tiers, rules))
+def drop_mixtures(store: Store, stream: Stream) -> None:
+    """Latent slots, KV blocks and identities carry what came before them, and cannot be unmixed."""
+    for table in "latent_slots", "latent_tiers", "sightings":
+        store.database.run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
+    store.passes.reset(stream.id, "objects")
+    if stream.settings.latent.method and stream.complete:
+        store.passes.advance(stream.id, _LATENT, "", _WANTED)
+
+
+def lacks_latent(store: Store, stream: Stream) -> bool:
+    return store.passes.position(stream.id, _LATENT, "") == _WANTED
 
 
 def rebuild_latent(store: Store, stream: Stream, models: Models) -> None:
+    """From the start, so that an interrupted call can be made again."""
+    with store.database.transaction():
+        drop_mixtures(store, stream)
     table, seconds = _table(store, stream), stream.settings.sampling.chunk_seconds
     with Progress(f"Rewriting the slots of {stream.name}", len(table.id), "frames") as bar:
         for _, rows in groupby(range(len(table.id)), lambda row: table.time[row] // seconds):
@@ -58,10 +66,11 @@ def rebuild_latent(store: Store, stream: Stream, models: Models) -> None:
             with store.database.transaction():
                 write.save()
             bar.advance(len(jpegs))
+    store.passes.reset(stream.id, _LATENT)
 
 
 def _table(store: Store, stream: Stream) -> KeyTable:
-    return load_table(store.database, "stream = ?", stream.id)
+    return load_table(store.database, "stream = ? AND event < ?", stream.id, SKETCHED)
 
 
 def _features(table: KeyTable, row: int, stream: Stream) -> Features:

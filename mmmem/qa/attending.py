@@ -21,9 +21,8 @@ MOST_CITED = 5
 
 def reads_tokens(scope: Scope, rules: AnswerSettings) -> bool:
     is_latent = any(stream.settings.latent.method for stream in scope.streams.values())
-    return bool(scope.inside.any()) and (
-        rules.read == "attention" or (rules.read == "auto" and is_latent)
-    )
+    is_wanted = rules.read == "attention" or (rules.read == "auto" and is_latent)
+    return is_wanted and bool(scope.inside.any())
 
 
 def attend(

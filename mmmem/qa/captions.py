@@ -17,12 +17,8 @@ def caption_events(
     store: Store, models: Models, settings: Settings, only: Collection[EventId] | None = None
 ) -> int:
     """Captions the events that have none, one commit a batch, and returns how many."""
-    captioned, rules = store.texts.captioned_events(), settings.captions
-    missing = [
-        event
-        for event in (store.keyframes.events() if only is None else only)
-        if event not in captioned
-    ]
+    events, rules = store.keyframes.events() if only is None else only, settings.captions
+    missing = [event for event in events if store.texts.caption(event) is None]
     if not missing:
         return 0
     with Progress("Captioning", len(missing), "events") as bar:

@@ -11,6 +11,7 @@ from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.frames import gather
 from mmmem.qa.premise import is_supported, support_needed
 from mmmem.qa.quoting import quote
+from mmmem.qa.shortlisting import shortlist_for
 from mmmem.qa.tallies import tally
 from mmmem.qa.visiting import MOST_TOLD, tell_visits, visitor_in
 from mmmem.recall.scope import Scope, scope_of
@@ -28,6 +29,8 @@ def look(inquiry: Inquiry) -> Evidence:
     with scope_of(store, query) as scope:
         if found := _tokens(scope, inquiry) or _visits(scope, inquiry):
             return found
+    with scope_of(store, query) as scope:
+        shortlist_for(scope, inquiry)
         scope, inquiry, prefer = anchored(scope, inquiry)
         frames, proven, is_searched = gather(scope, inquiry.text, options, models, settings, prefer)
         words, stand_alone = quote(scope, inquiry, [moment for _, moment in frames], prefer)

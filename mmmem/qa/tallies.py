@@ -115,7 +115,7 @@ def _objects(inquiry: Inquiry, label: str, place: str) -> list[SeenObject]:
     """Those in the events that match `place`, if one is named."""
     store, rules = inquiry.store, inquiry.settings.objects
     with scope_of(store, inquiry.query) as scope:
-        streams = [scope.streams[each] for each in set(scope.table.stream[scope.inside].tolist())]
+        streams = scope.streams_inside()
     if (
         due := sum(keyframes_to_look_at(store, each, rules) for each in streams)
     ) > rules.keyframes_for_a_question:

@@ -1,5 +1,6 @@
 """Reads the FIFO of the stream that is the present."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +10,19 @@ from mmmem.encoders.streaming import encode
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.pictures import from_jpeg
 from mmmem.recall.scope import Scope
+from mmmem.store.key_table import SKETCHED
 from mmmem.store.streams import Stream
 from mmmem.values import Features, Frame, Moment, Pose
 
 
 def present_stream(scope: Scope) -> Stream | None:
-    """Of those with anything in scope: the last to end if all have dates, else the last written."""
+    """Of those with anything in scope."""
     ids = np.unique(scope.table.stream[scope.inside]).tolist()
-    streams = [scope.streams[each] for each in ids]
+    return newest_of([scope.streams[each] for each in ids])
+
+
+def newest_of(streams: Sequence[Stream]) -> Stream | None:
+    """The last to end if all have dates, and else the last written."""
     ends = {s.id: s.started_at.timestamp() + s.end_time for s in streams if s.started_at}
     order = ends if len(ends) == len(streams) else {s.id: s.last_write for s in streams}
     return max(streams, key=lambda stream: order[stream.id], default=None)
@@ -33,6 +39,7 @@ def fifo_moment(scope: Scope, row: int) -> Moment:
     moment = scope.moment(row, 0.0, tier="spatial")
     stream = scope.streams[scope.event_of(row)[0]]
     is_newest = row == np.searchsorted(scope.table.stream, stream.id, side="right") - 1
+    is_newest &= scope.table.event[row] < SKETCHED
     after, before = scope.windows[stream.id]
     if not (is_newest and after <= stream.last_time <= min(before, scope.table.end[row])):
         return moment

@@ -31,9 +31,9 @@ def hits(scope: Scope, scores: Scores, always: bool) -> Iterator[Hit]:
         # A dip inside the hit's own event, as when someone passes the lens, does not split it.
         own = np.flatnonzero(joins & (table.event == table.event[best]))
         first, last = int(own[0]), int(own[-1])
-        while first > 0 and joins[first - 1]:
+        while first > 0 and joins[first - 1] and scope.follows(first):
             first -= 1
-        while last + 1 < len(joins) and joins[last + 1]:
+        while last + 1 < len(joins) and joins[last + 1] and scope.follows(last + 1):
             last += 1
         touched = (table.event >= table.event[first]) & (table.event <= table.event[last])
         free &= ~(in_stream & touched)

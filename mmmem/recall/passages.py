@@ -32,13 +32,13 @@ class Heard:
 
 
 def rows_in_scope(scope: Scope) -> NDArray[np.intp]:
-    table = scope.store.passages.table()
+    table = scope.passages.table()
     pairs = zip(table.stream.tolist(), table.passages, strict=True)
     return np.flatnonzero([scope.holds(stream, each.start, each.end) for stream, each in pairs])
 
 
 def passages_in_scope(scope: Scope) -> list[Passage]:
-    passages = scope.store.passages.table().passages
+    passages = scope.passages.table().passages
     return [passages[row] for row in rows_in_scope(scope)]
 
 
@@ -49,14 +49,13 @@ def best_passages(
     store, rows = scope.store, rows_in_scope(scope)
     if not rows.size:
         return []
-    table = store.passages.table()
+    table = scope.passages.table()
     key = models.sentences(store.meta.sentence_model()).encode_texts([text])[0]
     meaning = (table.keys @ key)[rows] if table.keys.size else np.zeros(len(rows))
     # "To be or not to be" has no word that counts alone.
     words = content_words(text) or [text]
-    shares = coverage(
-        {word: store.passages.with_words(word) for word in words}, len(table.passages)
-    )
+    holders = {word: scope.passages.with_words(word) for word in words}
+    shares = coverage(holders, len(table.passages), store.texts if scope.is_large else None)
     share = np.array([shares.get(table.passages[row].id or 0, 0) for row in rows])
     has_all = share > 0.999
     strength = np.maximum(meaning, _MEANING_OF_ALL_WORDS * has_all) + _WORTH_OF_ALL_WORDS * share

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -16,10 +16,13 @@ from numpy.typing import NDArray
 from mmmem.backends.protocols import Floats
 from mmmem.errors import InputError
 from mmmem.pictures import Box
+from mmmem.store.excerpt import Excerpt, Stretch
 from mmmem.store.key_table import KeyTable
+from mmmem.store.passages import Passages
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
-from mmmem.store.texts import EventId
+from mmmem.store.summary import covered
+from mmmem.store.texts import EventId, Texts
 from mmmem.values import Moment, Passage, Pose, Query, Tier
 
 log = logging.getLogger(__name__)
@@ -33,19 +36,57 @@ class Scope:
     def __init__(self, store: Store, query: Query, table: KeyTable | None = None) -> None:
         """Of all keyframes, or of those in `table`."""
         self.store = store
-        self.table = table = table or store.keyframes.table()
+        self.query, self._table = query, table
         chosen = [store.streams.named(name) for name in query.sources] or store.streams.all()
         self.streams = {stream.id: stream for stream in _datable(chosen, query)}
         self.filtered = bool(query.sources) or (query.after, query.before) != (None, None)
         self.windows = {stream.id: window(stream, query) for stream in self.streams.values()}
         self.sought: Floats | None = None
-        self.inside = np.zeros(len(table.id), bool)
-        for stream, (after, before) in self.windows.items():
-            rows = slice(*np.searchsorted(table.stream, [stream, stream + 1]))
-            self.inside[rows] = _overlaps(table.start[rows], table.end[rows], after, before)
         self._is_near = bool(query.near)
-        if query.near:
-            self.inside &= self._near(query.near, query.radius)
+        self.is_large = table is None and store.index.is_in_use()
+        """Then only what the filters leave is read, or less after `narrow`."""
+        self._excerpt: Excerpt | None = None
+        if self.is_large:
+            self.narrow((stream, *edges) for stream, edges in self.windows.items())
+
+    def narrow(self, stretches: Iterable[Stretch]) -> None:
+        """Before any row has been used."""
+        self._excerpt = Excerpt(self.store.database, stretches)
+
+    @cached_property
+    def table(self) -> KeyTable:
+        return self._table or (
+            self._excerpt.keys if self._excerpt else self.store.keyframes.table()
+        )
+
+    @property
+    def captions(self) -> Texts | Excerpt:
+        return self._excerpt or self.store.texts
+
+    @property
+    def passages(self) -> Passages | Excerpt:
+        return self._excerpt or self.store.passages
+
+    @cached_property
+    def inside(self) -> NDArray[np.bool_]:
+        table, query = self.table, self.query
+        inside = np.zeros(len(table.id), bool)
+        for stream in self.windows.keys() & np.unique(table.stream).tolist():
+            rows = slice(*np.searchsorted(table.stream, [stream, stream + 1]))
+            inside[rows] = _overlaps(table.start[rows], table.end[rows], *self.windows[stream])
+        return inside & self._near(query.near, query.radius) if query.near else inside
+
+    def streams_inside(self) -> list[Stream]:
+        if self.is_large:
+            return [s for s in self.streams.values() if self.overlaps(s.id, 0, s.end_time)]
+        return [self.streams[each] for each in np.unique(self.table.stream[self.inside])]
+
+    def follows(self, row: int) -> bool:
+        """Whether nothing was left unread between this row and the one before."""
+        return not self.is_large or bool(self.table.start[row] <= self.table.end[row - 1] + 1)
+
+    def overlaps(self, stream: int, start: float, end: float) -> bool:
+        return stream in self.windows and bool(_overlaps(start, end, *self.windows[stream]))
 
     def _near(self, point: tuple[float, ...], radius: float) -> NDArray[np.bool_]:
         worlds = sorted({stream.world for stream in self.streams.values() if stream.world})
@@ -56,7 +97,7 @@ class Scope:
         return np.asarray(self.table.pose.any(axis=1) & (away <= radius))
 
     def holds(self, stream: int, start: float, end: float) -> bool:
-        if stream not in self.windows or not _overlaps(start, end, *self.windows[stream]):
+        if not self.overlaps(stream, start, end):
             return False
         row = self.row_at(stream, start) if self._is_near else None
         return not self._is_near or (row is not None and bool(self.inside[row]))
@@ -82,7 +123,7 @@ class Scope:
         dates = {id_: each.started_at for id_, each in self.streams.items()}
         if all(dates.values()):
             return {id_: date.timestamp() for id_, date in dates.items() if date}
-        lengths = (self.streams[id_].end_time + 1 for id_ in sorted(dates))
+        lengths = (self.streams[id_].expected_end + 1 for id_ in sorted(dates))
         return dict(zip(sorted(dates), accumulate(lengths, initial=0.0), strict=False))
 
     def stream_named(self, name: str) -> Stream:
@@ -143,8 +184,16 @@ class Scope:
 @contextmanager
 def scope_of(store: Store, query: Query) -> Iterator[Scope]:
     """One consistent view, since an ingester may add and give up keyframes meanwhile."""
+    store.index.update()
     with store.database.snapshot():
         yield Scope(store, query)
+
+
+def tell_coverage(scope: Scope) -> None:
+    if (share := covered(scope.streams.values())) < 1:
+        log.info(
+            "Ingest has covered %d%% of the footage; the rest is sketched at most", share * 100
+        )
 
 
 def name_some(names: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mmmem.backends.protocols import Encoder, Floats
 from mmmem.recall.scope import Scope
 from mmmem.recall.sightings import similarity_of_things_in_view
-from mmmem.recall.words import caption_coverage
+from mmmem.recall.words import content_words, coverage
 from mmmem.settings import RecallSettings
 from mmmem.values import Query
 
@@ -35,10 +35,10 @@ def score(scope: Scope, query: Query, encoder: Encoder, settings: RecallSettings
         similarity = np.maximum(
             table.best(table.pooled @ key), similarity_of_things_in_view(scope, key, settings)
         )
-        coverage = _coverage(scope, query.text)
-        fused += similarity + settings.caption_weight * coverage
-        matches &= (similarity >= settings.min_text_similarity) | (coverage > 0.999)
-        is_sure = (similarity >= settings.sure_similarity) | (coverage > 0.999)
+        shares = _coverage(scope, query.text)
+        fused += similarity + settings.caption_weight * shares
+        matches &= (similarity >= settings.min_text_similarity) | (shares > 0.999)
+        is_sure = (similarity >= settings.sure_similarity) | (shares > 0.999)
     if query.picture is not None:
         scope.sought = key = encoder.encode_pictures([query.picture])[0][0]
         similarity = table.best(table.pooled @ key)
@@ -55,12 +55,13 @@ def _coverage(scope: Scope, text: str) -> Floats:
 
     Otherwise the events that earlier questions had captioned would be favoured for good.
     """
-    texts, table = scope.store.texts, scope.table
+    texts, table = scope.captions, scope.table
     captioned = texts.captioned_events()
     is_first = (np.diff(table.event, prepend=-1) != 0) | (np.diff(table.stream, prepend=-1) != 0)
     events = list(zip(table.stream[is_first].tolist(), table.event[is_first].tolist(), strict=True))
     unfinished = {stream for stream, _ in set(events) - captioned}
-    shares = caption_coverage(texts, text, len(captioned))
+    holders = {word: texts.events_with_word(word) for word in content_words(text)}
+    shares = coverage(holders, len(captioned), scope.store.texts if scope.is_large else None)
     counted = {event: share for event, share in shares.items() if event[0] not in unfinished}
     by_event = np.array([counted.get(event, 0) for event in events], np.float32)
     return np.asarray(by_event[is_first.cumsum() - 1])

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import TypeVar
 
-from mmmem.store.texts import EventId, Texts
+from mmmem.store.texts import Texts
 
 Holder = TypeVar("Holder")
 
@@ -22,16 +22,18 @@ def content_words(text: str) -> list[str]:
     return [word for word in words if word not in _FUNCTION_WORDS]
 
 
-def caption_coverage(texts: Texts, text: str, captions: int) -> dict[EventId, float]:
-    return coverage({word: texts.events_with_word(word) for word in content_words(text)}, captions)
+def coverage(
+    holders: Mapping[str, Collection[Holder]], count: int, whole: Texts | None = None
+) -> dict[Holder, float]:
+    """The share of the words in each of `count` texts that has any, rare words counting most.
 
-
-def coverage(holders: Mapping[str, Collection[Holder]], count: int) -> dict[Holder, float]:
-    """The share of the words in each of `count` texts that has any, rare words counting most."""
+    If these are an excerpt, the `whole` tells what is rare.
+    """
     shares: dict[Holder, float] = defaultdict(float)
     total = 0.0
-    for found in holders.values():
-        rarity = math.log(1 + (count + 1) / (len(found) + 1))
+    for word, found in holders.items():
+        all_, its = (whole.count_with(), whole.count_with(word)) if whole else (count, len(found))
+        rarity = math.log(1 + (all_ + 1) / (its + 1))
         total += rarity
         for holder in found:
             shares[holder] += rarity

@@ -50,6 +50,22 @@ class Decoder:
                     self.damage.note()
                 yield seconds, frame
 
+    def entry_points(self, seconds: float) -> Iterator[tuple[float, VideoFrame]]:
+        """Key frames so many seconds apart, or none if the file has no times."""
+        if (origin := self.first_stamp()) is None:
+            return
+        due = 0.0
+        with open_video(self._path) as (container, stream):
+            for packet in self._packets(container, stream):
+                stamp = packet.dts if packet.pts is None else packet.pts
+                if not packet.is_keyframe or stamp is None:
+                    continue
+                if (time := round(float(stamp * packet.time_base) - origin, 6)) >= due:
+                    for frame in islice(self._decoded(stream, iter([packet])), 1):
+                        due = time + seconds
+                        yield time, frame
+                    stream.codec_context.flush_buffers()
+
     def first_stamp(self) -> float | None:
         with open_video(self._path) as (container, stream):
             first = next(self._decoded(stream, self._packets(container, stream)), None)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from mmmem.errors import InputError, SourceError
 from mmmem.pictures import as_picture, shrink
 from mmmem.sources.dates import start_date
+from mmmem.sources.fingerprints import remembered
 from mmmem.sources.source import SourceInfo
 from mmmem.values import Frame
 
@@ -34,6 +36,9 @@ class ImageSequence:
         return SourceInfo(path.name, path, len(self._files) / fps, start_date({}, path.name))
 
     def fingerprint(self) -> str:
+        return remembered([file for file in self._files if os.access(file, os.R_OK)], self._digest)
+
+    def _digest(self) -> str:
         digest = hashlib.sha256()
         for file in self._files:
             with suppress(OSError):  # `frames` warns of it

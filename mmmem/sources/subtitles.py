@@ -43,7 +43,7 @@ def subtitles_of(path: Path, origin: float | None) -> Subtitles:
     found = list(_beside(path)) or list(_embedded(path, origin))
     passages = dict.fromkeys(passage for each in found for passage in each.passages)
     in_order = sorted(passages, key=lambda passage: passage.start)
-    return Subtitles(in_order, any(each.are_whole for each in found))
+    return Subtitles(in_order, any(each.are_whole and each.passages for each in found))
 
 
 def subtitle_files(path: Path) -> dict[Path, list[str]]:

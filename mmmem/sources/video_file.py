@@ -1,6 +1,7 @@
 """A video file as a source."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator
 
@@ -27,6 +28,7 @@ _ESTIMATED_LENGTHS = {"asf", "mpeg", "mpegts", "ogg"}
 
 
 class VideoFile(MediaFile):
+    end = math.inf
     _has_warned = False
 
     def describe(self, fps: float) -> SourceInfo:
@@ -48,6 +50,9 @@ class VideoFile(MediaFile):
             unit = float(stream.time_base or 0)
         decoder, end = Decoder(self.path, fps), None
         for time, frame in sample(decoder.frames(after), fps):
+            if time >= self.end:
+                end, declared = time, None
+                break
             duration = frame.duration * unit or step
             end = time + duration
             if after is None or time > after:
@@ -55,6 +60,13 @@ class VideoFile(MediaFile):
         if end is None:
             raise SourceError(f"no frame of {self.path} can be decoded; copy or repair it")
         self._warn_of_losses(decoder.damage, end, declared)
+
+    def sparse_frames(self, seconds: float, longest_side: int) -> Iterator[Frame]:
+        """Frames that decode alone, at least so many seconds apart."""
+        with open_video(self.path) as (_, stream):
+            display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
+        for time, frame in Decoder(self.path, 1).entry_points(seconds):
+            yield Frame(time, display.picture(frame), 1)
 
     def _warn_of_losses(self, damage: Damage, end: float, declared: float | None) -> None:
         losses = []

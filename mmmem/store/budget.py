@@ -33,9 +33,10 @@ def set_limits(store: Store, limits: StorageSettings) -> None:
         shutil.rmtree(store.database.folder / VALUES_FOLDER, ignore_errors=True)
 
 
-def check_room_for_a_stream(store: Store, settings: Settings) -> None:
+def check_room_for_a_stream(store: Store, stream: Stream, settings: Settings) -> None:
     """Before the others are stripped for its sake."""
-    budget, count = store.meta.limits().budget, len(store.streams.all())
+    budget = store.meta.limits().budget
+    count = store.database.value("SELECT count(*) FROM streams WHERE id != ?", stream.id)
     if budget and budget < (needed := settings.smallest_budget() + count * _SMALLEST_SHARE):
         raise StoreError(
             f"a stream beside the {count} in this memory needs a budget of {needed / 1e6:.2f} MB; "

@@ -2,14 +2,14 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from mmmem.errors import StoreError
+from mmmem.errors import DamageError, StoreError, first_line
 
 FORMAT_VERSION = 1
 FILE_NAME = "memory.sqlite"
@@ -28,7 +28,11 @@ class Database:
         """Without a folder, the database is in RAM."""
         self.folder = folder
         if folder is not None and not holds_memory(folder):
-            _start_memory(folder, create)
+            if not create:
+                problem = "is not a memory" if folder.exists() else "does not exist"
+                way_out = "make one with: mmmem ingest SOURCE --memory DIR"
+                raise StoreError(f"{folder} {problem}; {way_out}")
+            new_memory(folder, _write_tables)
         with self._explained():
             self._connection = sqlite3.connect(
                 _address(folder) if folder else ":memory:",
@@ -119,6 +123,11 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
+    def damage(self, cause: str) -> DamageError:
+        return DamageError(
+            f"the memory {self.folder} is damaged ({cause}); restore a backup, or ingest again"
+        )
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -126,8 +135,13 @@ class Database:
         except sqlite3.ProgrammingError as error:
             raise StoreError(f"cannot use the memory ({error}); open it again") from error
         except sqlite3.Error as error:
-            damaged = error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-            way_out = "restore it or ingest again" if damaged else "check its permissions and disk"
+            # Python's own errors, as for a text that is no UTF-8, have no name.
+            name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise self.damage(first_line(error)) from error
+            way_out = "check its permissions and disk"
+            if name == "SQLITE_FULL":
+                way_out = "make room on the disk, and the same command goes on"
             raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
 
 
@@ -137,11 +151,8 @@ def _address(folder: Path) -> str:
     return (folder / FILE_NAME).absolute().as_uri() + ("?immutable=1" if frozen else "")
 
 
-def _start_memory(folder: Path, create: bool) -> None:
+def new_memory(folder: Path, write: Callable[[Path], object]) -> None:
     """The file appears whole or not at all, so nobody meets a memory without its tables."""
-    if not create:
-        problem = "is not a memory" if folder.exists() else "does not exist"
-        raise StoreError(f"{folder} {problem}; make one with: mmmem ingest SOURCE --memory DIR")
     try:
         if folder.is_file() or (folder.is_dir() and any(map(_is_foreign, folder.iterdir()))):
             raise StoreError(f"{folder} exists and is not a memory; name a new or empty folder")
@@ -149,16 +160,26 @@ def _start_memory(folder: Path, create: bool) -> None:
         with FileLock(folder / f".{FILE_NAME}.lock"):
             if not holds_memory(folder):
                 unfinished = folder / f"{FILE_NAME}.part"
-                unfinished.unlink(missing_ok=True)
-                with closing(sqlite3.connect(unfinished)) as connection:
-                    _create_tables(connection)
-                unfinished.replace(folder / FILE_NAME)
+                for leftover in folder.glob(f"{unfinished.name}*"):
+                    leftover.unlink()
+                try:
+                    write(unfinished)
+                    with closing(sqlite3.connect(unfinished)) as connection:
+                        connection.execute("PRAGMA journal_mode = WAL")
+                    unfinished.replace(folder / FILE_NAME)
+                finally:
+                    unfinished.unlink(missing_ok=True)
     except (OSError, sqlite3.Error) as error:
         raise StoreError(f"cannot create the memory {folder} ({error}); name another") from error
 
 
 def _is_foreign(entry: Path) -> bool:
     return not entry.name.startswith((".", FILE_NAME))
+
+
+def _write_tables(file: Path) -> None:
+    with closing(sqlite3.connect(file)) as connection:
+        _create_tables(connection)
 
 
 def _create_tables(connection: sqlite3.Connection) -> None:
@@ -171,6 +192,5 @@ def _create_tables(connection: sqlite3.Connection) -> None:
         BEGIN;
         {Path(__file__).with_name("schema.sql").read_text()}
         COMMIT;
-        PRAGMA journal_mode = WAL;
         """
     )

@@ -15,6 +15,8 @@ from mmmem.memory.slots import NO_POSE
 from mmmem.store.database import Database
 
 KEY_TYPE = "<f2"
+SKETCHED = 1 << 40
+"""Events from this number on are single frames of a sparse pass, ahead of the full one."""
 _SPAN_TYPE = [("id", "i8"), ("start", "f8"), ("end", "f8")]
 _ROW_TYPE = [
     *_SPAN_TYPE,
@@ -59,6 +61,8 @@ class KeyTable:
         return np.asarray(np.max(own, axis=0))
 
     def refreshed(self, database: Database) -> "KeyTable":
+        if (self.event >= SKETCHED).any():  # then new rows are not the last of their streams
+            return load_table(database)
         newest = int(self.id.max(initial=0))
         rows = self._still_there(database, newest)
         added = load_table(database, "id IN (SELECT id FROM keyframes WHERE id > ?)", newest)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmmem.pictures import Box, Picture, crop, from_jpeg, is_small
 from mmmem.store.database import Database
-from mmmem.store.key_table import KEY_TYPE, KeyTable, key_matrix, load_table
+from mmmem.store.key_table import KEY_TYPE, SKETCHED, KeyTable, key_matrix, load_table
 from mmmem.store.texts import EventId
 from mmmem.values import Features, Frame
 
@@ -42,9 +42,15 @@ class Keyframes:
             """UPDATE keyframes SET end_time = coalesce(
                    (SELECT min(start_time) FROM marks WHERE marks.stream = keyframes.stream
                     AND kind = 'forgotten' AND start_time BETWEEN keyframes.time AND ?), ?)
-               WHERE id = (SELECT id FROM keyframes WHERE stream = ? ORDER BY time DESC LIMIT 1)""",
-            *(time, time, stream),
+               WHERE id = (SELECT id FROM keyframes WHERE stream = ? AND time <= ? AND +event < ?
+                           ORDER BY time DESC LIMIT 1)""",
+            *(time, time, stream, time, SKETCHED),
         )
+
+    def drop_sketch(self, stream: int, before: float = math.inf) -> None:
+        passed, values = "stream = ? AND event >= ? AND +time < ?", (stream, SKETCHED, before)
+        self._database.run(f"DELETE FROM texts WHERE {passed} AND origin = 'caption'", *values)
+        self._database.run(f"DELETE FROM keyframes WHERE {passed}", *values)
 
     def is_taken_at(self, stream: int, time: float) -> bool:
         sql = "SELECT 1 FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?"
@@ -55,8 +61,8 @@ class Keyframes:
     ) -> Iterator[tuple[int, int, Frame]]:
         """The id, event and frame of each, read as it is taken."""
         sql = """SELECT id, event, time, end_time FROM keyframes
-                 WHERE stream = ? AND time BETWEEN ? AND ? ORDER BY time"""
-        for keyframe, event, time, end in self._database.run(sql, stream, since, until):
+                 WHERE stream = ? AND time BETWEEN ? AND ? AND +event < ? ORDER BY time"""
+        for keyframe, event, time, end in self._database.run(sql, stream, since, until, SKETCHED):
             if jpeg := self.jpeg(keyframe):
                 yield keyframe, event, Frame(time, from_jpeg(jpeg), end - time)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import safetensors.torch
 import torch
 
+from mmmem.errors import stored_content
 from mmmem.memory.slots import Slot, Span
 from mmmem.store.database import Database
 from mmmem.store.streams import Stream
@@ -69,6 +70,7 @@ def _pack(slot: Slot, kv_precision: str) -> bytes:
     return safetensors.torch.save(given)
 
 
+@stored_content("a latent slot")
 def _unpack(content: bytes) -> Slot:
     tensors = safetensors.torch.load(content)
     weight, time, *pose = tensors["facts"].tolist()

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any, Literal, cast
 
 from mmmem.backends.protocols import EncoderIdentity
+from mmmem.errors import stored_content
 from mmmem.memory.slots import Slot, slots_from_tensors, slots_to_tensors
 from mmmem.settings import Settings, StorageSettings, is_served
 from mmmem.store.database import Database
@@ -17,6 +18,7 @@ class Meta:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    @stored_content("the settings")
     def settings(self) -> dict[str, Any] | None:
         stored = self._get("settings")
         return _without_server(json.loads(stored)) if stored else None
@@ -33,6 +35,7 @@ class Meta:
         if settings.get("storage") != limits.model_dump():
             self._set("settings", json.dumps(settings | {"storage": limits.model_dump()}))
 
+    @stored_content("the name of the encoder")
     def encoder(self) -> EncoderIdentity | None:
         """None until the first key is stored."""
         stored = self._get("encoder")
@@ -40,6 +43,12 @@ class Meta:
 
     def set_encoder(self, identity: EncoderIdentity) -> None:
         self._set("encoder", json.dumps(asdict(identity)))
+
+    def note_first_keys(self, identity: EncoderIdentity, settings: Settings) -> None:
+        """The first to store a key decides the memory's encoder and settings."""
+        if self.encoder() is None:
+            self.set_encoder(identity)
+            self.set_settings(settings)
 
     def latent_model(self) -> str | None:
         """The name and revision of the video-LLM whose tokens are stored, if any are."""
@@ -65,13 +74,20 @@ class Meta:
     def count_erasure(self) -> None:
         self._set("erasures", self.erasures() + 1)
 
+    def count_rewrite(self) -> None:
+        """Other programs must read again, as after an erasure, but nothing is left to scrub."""
+        was_scrubbed = self.is_scrubbed()
+        self.count_erasure()
+        if was_scrubbed:
+            self.set_scrubbed(self.erasures())
+
     def set_scrubbed(self, erasures: int) -> None:
         self._set("scrubbed", erasures)
 
     def folded_slots(self) -> list[Slot]:
         """The abstract tier of all streams that have ended."""
         stored = self._get("abstract")
-        return slots_from_tensors(unpack(stored)) if stored else []
+        return _as_slots(stored) if stored else []
 
     def set_folded_slots(self, slots: list[Slot]) -> None:
         self._set("abstract", pack(slots_to_tensors(slots), final=True))
@@ -87,6 +103,11 @@ class Meta:
 
     def _set(self, name: str, value: str | bytes | int) -> None:
         self._database.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, value)
+
+
+@stored_content("the abstract tier")
+def _as_slots(stored: bytes) -> list[Slot]:
+    return slots_from_tensors(unpack(stored))
 
 
 def _without_server(settings: dict[str, Any]) -> dict[str, Any]:

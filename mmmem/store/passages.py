@@ -76,7 +76,7 @@ class Passages:
 
     def with_words(self, words: str) -> Collection[int]:
         """The ids of those that have this word, or these in a row."""
-        if _UNSPACED.search(words):
+        if is_unspaced(words):
             sql, sought = "SELECT id FROM texts WHERE instr(text, ?) AND origin != 'caption'", words
         else:
             sql = """SELECT id FROM words JOIN texts ON texts.id = words.rowid
@@ -87,19 +87,25 @@ class Passages:
     def table(self) -> PassageTable:
         version = self._database.version()
         if self._table is None or self._table[0] != version:
-            self._table = version, self._loaded()
+            self._table = version, load_passages(self._database)
         return self._table[1]
 
-    def _loaded(self) -> PassageTable:
-        rows = self._database.run(
-            """SELECT stream, coalesce(key, x''), time, texts.end_time, text, origin, language,
-                   name, texts.id
-               FROM texts LEFT JOIN text_keys USING (id) JOIN streams ON streams.id = stream
-               WHERE origin != 'caption' ORDER BY stream, time, texts.id"""
-        )
-        width = max((len(row[1]) for row in rows), default=0)
-        packed = b"".join(row[1].ljust(width, b"\0") for row in rows)
-        keys = np.frombuffer(packed, np.int8).reshape(len(rows), width).astype(np.float32)
-        keys /= np.linalg.norm(keys, axis=1, keepdims=True).clip(min=1)
-        streams = np.array([row[0] for row in rows], np.int64)
-        return PassageTable([Passage(*row[2:]) for row in rows], streams, keys)
+
+def is_unspaced(words: str) -> bool:
+    return bool(_UNSPACED.search(words))
+
+
+def load_passages(database: Database, condition: str = "true", *values: Any) -> PassageTable:
+    rows = database.run(
+        f"""SELECT stream, coalesce(key, x''), time, texts.end_time, text, origin, language,
+                name, texts.id
+            FROM texts LEFT JOIN text_keys USING (id) JOIN streams ON streams.id = stream
+            WHERE origin != 'caption' AND {condition} ORDER BY stream, time, texts.id""",
+        *values,
+    )
+    width = max((len(row[1]) for row in rows), default=0)
+    packed = b"".join(row[1].ljust(width, b"\0") for row in rows)
+    keys = np.frombuffer(packed, np.int8).reshape(len(rows), width).astype(np.float32)
+    keys /= np.linalg.norm(keys, axis=1, keepdims=True).clip(min=1)
+    streams = np.array([row[0] for row in rows], np.int64)
+    return PassageTable([Passage(*row[2:]) for row in rows], streams, keys)

@@ -16,8 +16,17 @@ class Passes:
         sql = "SELECT position FROM passes WHERE stream = ? AND name = ? AND how = ?"
         return float(self._database.value(sql, stream, name, how) or 0)
 
+    def of(self, stream: int) -> list[tuple[str, str, float]]:
+        return self._database.run("SELECT name, how, position FROM passes WHERE stream = ?", stream)
+
     def reset(self, stream: int, name: str) -> None:
         self._database.run("DELETE FROM passes WHERE stream = ? AND name = ?", stream, name)
+
+    def rewind(self, stream: int, time: float) -> None:
+        """For a recording that has grown. Subtitles are read all at once, so they start again."""
+        self.reset(stream, "subtitle")
+        sql = "UPDATE passes SET position = ? WHERE stream = ? AND position = ?"
+        self._database.run(sql, time, stream, DONE)
 
     def advance(self, stream: int, name: str, how: str, position: float) -> None:
         sql = "INSERT OR REPLACE INTO passes VALUES (?, ?, ?, ?)"

@@ -19,8 +19,11 @@ CREATE TABLE streams (
     frames_seen INTEGER NOT NULL,
     frames_encoded INTEGER NOT NULL,
     complete INTEGER NOT NULL,
-    last_write INTEGER NOT NULL
+    last_write INTEGER NOT NULL,
+    file_bytes INTEGER,
+    stated_seconds REAL
 );
+CREATE INDEX streams_by_path ON streams (path);
 
 CREATE TABLE stream_states (
     stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
@@ -112,6 +115,16 @@ CREATE TABLE marks (
     kind TEXT NOT NULL,
     start_time REAL NOT NULL,
     end_time REAL NOT NULL
+);
+
+-- The files of the index. `streams` lists, as JSON, those whose keys one holds.
+CREATE TABLE segments (
+    kind TEXT NOT NULL,
+    first_id INTEGER NOT NULL,
+    last_id INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    streams TEXT NOT NULL
 );
 
 -- An object is numbered as one of its sightings.

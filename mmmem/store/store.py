@@ -4,6 +4,7 @@ from pathlib import Path
 
 from mmmem.store.database import Database
 from mmmem.store.gaps import Gaps
+from mmmem.store.index.index import Index
 from mmmem.store.keyframes import Keyframes
 from mmmem.store.latent import LatentSlots
 from mmmem.store.lock import WriteLocks
@@ -23,6 +24,7 @@ class Store:
         self.database = Database(folder, create)
         self.locks = WriteLocks(folder)
         self.meta = Meta(self.database)
+        self.index = Index(self.database, self.meta)
         self.streams = Streams(self.database)
         self.keyframes = Keyframes(self.database, self.meta.erasures)
         self.latent = LatentSlots(self.database)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from mmmem.errors import InputError, nearest
+from mmmem.errors import InputError, nearest, stored_content
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.settings import StreamSettings
 from mmmem.store.database import Database
@@ -36,6 +37,14 @@ class Stream:
     complete: bool = False
     last_write: int = 0
     """Largest for the stream that was written last."""
+    file_bytes: int | None = None
+    """How much of the file the fingerprint is of."""
+    stated_seconds: float | None = None
+    """The length that its source declares, which may be wrong."""
+
+    @property
+    def expected_end(self) -> float:
+        return self.end_time if self.complete else max(self.end_time, self.stated_seconds or 0)
 
     def date_of(self, time: float) -> str | None:
         if self.started_at is None:
@@ -76,7 +85,8 @@ class Streams:
         raise InputError(f"the memory has no source {name!r}; {hint}")
 
     def at_path(self, path: str) -> Stream | None:
-        return next(iter(self._where("path = ?", storable(path))), None)
+        """The newest, if the file there has changed."""
+        return next(reversed(self._where("path = ?", storable(path))), None)
 
     def reserve_id(self) -> int:
         """A stream needs it before its first commit, and another may begin meanwhile."""
@@ -127,7 +137,8 @@ class Streams:
     def hierarchy(self, stream: Stream) -> Hierarchy:
         hierarchy = Hierarchy(stream.settings, stream.id)
         if stream.frames_seen:
-            hierarchy.load_state_dict(self.state(stream))
+            with stored_content(f"the state of {stream.name}"):
+                hierarchy.load_state_dict(self.state(stream))
         return hierarchy
 
     def newest_jpeg(self, stream: Stream) -> bytes:
@@ -145,8 +156,13 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+# The streams of an archive share a few settings.
+_parsed_settings = lru_cache(maxsize=64)(StreamSettings.model_validate_json)
+
+
+@stored_content("the list of streams")
 def _stream(row: dict[str, Any]) -> Stream:
-    row["settings"] = StreamSettings.model_validate_json(row["settings"])
+    row["settings"] = _parsed_settings(row["settings"])
     row["started_at"] = row["started_at"] and datetime.fromisoformat(row["started_at"])
     row["complete"] = bool(row["complete"])
     return Stream(**row)

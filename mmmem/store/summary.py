@@ -1,9 +1,14 @@
 """What a memory holds, in figures."""
 
+from collections.abc import Collection
+
 from mmmem.settings import Settings
 from mmmem.store.database import FORMAT_VERSION
 from mmmem.store.store import Store
+from mmmem.store.streams import Stream
 from mmmem.values import Info, StreamInfo
+
+_EVENTS = "SELECT count(*) FROM (SELECT DISTINCT stream, event FROM keyframes)"
 
 
 def summarise(store: Store, settings: Settings) -> Info:
@@ -33,8 +38,8 @@ def summarise(store: Store, settings: Settings) -> Info:
             frames_seen=sum(stream.frames_seen for stream in streams),
             frames_encoded=sum(stream.frames_encoded for stream in streams),
             keyframes=store.database.value("SELECT count(*) FROM keyframes"),
-            events=len(store.keyframes.events()),
-            captions=len(store.texts.captioned_events()),
+            events=store.database.value(_EVENTS),
+            captions=store.database.value("SELECT count(*) FROM texts WHERE origin = 'caption'"),
             bytes=store.database.size_bytes(),
             budget=settings.storage.budget,
             streams=streams,
@@ -42,4 +47,10 @@ def summarise(store: Store, settings: Settings) -> Info:
             latent_bytes=store.latent.total_bytes(),
             passages=store.passages.counts(),
             objects=store.database.value("SELECT count(*) FROM objects"),
+            covered=round(covered(store.streams.all()), 4),
         )
+
+
+def covered(streams: Collection[Stream]) -> float:
+    expected = sum(stream.expected_end for stream in streams)
+    return sum(stream.end_time for stream in streams) / expected if expected else 1.0

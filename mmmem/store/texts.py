@@ -1,5 +1,8 @@
 """The captions of the text tier, one for each event, and the corrections that outrank them."""
 
+import json
+from collections.abc import Sequence
+
 from mmmem.store.database import Database
 from mmmem.values import Origin, Passage
 
@@ -8,12 +11,13 @@ EventId = tuple[int, int]
 _CORRECTS = """c.stream = texts.stream AND c.origin = 'correction'
     AND (c.time < texts.end_time OR c.time = texts.time)
     AND (c.end_time > texts.time OR c.time >= texts.time)"""
-_STANDS = f"NOT EXISTS (SELECT 1 FROM texts AS c WHERE {_CORRECTS})"
+STANDS = f"NOT EXISTS (SELECT 1 FROM texts AS c WHERE {_CORRECTS})"
 
 
 class Texts:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._counts: tuple[object, dict[str, int]] = None, {}
 
     def add_caption(self, event: EventId, text: str, author: str) -> None:
         """The first caption stands, should two processes write one."""
@@ -57,7 +61,7 @@ class Texts:
         rows = self._database.run(
             f"""SELECT event, time, texts.end_time, text, origin, NULL, name, texts.id
                 FROM texts JOIN streams ON streams.id = stream
-                WHERE stream = ? AND origin = 'caption' AND {_STANDS} ORDER BY time""",
+                WHERE stream = ? AND origin = 'caption' AND {STANDS} ORDER BY time""",
             stream,
         )
         return [(event, Passage(*rest)) for event, *rest in rows]
@@ -82,8 +86,34 @@ class Texts:
     def events_with_word(self, word: str) -> list[EventId]:
         return self._database.run(
             f"""SELECT stream, event FROM words JOIN texts ON texts.id = words.rowid
-                WHERE words MATCH ? AND origin = 'caption' AND {_STANDS}""",
+                WHERE words MATCH ? AND origin = 'caption' AND {STANDS}""",
             as_phrase(word),
+        )
+
+    def count_with(self, word: str | None = None) -> int:
+        """Of captions and passages together. Without a word, about how many there are."""
+        if word is None:
+            return int(self._database.value("SELECT max(id) FROM texts") or 0)
+        if (version := self._database.version()) != self._counts[0] or len(self._counts[1]) > 999:
+            self._counts = version, {}
+        if word not in (counts := self._counts[1]):
+            counts[word] = self._database.value("SELECT count(*) FROM words(?)", as_phrase(word))
+        return counts[word]
+
+    def spans_with(
+        self, words: Sequence[str], joint: str, streams: Sequence[int], most: int
+    ) -> list[tuple[int, float, float]]:
+        """Of texts with all or any of the words. If there are few enough, the best come first."""
+        sought = f" {joint} ".join(map(as_phrase, words))
+        count = self._database.value(
+            "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)", sought, most
+        )
+        return self._database.run(
+            f"""SELECT stream, time, end_time FROM words(?)
+                CROSS JOIN texts ON texts.id = words.rowid
+                WHERE +stream IN (SELECT value FROM json_each(?))
+                ORDER BY {"rank" if count < most else "words.rowid DESC"} LIMIT ?""",
+            *(sought, json.dumps(streams), most),
         )
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 VALUES_FOLDER = "values"
 _KEPT_IN_RAM = 256
+# Listing a large folder for each file would take longer than making its tokens.
+_SLACK = 0.01
 
 
 class Values:
@@ -15,6 +17,7 @@ class Values:
         self._folder = memory_folder / VALUES_FOLDER if memory_folder and limit_bytes else None
         self._limit_bytes = limit_bytes
         self._in_ram: dict[str, bytes] = {}
+        self._untrimmed_bytes = limit_bytes
 
     def get(self, name: str) -> bytes | None:
         if name not in self._in_ram and self._folder:
@@ -34,7 +37,9 @@ class Values:
                     file.flush()
                     os.fsync(file.fileno())
                 unfinished.replace(self._folder / name)
-                self._trim(self._folder)
+                self._untrimmed_bytes += len(value)
+                if self._untrimmed_bytes >= self._limit_bytes * _SLACK:
+                    self._trim(self._folder)
 
     def clear_ram(self) -> None:
         self._in_ram.clear()
@@ -45,6 +50,7 @@ class Values:
             del self._in_ram[next(iter(self._in_ram))]
 
     def _trim(self, folder: Path) -> None:
+        self._untrimmed_bytes = 0
         files = {file: file.stat() for file in folder.iterdir()}
         excess = sum(status.st_size for status in files.values()) - self._limit_bytes
         for file in sorted(files, key=lambda each: files[each].st_mtime_ns):

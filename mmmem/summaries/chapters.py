@@ -83,7 +83,7 @@ def _belongs(passage: Passage, stream: Stream, start: float, end: float) -> bool
 
 def _words(scope: Scope, stream: Stream, start: float, end: float) -> tuple[list[Passage], str]:
     """Those to quote, and a title if words carry the chapter: a slide's heading, or a sentence."""
-    table = scope.store.passages.table()
+    table = scope.passages.table()
     rows = [n for n in rows_in_scope(scope) if _belongs(table.passages[n], stream, start, end)]
     notes = [table.passages[n] for n in rows if table.passages[n].origin == "note"]
     rows = [n for n in rows if table.passages[n].origin not in BY_HAND]
@@ -114,7 +114,7 @@ def _picture(
 ) -> Moment | None:
     """The most typical keyframe of what it shows longest."""
     table, store = scope.table, scope.store
-    own = [each for each in store.passages.table().passages if each.source == stream.name]
+    own = [each for each in scope.passages.table().passages if each.source == stream.name]
     for slide in (
         each for each in own if each.origin == "screen" and start - 0.5 <= each.start < end
     ):

@@ -13,7 +13,7 @@ _SAYS_THE_SAME = 0.8
 
 def captions_in_scope(scope: Scope) -> list[Passage]:
     """With the corrections that stand in for some, in order."""
-    passages = scope.store.passages.table().passages
+    passages = scope.passages.table().passages
     corrections = _latest([each for each in passages if each.origin == "correction"])
     found = []
     for stream in scope.streams.values():

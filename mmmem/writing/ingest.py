@@ -1,8 +1,8 @@
 """Brings a source into the store, or what is still missing of it."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,12 +11,15 @@ from mmmem.clock import format_seconds
 from mmmem.encoders.chunks import read_ahead
 from mmmem.errors import SourceError
 from mmmem.progress import Progress
+from mmmem.recall.scope import name_some
 from mmmem.settings import Settings
 from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.source import Source
+from mmmem.sources.video_piece import VideoPiece
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.writing.objects import write_objects
+from mmmem.writing.recognising import stream_for
 from mmmem.writing.stream_writer import StreamWriter
 from mmmem.writing.words import write_words
 
@@ -32,56 +35,44 @@ def ingest_all(
     started_at: datetime | None = None,
 ) -> list[SourceError]:
     """All become searchable by their pictures before any is heard or read."""
-    failures, written = [], []
+    failures: list[SourceError] = []
+    written, known = [], []
     for source in sources:
-        try:
-            written.append(
-                (ingest_source(store, source, models, settings, name, started_at), source)
-            )
-        except SourceError as failure:
-            failures.append(failure)
+        with failing_alone(failures):
+            stream = stream_for(store, source, settings, name, started_at)
+            if stream.complete:
+                known.append(stream.name)
+            else:
+                stream = _write_pictures(store, stream, source, models, settings)
+            written.append((stream, source))
+    if known:
+        log.info("Already in the memory: %s", name_some(known))
     for stream, source in written:
-        try:
+        with failing_alone(failures):
             write_words(store, stream, source, models, settings)
-        except SourceError as failure:
-            failures.append(failure)
         if settings.objects.enabled:
             write_objects(store, stream, models, settings.objects)
     return failures
 
 
-def ingest_source(
-    store: Store,
-    source: Source,
-    models: Models,
-    settings: Settings,
-    name: str | None = None,
-    started_at: datetime | None = None,
+@contextmanager
+def failing_alone(failures: list[SourceError]) -> Iterator[None]:
+    """A source that is damaged, or has vanished meanwhile, does not stop the others."""
+    try:
+        yield
+    except SourceError as failure:
+        failures.append(failure)
+    except (FileNotFoundError, PermissionError) as error:
+        cause = f"cannot read {error.filename} ({error.strerror})"
+        failures.append(SourceError(f"{cause}; check the path and its permissions"))
+
+
+def _write_pictures(
+    store: Store, stream: Stream, source: Source, models: Models, settings: Settings
 ) -> Stream:
-    """The caller holds the ingest lock."""
-    info = source.describe(settings.sampling.fps)
-    fingerprint = source.fingerprint()
-    stream = store.streams.with_fingerprint(fingerprint) or Stream(
-        id=store.streams.reserve_id(),
-        name=store.streams.free_name(name or info.name, info.path),
-        settings=settings.for_stream(),
-        path=str(info.path) if info.path else None,
-        fingerprint=fingerprint,
-        started_at=info.started_at,
-    )
-    if started_at is not None:
-        stream = replace(stream, started_at=started_at)
-        if stream.frames_seen or stream.complete:
-            store.streams.save(stream)
-    if stream.complete:
-        log.info("%s is already in the memory, as %s", info.path or info.name, stream.name)
-        return stream
+    info = source.describe(stream.settings.sampling.fps)
     if stream.frames_seen:
         log.info("Resuming %s at %s", stream.name, format_seconds(stream.end_time))
-    elif stream.path and (earlier := store.streams.at_path(stream.path)):
-        log.warning(
-            "%s has changed, so it becomes %s, beside %s", info.name, stream.name, earlier.name
-        )
     if isinstance(source, AudioFile):
         stream = replace(
             stream, end_time=info.seconds or 0, complete=True, last_write=store.streams.next_write()
@@ -90,9 +81,10 @@ def ingest_source(
         return stream
     writer = StreamWriter(store, stream, models, settings)
     _write_frames(writer, source, info.seconds)
-    if not writer.stream.frames_seen:
+    if not (writer.stream.frames_seen or isinstance(source, VideoPiece)):
         raise SourceError(f"{info.name} gave no frames; check the source")
     writer.finish()
+    store.index.update()
     return writer.stream
 
 

@@ -13,6 +13,7 @@ from mmmem.pictures import Box, Picture
 from mmmem.progress import Progress
 from mmmem.settings import ObjectSettings
 from mmmem.store.budget import enforce
+from mmmem.store.key_table import SKETCHED
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Frame
@@ -25,8 +26,8 @@ _SMALLEST_PIXELS = 12
 
 
 def keyframes_to_look_at(store: Store, stream: Stream, rules: ObjectSettings) -> int:
-    sql = "SELECT count(*) FROM keyframes WHERE stream = ? AND time >= ?"
-    return int(store.database.value(sql, stream.id, _position(store, stream, rules)))
+    sql = "SELECT count(*) FROM keyframes WHERE stream = ? AND time >= ? AND event < ?"
+    return int(store.database.value(sql, stream.id, _position(store, stream, rules), SKETCHED))
 
 
 def write_objects(store: Store, stream: Stream, models: Models, rules: ObjectSettings) -> None:

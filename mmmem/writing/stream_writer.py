@@ -6,10 +6,10 @@ from dataclasses import replace
 from mmmem.backends.models import Models
 from mmmem.encoders.gate import ChangeGate
 from mmmem.encoders.streaming import encode_changed
-from mmmem.memory.folding import fold
 from mmmem.pictures import to_jpeg
 from mmmem.settings import Settings
 from mmmem.store.budget import check_room_for_a_stream, enforce
+from mmmem.store.folded import fold_in
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Features, Frame, Gap
@@ -27,7 +27,7 @@ class StreamWriter:
         self.stream = stream
         self._load()
         if not stream.frames_seen:
-            check_room_for_a_stream(store, settings)
+            check_room_for_a_stream(store, stream, settings)
 
     def _load(self) -> None:
         store, stream = self._store, self.stream
@@ -61,6 +61,8 @@ class StreamWriter:
         """Keyframes, tier state, gate state and the resume position commit together."""
         store, encoder = self._store, self._models.encoder
         quality = self.stream.settings.pictures.quality
+        if self._begins_a_piece(chunk[0]):
+            self._gate = ChangeGate(self.stream.settings.gate)
         features = encode_changed(chunk, self._gate, encoder, self._settings.encoder.batch_size)
         events = [self.hierarchy.write(each) for each in features]
         stream = self._advanced(features)
@@ -71,10 +73,9 @@ class StreamWriter:
         with store.database.transaction():
             if self._is_stale():
                 return False
-            if store.meta.encoder() is None:
-                store.meta.set_encoder(encoder.identity)
-                store.meta.set_settings(self._settings)
+            store.meta.note_first_keys(encoder.identity, self._settings)
             store.streams.save(stream)
+            store.keyframes.drop_sketch(stream.id, stream.end_time)
             survey.save()
             latent.save()
             end = self.stream.end_time
@@ -96,15 +97,21 @@ class StreamWriter:
         self.stream = stream
         return True
 
+    def _begins_a_piece(self, frame: Frame) -> bool:
+        """There a file's gate starts afresh, so that its pieces give the same keys apart."""
+        seconds = self.stream.settings.sampling.piece_length()
+        is_next = frame.time // seconds != self.stream.last_time // seconds
+        return is_next and self.stream.fingerprint is not None
+
     def finish(self) -> None:
         store = self._store
         stream = replace(self.stream, complete=True)
         with store.database.transaction():
             if self._is_stale():
                 self._load()
-            tiers = store.meta.folded_slots(), self.hierarchy.abstract.slots
-            store.meta.set_folded_slots(fold(tiers, self._settings.abstract))
+            fold_in(store, self.hierarchy.abstract.slots, self._settings.abstract)
             store.streams.save(stream)
+            store.keyframes.drop_sketch(stream.id)
             store.streams.save_state(stream, self.hierarchy.state_dict())
             enforce(store)
         self.stream = stream

@@ -19,6 +19,7 @@ from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.image_sequence import ImageSequence
 from mmmem.sources.media_file import MediaFile
 from mmmem.sources.source import Source
+from mmmem.sources.subtitles import Subtitles, subtitle_files
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.budget import enforce
 from mmmem.store.passes import DONE
@@ -29,6 +30,7 @@ from mmmem.values import Frame, Origin, Passage
 log = logging.getLogger(__name__)
 
 _SIDE_FOR_READING = 1280
+_TRACKS = "forced track", "track"
 
 
 class Found(NamedTuple):
@@ -59,12 +61,11 @@ def passes_over(
     if not rules.enabled:
         return
     if isinstance(source, MediaFile) and rules.subtitles:
-        subtitles = source.subtitles()
+        how, subtitles = _subtitles(source, store, stream)
+        is_subtitled = subtitles.are_whole
         if passages := subtitles.passages:
             found = [Found([(each, None) for each in passages], 0, passages[-1].end)]
-            is_subtitled = subtitles.are_whole
-            replaces: Origin | None = "speech" if is_subtitled else None
-            yield Pass("subtitle", digest(repr(subtitles)), lambda _: found, replaces)
+            yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
     if isinstance(source, MediaFile) and rules.speech and not is_subtitled:
         how = " ".join(filter(None, [rules.speech_model, rules.language]))
         spoken = partial(store.passages.languages, stream.id)
@@ -74,6 +75,16 @@ def passes_over(
         how = f"RapidOCR {rules.screen_seconds:g}"
         if _can_read():
             yield Pass("screen", how, partial(_read, frames, models, settings))
+
+
+def _subtitles(source: MediaFile, store: Store, stream: Stream) -> tuple[str, Subtitles]:
+    """A track is spread over the whole file and cannot change, so it is read only once."""
+    if subtitle_files(source.path):
+        return digest(repr(subtitles := source.subtitles())), subtitles
+    for is_whole, how in enumerate(_TRACKS):
+        if store.passes.position(stream.id, "subtitle", how) == DONE:
+            return how, Subtitles([], bool(is_whole))
+    return _TRACKS[(subtitles := source.subtitles()).are_whole], subtitles
 
 
 @cache
@@ -165,10 +176,11 @@ def _heard(
 ) -> Iterator[Found]:
     """The voice detector always starts at 0, so that a resumed run cuts where the first did."""
     listener = Listener(language, spoken() if position else Counter())
+    since = position - 0.001  # what began earlier is stored
     for start, end, samples in utterances(source.sound(), models.voice_detector()):
         is_new = len(samples) and end > position
         passages = listener.hear(models.transcriber, start, samples) if is_new else []
-        yield Found([(passage, None) for passage in passages], end, end)
+        yield Found([(passage, None) for passage in passages if passage.start >= since], end, end)
 
 
 def _read(

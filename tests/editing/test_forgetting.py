@@ -11,16 +11,13 @@ from tests.support import (
     ColourEncoder,
     ScriptedLLM,
     WordCounts,
+    bytes_of,
     flat,
     write_subtitles,
     write_video,
 )
 
 BLUE = COLOURS.index("blue")
-
-
-def bytes_of(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file()).lower()
 
 
 def test_a_span_leaves_every_tier_and_the_bytes(heard):

@@ -6,6 +6,7 @@ from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.finding import look
 from mmmem.recall.scope import scope_of
 from mmmem.recall.search import find_moments
+from mmmem.recall.shortlist import shortlist
 
 
 def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidence | None:
@@ -14,6 +15,7 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
     count, query = inquiry.settings.agent.frames, replace(inquiry.query, text=wanted)
     with scope_of(inquiry.store, query) as scope:
         enough = count + len(known.moments)
+        shortlist(scope, [wanted], None, inquiry.models, enough)
         found = find_moments(
             scope, query, inquiry.models, inquiry.settings.recall, enough, always=True
         )

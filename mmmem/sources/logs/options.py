@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mmmem.sources.fingerprints import of_file
 from mmmem.values import Intrinsics
 
 NONE = "none"
@@ -37,8 +38,7 @@ class LogOptions:
             ).encode()
         )
         for path in [*files, *([Path(self.poses)] if self.poses else [])]:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(bytes.fromhex(of_file(path)))
         return digest.hexdigest()
 
     def world_of(self, frame: str, fingerprint: str) -> str:

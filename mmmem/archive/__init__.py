@@ -1,0 +1,1 @@
+"""Ingest at scale: an estimate, a first sketch, and pieces for a cluster."""

@@ -1,0 +1,174 @@
+"""Spreads recordings, and pieces of long ones, over a Ray cluster, and joins what comes back."""
+
+import json
+import logging
+import math
+import os
+import socket
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from itertools import islice, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from mmmem.archive.joining import PIECES, can_join, join
+from mmmem.archive.worker import write_piece
+from mmmem.backends.models import Models
+from mmmem.clock import format_seconds
+from mmmem.errors import ClusterError, SourceError, first_line
+from mmmem.extras import needing
+from mmmem.progress import Progress
+from mmmem.settings import Settings
+from mmmem.sources.audio_file import AudioFile
+from mmmem.sources.source import Source
+from mmmem.sources.video_file import VideoFile
+from mmmem.store.database import FILE_NAME
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.writing.ingest import failing_alone
+from mmmem.writing.recognising import stream_for
+
+log = logging.getLogger(__name__)
+
+_CORES, _RETRIES, _CONNECT_SECONDS = 2, 3, 5
+# Pieces are joined in order, so a slow one must not leave the other workers idle.
+_AHEAD_FOR_EACH_WORKER = 4
+
+
+class Piece(NamedTuple):
+    source: VideoFile | AudioFile
+    stream: Stream
+    span: tuple[float, float]
+
+
+def spread(
+    store: Store,
+    sources: Sequence[Source],
+    models: Models,
+    settings: Settings,
+    captions: bool,
+    name: str | None,
+    started_at: datetime | None,
+    address: str,
+) -> dict[Source, SourceError]:
+    """Returns the sources that failed. What is not a recording is left to the caller."""
+    failed: dict[Source, SourceError] = {}
+    recordings = (each for each in sources if isinstance(each, VideoFile | AudioFile))
+    files = {each: each.describe(1).seconds or 0 for each in recordings}
+    common = {"encoder": asdict(models.encoder.identity), "captions": captions}
+
+    def pieces() -> Iterator[Piece]:
+        begun = set()
+        for source, seconds in files.items():
+            with failing_alone([]):  # the caller meets it again
+                if source.fingerprint() not in begun:
+                    begun.add(source.fingerprint())
+                    stream = stream_for(store, source, settings, name, started_at)
+                    spans = _spans_left(store, stream, source)
+                    bar.advance(min(spans[0][0], seconds) if spans else seconds)
+                    if spans and not stream.frames_seen:
+                        store.streams.save(stream)  # takes its name
+                    yield from (Piece(source, stream, span) for span in spans)
+
+    with _connected(address) as ray, Progress("Spreading", sum(files.values()), "s") as bar:
+        needs, workers = _needs(ray)
+        task = ray.remote(**needs, max_retries=_RETRIES, max_calls=0)(write_piece)
+        started = ((each, task.remote(_order(each, settings, common))) for each in pieces())
+        running = deque(islice(started, workers * _AHEAD_FOR_EACH_WORKER))
+        while running:
+            piece, result = running.popleft()
+            try:
+                _take(store, piece, *_outcome(ray, piece, result), settings)
+            except SourceError as failure:
+                failed.setdefault(piece.source, failure)
+            bar.advance(max(0, min(piece.span[1], files[piece.source]) - piece.span[0]))
+            running.extend(islice(started, 1))
+    return failed
+
+
+def _spans_left(store: Store, stream: Stream, source: Source) -> list[tuple[float, float]]:
+    """Latent slots and places carry all that came before them, so such a file stays whole."""
+    rules, start = stream.settings, store.passes.position(stream.id, PIECES, "")
+    if not can_join(store, stream, start):
+        return []
+    is_whole = rules.latent.method or rules.places.without_poses or isinstance(source, AudioFile)
+    length = rules.sampling.piece_length()
+    count = 1 if is_whole else math.ceil((stream.stated_seconds or 0) / length)
+    later = (number * length for number in range(round(start / length) + 1, count))
+    return list(pairwise([start, *later, math.inf]))
+
+
+def _order(piece: Piece, settings: Settings, common: dict[str, Any]) -> str:
+    own = {
+        "path": str(piece.source.path.resolve()),
+        "fingerprint": piece.stream.fingerprint,
+        "span": None if isinstance(piece.source, AudioFile) else piece.span,
+        "settings": settings.model_dump(mode="json")
+        | piece.stream.settings.model_dump(mode="json"),
+    }
+    return json.dumps(common | own)
+
+
+def _outcome(ray: Any, piece: Piece, result: Any) -> tuple[dict[str, Any], bytes]:
+    try:
+        report, shard = ray.get(result)
+    except ray.exceptions.RayError as error:
+        place = f"{piece.source.path} from {format_seconds(piece.span[0])} on"
+        cause = first_line(getattr(error, "cause", error))
+        raise SourceError(f"no worker could finish {place} ({cause}); run it again") from None
+    return json.loads(report), shard
+
+
+def _take(
+    store: Store, piece: Piece, report: dict[str, Any], content: bytes, settings: Settings
+) -> None:
+    for warning in report["warnings"]:
+        log.warning("%s", warning)
+    if error := report["error"]:
+        if error["of_source"]:
+            raise SourceError(error["cause"])
+        raise ClusterError(f"on a worker: {error['cause']}")
+    with TemporaryDirectory() as folder:
+        Path(folder, FILE_NAME).write_bytes(content)
+        shard = Store(Path(folder), create=False)
+        with closing(shard.database):
+            join(store, piece.stream, shard, piece.span, settings)
+    store.index.update()
+
+
+def _needs(ray: Any) -> tuple[dict[str, float], int]:
+    """What one piece takes, and how many run at once. If any node has a GPU, only those work."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if gpus := sum(node.get("GPU", 0) for node in nodes):
+        return {"num_gpus": 1, "num_cpus": 1}, int(gpus)
+    if not (cores := [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]):
+        raise ClusterError("the Ray cluster has no cores to work with; add a node")
+    each = min(_CORES, *cores)
+    return {"num_cpus": each}, sum(count // each for count in cores)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """A program that has connected by itself stays so."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    with needing("ray", "ingest on a cluster"):
+        import ray
+    if ray.is_initialized():
+        yield ray
+        return
+    try:
+        if (url := urlsplit(address if "://" in address else f"//{address}")).port:
+            # Ray itself would keep trying for many minutes.
+            socket.create_connection((url.hostname, url.port), _CONNECT_SECONDS).close()
+        ray.init(address or None, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ClusterError(f"cannot reach Ray ({first_line(error)}); check the address") from None
+    try:
+        yield ray
+    finally:
+        ray.shutdown()

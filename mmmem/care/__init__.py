@@ -1,0 +1,1 @@
+"""Care of a memory as a whole: checking, backing up, merging and reindexing."""

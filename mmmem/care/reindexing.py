@@ -1,0 +1,102 @@
+"""Moves a memory to another encoder. Its keys change in one commit, when all new ones are ready."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from mmmem.backends.protocols import Encoder
+from mmmem.editing.forgetting import WAITING_KEYS
+from mmmem.editing.rebuilding import drop_mixtures, rebuild_state
+from mmmem.errors import StoreError
+from mmmem.journal import digest
+from mmmem.pictures import Picture, crop, from_jpeg
+from mmmem.progress import Progress
+from mmmem.settings import Settings
+from mmmem.store.budget import enforce
+from mmmem.store.folded import refold
+from mmmem.store.key_table import KEY_TYPE
+from mmmem.store.store import Store
+
+
+def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
+    """Resumes after an interruption. The caller holds the ingest lock."""
+    with _waiting_keys(store, encoder) as waiting:
+        _encode_missing(store, waiting, encoder, settings.encoder.batch_size)
+        with store.database.transaction():
+            _encode_missing(store, waiting, encoder, settings.encoder.batch_size)  # a camera's
+            for keyframe, key, crop_keys in waiting.execute("SELECT * FROM keys"):
+                sql = "UPDATE keyframes SET key = ?, crop_keys = ? WHERE id = ?"
+                store.database.run(sql, key, crop_keys, keyframe)
+            store.index.shelf.withdraw()
+            _reindex_things(store, encoder)
+            store.meta.set_encoder(encoder.identity)
+            limits = {"storage": store.meta.limits()}
+            store.meta.set_settings(settings.model_copy(update=limits))
+            _rebuild_tiers(store)
+            store.meta.count_erasure()  # of the old keys
+            enforce(store)
+
+
+def keys_of(store: Store, keyframes: list[int], encoder: Encoder) -> list[tuple[int, bytes, bytes]]:
+    """The id, key and crops' keys of each that is still there, from its stored picture."""
+    views: dict[int, list[Picture]] = {}
+    for keyframe in keyframes:
+        if jpeg := store.keyframes.jpeg(keyframe):
+            picture, boxes = from_jpeg(jpeg), store.keyframes.boxes(keyframe)
+            views[keyframe] = [picture, *(crop(picture, box) for box in boxes)]
+    pictures = [picture for each in views.values() for picture in each]
+    keys = map(bytes, encoder.encode_pictures(pictures)[0].astype(KEY_TYPE) if pictures else ())
+    return [
+        (keyframe, next(keys), b"".join(islice(keys, len(each) - 1)))
+        for keyframe, each in views.items()
+    ]
+
+
+@contextmanager
+def _waiting_keys(store: Store, encoder: Encoder) -> Iterator[sqlite3.Connection]:
+    """Beside the database, whose budget has no room for them."""
+    folder, identity = store.database.folder, encoder.identity
+    name = digest(identity.backend, identity.revision, identity.preprocessing)
+    path = Path(folder, WAITING_KEYS, f"{name}.sqlite") if folder else None
+    if path:
+        path.parent.mkdir(exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path or ":memory:")) as waiting:
+            waiting.execute("CREATE TABLE IF NOT EXISTS keys (id INTEGER PRIMARY KEY, key, crops)")
+            yield waiting
+    except sqlite3.Error as error:
+        raise StoreError(f"cannot use {path} ({error}); check the disk, or delete it") from error
+
+
+def _encode_missing(store: Store, waiting: sqlite3.Connection, encoder: Encoder, size: int) -> None:
+    done = waiting.execute("SELECT coalesce(max(id), 0) FROM keys").fetchone()[0]
+    ids = [each for (each,) in store.database.run("SELECT id FROM keyframes WHERE id > ?", done)]
+    with Progress("Encoding", len(ids), "keyframes") as bar:
+        for start in range(0, len(ids), size):
+            with waiting:
+                keys = keys_of(store, ids[start : start + size], encoder)
+                waiting.executemany("INSERT INTO keys VALUES (?, ?, ?)", keys)
+            bar.advance(len(keys))
+
+
+def _reindex_things(store: Store, encoder: Encoder) -> None:
+    """Of the crops whose keys were summed, only the clearest is left."""
+    for thing, old, jpeg in store.database.run("SELECT id, key, jpeg FROM things"):
+        weight = np.linalg.norm(np.frombuffer(old, KEY_TYPE).astype(np.float32))
+        key = encoder.encode_pictures([from_jpeg(jpeg)])[0][0] * weight
+        sql = "UPDATE things SET key = ? WHERE id = ?"
+        store.database.run(sql, key.astype(KEY_TYPE).tobytes(), thing)
+
+
+def _rebuild_tiers(store: Store) -> None:
+    streams = store.streams.all()
+    with Progress("Consolidating", len(streams), "streams") as bar:
+        for stream in streams:
+            drop_mixtures(store, stream)
+            rebuild_state(store, stream)
+            bar.advance()
+    refold(store)

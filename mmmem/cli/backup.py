@@ -1,0 +1,19 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from mmmem.cli.opening import Opening, opens_target
+
+log = logging.getLogger(__name__)
+
+
+@opens_target
+def backup(
+    opening: Opening, folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")]
+) -> None:
+    """Copy a memory, also while it is being written."""
+    with opening.memory() as memory:
+        memory.backup(folder)
+    log.info("Saved %s", folder)

@@ -1,0 +1,30 @@
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from mmmem.cli import options
+from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.output import plain, print_json
+from mmmem.errors import StoreError
+
+
+@opens_target
+def check(
+    opening: Opening,
+    dry_run: Annotated[bool, Option("--dry-run", help="Repair nothing.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Verify a memory, and repair what can be made again."""
+    with opening.memory() as memory:
+        faults = memory.check(repair=not dry_run)
+    if as_json:
+        print_json({"faults": list(map(asdict, faults))})
+    else:
+        lines = [f"{'Repaired' if each.repaired else 'Found'}: {each.problem}" for each in faults]
+        print(plain("\n".join(lines) or "The memory is sound."))
+    if left := [each for each in faults if not each.repaired]:
+        way_out = "restore a backup, or `forget` those spans"
+        if all(each.repairable for each in left):
+            way_out = "run it without --dry-run"
+        raise StoreError(f"faults are left in {opening.target}; {way_out}")

@@ -1,0 +1,57 @@
+"""The SHA-256 of a file's content, kept in the cache so that a known file is not read whole."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mmmem.journal import digest
+from mmmem.paths import cache_folder
+
+_BLOCK_BYTES, _SAMPLE_BYTES = 1 << 20, 1 << 16
+_QUICK_TO_READ = 4_000_000
+
+
+def of_first_bytes(path: Path, size: int) -> str:
+    """Only so many, since a recording may still be growing."""
+    content = hashlib.sha256()
+    with path.open("rb") as file:
+        for start in range(0, size, _BLOCK_BYTES):
+            content.update(file.read(min(_BLOCK_BYTES, size - start)))
+    return content.hexdigest()
+
+
+def of_file(path: Path, size: int | None = None) -> str:
+    size = path.stat().st_size if size is None else size
+    return remembered([path], lambda: of_first_bytes(path, size), size)
+
+
+def remembered(files: Sequence[Path], read: Callable[[], str], size: int | None = None) -> str:
+    """Known by sizes, times of change and samples, but not by paths, so that files may move."""
+    if (entry := _entry(files, size)) is None:
+        return read()
+    with suppress(OSError):
+        if len(known := entry.read_text("ascii")) == 64:
+            return known
+    fingerprint = read()
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.write_text(fingerprint)
+    return fingerprint
+
+
+def is_quick(path: Path) -> bool:
+    entry = _entry([path], None)
+    return entry is None or entry.exists()
+
+
+def _entry(files: Sequence[Path], size: int | None) -> Path | None:
+    facts = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
+    if (total := sum(each for each, _ in facts)) < _QUICK_TO_READ:
+        return None
+    samples = hashlib.sha256()
+    with files[0].open("rb") as file:
+        for start in 0, facts[0][0] // 2, max(0, facts[0][0] - _SAMPLE_BYTES):
+            file.seek(start)
+            samples.update(file.read(_SAMPLE_BYTES))
+    return cache_folder() / "fingerprints" / digest(facts, size or total, samples.hexdigest())

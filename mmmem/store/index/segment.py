@@ -1,0 +1,90 @@
+"""The keys of one range of ids, scanned whole.
+
+Each pair of numbers takes four bits. Inverted lists would scan less, but a text is unlike every
+picture, so the nearest lists often miss its nearest frames.
+"""
+
+from functools import cache
+from typing import Any, Self
+
+import faiss
+import numpy as np
+import safetensors.numpy
+
+from mmmem.backends.protocols import Floats
+from mmmem.store.index.entries import ENTRY, Entries, Filter
+
+_TRAINED_ON, _FEWEST_TO_TRAIN = 4096, 640
+
+
+class Segment:
+    def __init__(self, index: Any = None, entries: Entries | None = None) -> None:
+        """An empty one holds what is added in half precision."""
+        self._index = index
+        self._on_gpu: Any = None
+        self.entries = np.empty(0, ENTRY) if entries is None else entries
+        self._streams = np.unique(self.entries["stream"])
+
+    @classmethod
+    def compressed(cls, entries: Entries, keys: Floats) -> Self:
+        segment = cls()
+        if len(keys) >= _FEWEST_TO_TRAIN:
+            keys = _even(keys)
+            width = keys.shape[1]
+            segment._index = faiss.IndexPQFastScan(width, width // 2, 4, faiss.METRIC_INNER_PRODUCT)
+            segment._index.train(keys[:: max(1, len(keys) // _TRAINED_ON)])
+        segment.add(entries, keys)
+        return segment
+
+    def add(self, entries: Entries, keys: Floats) -> None:
+        if not len(keys):
+            return
+        keys = _even(keys)
+        self._index = self._index or faiss.IndexScalarQuantizer(
+            keys.shape[1], faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT
+        )
+        self._index.add(keys)
+        self.entries = np.concatenate([self.entries, entries])
+        self._streams, self._on_gpu = np.union1d(self._streams, entries["stream"]), None
+
+    def nearest(self, key: Floats, count: int, allowed: Filter) -> tuple[Floats, Entries]:
+        """Roughly scored."""
+        mask = allowed(self.entries, self._streams) if len(self.entries) else False
+        if not np.any(mask):
+            return np.empty(0, np.float32), self.entries[:0]
+        query, count = _even(key[None]), min(count, len(self.entries))
+        if np.all(mask):
+            scores, places = self._for_unfiltered().search(query, count)
+        else:
+            bits = np.packbits(mask, bitorder="little")
+            only = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+            scores, places = self._index.search(query, count, params=only)
+        return scores[places >= 0], self.entries[places[places >= 0]]
+
+    def _for_unfiltered(self) -> Any:
+        """FAISS has no fast scan and no filters on a GPU, so that gets the decoded keys."""
+        if self._on_gpu is None and faiss.get_num_gpus():
+            decoded, options = faiss.IndexFlatIP(self._index.d), faiss.GpuClonerOptions()
+            decoded.add(self._index.reconstruct_n(0, self._index.ntotal))
+            options.useFloat16 = True
+            self._on_gpu = faiss.index_cpu_to_gpu(_gpu(), 0, decoded, options)
+        return self._on_gpu or self._index
+
+    def to_bytes(self) -> bytes:
+        index = faiss.serialize_index(self._index) if self._index else np.empty(0, np.uint8)
+        return safetensors.numpy.save({"index": index, "entries": self.entries.view(np.uint8)})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        parts = safetensors.numpy.load(content)
+        index = faiss.deserialize_index(parts["index"]) if parts["index"].size else None
+        return cls(index, parts["entries"].view(ENTRY))
+
+
+@cache
+def _gpu() -> Any:
+    return faiss.StandardGpuResources()
+
+
+def _even(keys: Floats) -> Floats:
+    return np.pad(keys, ((0, 0), (0, 1))) if keys.shape[1] % 2 else keys

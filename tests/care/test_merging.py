@@ -1,0 +1,71 @@
+import pytest
+
+from mmmem.errors import InputError, StoreError
+from tests.room import look_around
+from tests.support import COLOURS, WiderEncoder, flat, found, write_video
+
+
+def folder_of(memory):
+    return memory.store.database.folder
+
+
+def test_a_merged_memory_is_what_one_ingest_makes(heard, talk, open_toy, tmp_path):
+    video = write_video(tmp_path / "other.mp4", [("yellow", 5), ("cyan", 5)])
+    (other := open_toy(tmp_path / "other", "default")).ingest(video)
+    (direct := open_toy(preset="default")).ingest(video, talk)
+    merged = open_toy(tmp_path / "all", "default")
+    info = merged.merge(folder_of(other), folder_of(heard))
+    assert (info.streams, info.passages) == (direct.info().streams, {"subtitle": 5})
+    for text in "cyan", "blue", "xylophone", "a car":
+        assert found(merged, text) == found(direct, text) != []
+    spans = [[slot.spans for slot in m.store.meta.folded_slots()] for m in (merged, direct)]
+    assert spans[0] == spans[1]
+    assert merged.merge(folder_of(heard), folder_of(merged)) == info == merged.ingest(talk)
+    assert merged.check() == []
+
+
+def test_of_a_known_file_only_notes_and_pins_are_added(heard, talk, open_toy, tmp_path):
+    (other := open_toy(tmp_path / "other", "default")).ingest(talk)
+    other.note("A fox.", 5), other.note("A secret.", 25), other.pin(after=1, before=2)
+    heard.forget(after=20, before=30)
+    for _ in range(2):
+        info = heard.merge(folder_of(other))
+    assert [each.text for each in heard.texts() if each.origin == "note"] == ["A fox."]
+    assert ([each.pinned for each in info.streams], found(heard, "xylophone")) == ([[(1, 2)]], [])
+
+
+def test_cameras_keep_apart_and_go_on(open_toy, tmp_path):
+    first, second = open_toy(tmp_path / "a"), open_toy(tmp_path / "b")
+    first.observe(flat("red"), 0), second.observe(flat("blue"), 0)
+    for _ in range(2):
+        assert [s.name for s in first.merge(tmp_path / "b").streams] == ["camera", "camera (2)"]
+    first.observe(flat("lime"), 1, "camera (2)")
+    assert first.tokens("camera (2)").features.any(dim=0).nonzero().flatten().tolist() == [1, 2]
+
+
+def test_worlds_of_one_name_stay_two(open_toy, tmp_path):
+    first, second = (open_toy(tmp_path / name, "robot") for name in "ab")
+    look_around(first, {"red": (2, 0)}), look_around(second, {"blue": (2, 0)}, start=50)
+    first.merge(tmp_path / "b")
+    worlds = [
+        first.locate(c, source=s).seen_from.world
+        for c, s in (("red", "head"), ("blue", "head (2)"))
+    ]
+    assert (worlds, first.map("head (2)") is not None) == (["world", "world (2)"], True)
+
+
+def test_the_budget_of_the_target_holds(open_toy, tmp_path):
+    video = write_video(tmp_path / "long.mp4", [(colour, 1) for colour in COLOURS * 4])
+    open_toy(tmp_path / "a").ingest(video)
+    small = open_toy(tmp_path / "b", overrides={"storage.max_keyframes": 10})
+    assert small.merge(tmp_path / "a").keyframes == 10
+
+
+def test_what_cannot_be_merged_changes_nothing(heard, open_toy, colours, tmp_path):
+    open_toy(tmp_path / "wider", encoder=WiderEncoder()).ingest(colours)
+    target = open_toy()
+    with pytest.raises(InputError, match="reindex"):
+        target.merge(folder_of(heard), tmp_path / "wider")
+    with pytest.raises(StoreError, match="does not exist"):
+        target.merge(folder_of(heard), tmp_path / "missing")
+    assert target.info().streams == []
