@@ -2,10 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from filelock import FileLock
 
@@ -14,9 +14,11 @@ from mmmem.errors import DamageError, StoreError, first_line
 FORMAT_VERSION = 1
 FILE_NAME = "memory.sqlite"
 APPLICATION_ID = int.from_bytes(b"mmem")
-_BUSY_SECONDS = 30
+_BUSY_SECONDS, _MOST_RESULTS = 30, 1000
 # With small pages, keys and pictures fill whole pages of their own, and dropping one frees those.
 _PAGE_BYTES = 1024
+
+Result = TypeVar("Result")
 
 
 def holds_memory(folder: Path) -> bool:
@@ -27,6 +29,8 @@ class Database:
     def __init__(self, folder: Path | None, create: bool = True) -> None:
         """Without a folder, the database is in RAM."""
         self.folder = folder
+        self._transactions = 0
+        self._results: tuple[object, dict[Hashable, Any]] = None, {}
         if folder is not None and not holds_memory(folder):
             if not create:
                 problem = "is not a memory" if folder.exists() else "does not exist"
@@ -85,6 +89,7 @@ class Database:
             yield
             self.run("COMMIT")
         finally:
+            self._transactions += 1
             self._connection.rollback()
 
     @contextmanager
@@ -97,8 +102,17 @@ class Database:
             self.run(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def version(self) -> tuple[int, int]:
-        """Differs after any connection has written."""
-        return self.value("PRAGMA data_version"), self._connection.total_changes
+        """Differs after any connection has written, and after a rollback."""
+        own = self._connection.total_changes + self._transactions
+        return self.value("PRAGMA data_version"), own
+
+    def until_changed(self, name: Hashable, read: Callable[[], Result]) -> Result:
+        """What `read` gives, which is called again only after a write."""
+        if (version := self.version()) != self._results[0] or len(self._results[1]) > _MOST_RESULTS:
+            self._results = version, {}
+        if name not in (results := self._results[1]):
+            results[name] = read()
+        return cast(Result, results[name])
 
     def size_bytes(self) -> int:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))

@@ -33,7 +33,6 @@ class PassageTable:
 class Passages:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._table: tuple[Any, PassageTable] | None = None
 
     def add(
         self, stream: int, passage: Passage, key: Floats, author: str, jpeg: bytes | None = None
@@ -85,10 +84,7 @@ class Passages:
         return {row_id for (row_id,) in self._database.run(sql, sought)}
 
     def table(self) -> PassageTable:
-        version = self._database.version()
-        if self._table is None or self._table[0] != version:
-            self._table = version, load_passages(self._database)
-        return self._table[1]
+        return self._database.until_changed("passages", lambda: load_passages(self._database))
 
 
 def is_unspaced(words: str) -> bool:

@@ -66,7 +66,7 @@ class Streams:
         self._database = database
 
     def all(self) -> list[Stream]:
-        return self._where("true")
+        return list(self._database.until_changed("streams", lambda: self._where("true")))
 
     def with_fingerprint(self, fingerprint: str) -> Stream | None:
         return next(iter(self._where("fingerprint = ?", fingerprint)), None)

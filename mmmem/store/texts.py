@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 from mmmem.store.database import Database
 from mmmem.values import Origin, Passage
@@ -17,7 +18,6 @@ STANDS = f"NOT EXISTS (SELECT 1 FROM texts AS c WHERE {_CORRECTS})"
 class Texts:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._counts: tuple[object, dict[str, int]] = None, {}
 
     def add_caption(self, event: EventId, text: str, author: str) -> None:
         """The first caption stands, should two processes write one."""
@@ -94,11 +94,8 @@ class Texts:
         """Of captions and passages together. Without a word, about how many there are."""
         if word is None:
             return int(self._database.value("SELECT max(id) FROM texts") or 0)
-        if (version := self._database.version()) != self._counts[0] or len(self._counts[1]) > 999:
-            self._counts = version, {}
-        if word not in (counts := self._counts[1]):
-            counts[word] = self._database.value("SELECT count(*) FROM words(?)", as_phrase(word))
-        return counts[word]
+        count = partial(self._database.value, "SELECT count(*) FROM words(?)", as_phrase(word))
+        return int(self._database.until_changed(("texts with", word), count))
 
     def spans_with(
         self, words: Sequence[str], joint: str, streams: Sequence[int], most: int

@@ -31,10 +31,10 @@ def test_of_equal_words_those_lead_that_the_picture_bears_out(open_toy, colours)
 
 def test_words_that_do_not_match_go_after_a_frame_that_does(open_toy, colours, monkeypatch):
     memory = open_toy(preset="default")
-    memory.ingest(write_subtitles(colours, (3, 5, "One two three four five six.")), captions=False)
+    memory.ingest(write_subtitles(colours, (3, 5, "Apple pear plum fig lemon.")), captions=False)
     faint = 0.09 * memory.models.encoder.encode_texts(["blue"])
     monkeypatch.setattr(memory.models.encoder, "encode_texts", lambda _: faint)
-    best = memory.search("one two seven eight nine", 2, always=True)
+    best = memory.search("apple pear oak elm birch", 2, always=True)
     assert [(each.time, each.origin) for each in best] == [(20, "caption"), (3, "subtitle")]
 
 

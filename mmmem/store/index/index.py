@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -46,7 +46,8 @@ class Index:
         has_more = "EXISTS (SELECT 1 FROM {} LIMIT 1 OFFSET ?1)"
         tables = "keyframes INDEXED BY keyframes_by_event", "texts INDEXED BY texts_by_origin"
         sql = f"SELECT {' OR '.join(map(has_more.format, tables))}"
-        return bool(self._database.value(sql, self.rules.index_above)) and _has_faiss()
+        is_large = partial(self._database.value, sql, most := self.rules.index_above)
+        return bool(self._database.until_changed(("is above", most), is_large)) and _has_faiss()
 
     def lacking(self) -> list[Range]:
         """The segments that are missing, damaged or stale on disk."""
@@ -88,8 +89,8 @@ class Index:
         def ask(most: int) -> list[tuple[Floats, Entries]]:
             return list(_threads().map(lambda each: each.nearest(key, most, allowed), segments))
 
-        found = ask(count // _FROM_ONE_SEGMENT)
-        if sum(len(scores) for scores, _ in found) < count:
+        found = ask(share := count // (_FROM_ONE_SEGMENT if segments[_FROM_ONE_SEGMENT:] else 1))
+        if share < count and sum(len(scores) for scores, _ in found) < count:  # after a filter
             found = ask(count)
         rough, entries = map(np.concatenate, zip(*found, strict=True))
         best = entries["id"][np.argsort(-rough)[:count]]
