@@ -13,6 +13,7 @@ from mmmem import plugins
 from mmmem.errors import InputError, nearest
 from mmmem.paths import bundled
 from mmmem.settings import Settings
+from mmmem.text_files import read_text
 
 Overrides = Mapping[str, Any]
 """Values by dotted key, such as `{"sampling.fps": 2}`."""
@@ -41,7 +42,7 @@ def load_settings(
     if preset is not None and config is not None:
         raise InputError("a preset and a config file were both given; give one of them")
     if preset is not None:
-        if preset not in preset_names():
+        if (preset := preset.lower()) not in preset_names():
             raise InputError(
                 f"there is no preset {preset!r}; choose from {', '.join(preset_names())}"
             )
@@ -89,13 +90,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_FILE_BYTES).expandtabs(2)  # YAML forbids tabs for indenting
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes; give a YAML file")
-        content = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
-    except yaml.YAMLError as error:
+        content = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         # Its whole message would quote the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -114,9 +112,9 @@ def _dotted(sections: Overrides) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for section, content in sections.items():
         if isinstance(content, Mapping):
-            values |= {f"{section}.{key}": value for key, value in content.items()}
+            values |= {f"{section}.{key}".lower(): value for key, value in content.items()}
         elif content is not None or "." in str(section):  # a section may be left empty
-            values[str(section)] = content
+            values[str(section).lower()] = content
     return values
 
 

@@ -10,14 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from mmmem.clock import parse_when
 from mmmem.errors import InputError, first_line
 from mmmem.extras import needing
+from mmmem.text_files import read_text
 
-MAX_FILE_BYTES = 100_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
 _OPTION_COLUMN = re.compile(r"(?:option|choice)_?(?:\d+|[a-z])|a\d|[a-h]")
@@ -104,20 +101,6 @@ def read_rows(path: Path, columns: Collection[str]) -> list[Row]:
     if not (rows := [row for row in rows if row.cells]):
         raise InputError(f"{path} has no rows; add some")
     return rows
-
-
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB; split it")
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{path} is not text; save it as CSV or JSON lines in UTF-8")
-    return io.StringIO(str(decoded), newline=None).read()
 
 
 def read_json(path: Path) -> Any:

@@ -1,6 +1,6 @@
 """Grows a memory to a thousand hours, and follows the cost of writing to it and of searching it.
 
-The keys are synthetic: scenes and their frames are drawn with the mean and spread of a real video's.
+The keys are synthetic: scenes and frames are drawn with the mean and spread of a real video's.
 Captions are random words from a small vocabulary, and pictures are a few bytes. The real video is
 ingested among them, and its labelled searches are the queries. Run it again to resume.
 """
@@ -124,7 +124,8 @@ def agreement(folder: Path, items: list[Item], models: Any, real: str) -> Iterat
             for (_, source, time), item in zip(results, items, strict=True)
         )
         yield f"{name}: {right} of {len(items)} found first"
-    yield f"the same first result: {sum(a[1:] == b[1:] for a, b in zip(exact, indexed, strict=True))}"
+    same = sum(a[1:] == b[1:] for a, b in zip(exact, indexed, strict=True))
+    yield f"the same first result: {same}"
 
 
 def plot(rows: list[dict[str, Any]], path: Path) -> None:

@@ -44,7 +44,7 @@ def test_a_wrong_setting_is_named(overrides, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("a: [", "not valid YAML"), ("- 1", "has no sections"), ("#" * 200_000, "over 100,000 bytes")],
+    [("a: [", "not valid YAML"), ("- 1", "has no sections"), ("#" * 200_000, "over 0.1 MB")],
     ids=["syntax", "list", "huge"],
 )
 def test_a_file_that_is_no_preset(tmp_path, content, message):

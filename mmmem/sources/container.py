@@ -14,6 +14,7 @@ from mmmem.errors import SourceError
 
 # PyAV 18 refuses tags that are not UTF-8 unless told otherwise; 19 drops the argument.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+MAX_PIXELS = 16_384 * 8_640
 # A playlist must not make a local file reach for the network.
 _FILES_ONLY = {"protocol_whitelist": "file"}
 # FFmpeg will draw a text file as a video.
@@ -35,7 +36,11 @@ def open_media(path: Path) -> Iterator[InputContainer]:
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     with open_media(path) as container:
-        yield container, _moving_stream(path, container)
+        stream = _moving_stream(path, container)
+        if stream.width * stream.height > MAX_PIXELS:
+            size = f"{stream.width} x {stream.height}"
+            raise SourceError(f"{path} has frames of {size}, above 16K; scale it down")
+        yield container, stream
 
 
 def moving_streams(container: InputContainer) -> list[VideoStream]:

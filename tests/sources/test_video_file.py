@@ -191,3 +191,9 @@ def test_the_start_date_comes_from_the_tags(clean, ffmpeg, tmp_path):
     ffmpeg("-i", clean, "-c", "copy", "-metadata", tag, tmp_path / "dated.mp4")
     started_at = VideoFile(tmp_path / "dated.mp4").describe(1).started_at
     assert started_at == datetime(2025, 3, 4, 5, 6, 7, tzinfo=UTC)
+
+
+def test_frames_past_the_limit_are_refused_unread(colours, monkeypatch):
+    monkeypatch.setattr("mmmem.sources.container.MAX_PIXELS", 1000)
+    with pytest.raises(SourceError, match="frames of 64 x 36"):
+        VideoFile(colours).describe(1)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmmem.errors import InputError, SourceError
 from mmmem.sources.logs.trajectory import Trajectory
-from mmmem.tables import read_text
+from mmmem.text_files import read_text
 
 _COLUMNS = "x", "y", "z", "qx", "qy", "qz", "qw"
 _LATEST_SECONDS = 1e11
