@@ -83,7 +83,9 @@ class Inventor:
         return unit_length(scenes + like(self._within, len(scenes)))
 
 
-def timed_searches(folder: Path, items: list[Item], models: Any, settings: Any) -> dict[str, float]:
+def timed_searches(
+    folder: Path, items: list[Item], models: Any, settings: Any, **filters: Any
+) -> dict[str, float]:
     """The texts' keys come from the cache. `open` lasts until the first result."""
     before, began = psutil.Process().memory_info().rss, perf_counter()
     with Memory(folder, overrides=settings, **models) as memory:
@@ -91,7 +93,7 @@ def timed_searches(folder: Path, items: list[Item], models: Any, settings: Any) 
         opening, seconds = perf_counter() - began, []
         for item in items:
             began = perf_counter()
-            memory.search(item.text)
+            memory.search(item.text, **filters)
             seconds.append(perf_counter() - began)
         grown = psutil.Process().memory_info().rss - before
     return {
@@ -175,6 +177,8 @@ def main() -> None:
             rows.append(row)
             journal.write_text(json.dumps(rows))
         print(tabulate(rows, "keys", "github", floatfmt=".3f"))
+        for filters in {}, {"after": 600, "before": 1800}:
+            print("again", filters, timed_searches(folder, items, models, {}, **filters))
         print(*agreement(folder, items, models, given.video.name), sep="\n")
     plot(rows, given.out / "archive.png")
 

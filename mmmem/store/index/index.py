@@ -66,17 +66,18 @@ class Index:
 
         if from_disk or self._erasures != self._meta.erasures():
             self._erasures, self._segments, self._tails = self._meta.erasures(), {}, {}
-        listed, unbuilt = self.shelf.listed(), []
-        for each in self._whole_ranges():
-            if each not in self._segments:
-                self._tails.pop(each[0], None)
-                checksum, rows = listed.get(each, (0, 0))
-                is_current = each in listed and not self._is_thinned(each, rows)
-                if content := is_current and self.shelf.read(each, checksum):
-                    self._segments[each] = Segment.from_bytes(content)
-                else:
-                    unbuilt.append(each)
-        if unbuilt:
+        if not (wanted := [each for each in self._whole_ranges() if each not in self._segments]):
+            return
+        listed, self._tails = self.shelf.listed(), {}
+        current = [e for e in wanted if e in listed and not self._is_thinned(e, listed[e][1])]
+
+        def load(range_: Range) -> Segment | None:
+            content = self.shelf.read(range_, listed[range_][0])
+            return Segment.from_bytes(content) if content else None
+
+        loaded = zip(current, _threads().map(load, current), strict=True)
+        self._segments |= {each: segment for each, segment in loaded if segment}
+        if unbuilt := [each for each in wanted if each not in self._segments]:
             self._build(unbuilt)
 
     def nearest(
