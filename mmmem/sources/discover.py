@@ -15,6 +15,7 @@ from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.posed_video import PosedVideo
 from mmmem.sources.logs.stamped_images import is_tum_folder, posed_pictures, tum_folder
 from mmmem.sources.source import Source
+from mmmem.sources.subtitles import is_subtitle_file, subtitle_files
 from mmmem.sources.video_file import VideoFile
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def readable_sources(
     Unless the preset `hears`, an audio file is refused, or passed over if it lies in a folder.
     """
     readable, failures = [], []
-    for each in named:
+    for each in _without_subtitles(list(named)):
         try:
             found = discover(each, options)
         except SourceError as failure:
@@ -64,6 +65,17 @@ def readable_sources(
     if options.poses and len(readable) > 1:
         raise InputError("a pose file fits one video or folder of pictures; ingest them one by one")
     return readable, failures
+
+
+def _without_subtitles(named: list[SourceLike]) -> list[SourceLike]:
+    """`videos/*` names them too, and they are read with their recordings."""
+    paths = [Path(each) for each in named if isinstance(each, str | os.PathLike)]
+    if not any(map(is_subtitle_file, paths)):
+        return named
+    beside = {file for path in paths if not is_subtitle_file(path) for file in subtitle_files(path)}
+    return [
+        each for each in named if not (isinstance(each, str | os.PathLike) and Path(each) in beside)
+    ]
 
 
 def discover(named: SourceLike, options: LogOptions = _NO_OPTIONS) -> list[Source]:

@@ -46,6 +46,10 @@ def subtitles_of(path: Path, origin: float | None) -> Subtitles:
     return Subtitles(in_order, any(each.are_whole and each.passages for each in found))
 
 
+def is_subtitle_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def subtitle_files(path: Path) -> dict[Path, list[str]]:
     """With their tags: `talk.mp4.srt` and `talk.en.forced.srt`, but not `talk.part2.srt`."""
     stem, suffix = (re.escape(part.lower()) for part in (path.stem, path.suffix))
@@ -53,7 +57,7 @@ def subtitle_files(path: Path) -> dict[Path, list[str]]:
     return {
         file: named[1].split(".")
         for file in sorted(path.parent.glob("*"))
-        if file.suffix.lower() in _SUFFIXES and (named := own.fullmatch(file.stem.lower()))
+        if is_subtitle_file(file) and (named := own.fullmatch(file.stem.lower()))
     }
 
 

@@ -46,7 +46,7 @@ def ingest_all(
                 stream = _write_pictures(store, stream, source, models, settings)
             written.append((stream, source))
     if known:
-        log.info("Already in the memory: %s", name_some(known))
+        log.info("Already in the memory: %s", name_some(list(dict.fromkeys(known))))
     for stream, source in written:
         with failing_alone(failures):
             write_words(store, stream, source, models, settings)

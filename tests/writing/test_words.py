@@ -107,3 +107,8 @@ def test_keys_of_two_sentence_models_never_mix(heard):
     heard.models.sentence_encoder.name = "another"
     with pytest.raises(ModelError, match="word counts"):
         heard.search("a key")
+
+
+def test_subtitles_that_a_shell_names_with_their_video_are_no_error(open_toy, talk):
+    info = open_toy(preset="default").ingest(talk, talk.with_suffix(".srt"))
+    assert (len(info.streams), info.passages) == (1, {"subtitle": 5})
