@@ -347,17 +347,18 @@ class Memory:
         for span in spans:
             if is_whole and (observer := self._observers.pop(span.stream.name, None)):
                 observer.close()
+        fingerprints = [self.store.fingerprints(span.stream) for span in spans]
         forget(self.store, spans, is_whole)
         self._values.clear_ram()
         scrub(self.store)
-        forget_in_cached_memories(self.store, spans, is_whole)
+        forget_in_cached_memories(self.store, spans, fingerprints, is_whole)
         self._finish_latent()
         return spans
 
     def check(self, repair: bool = True) -> list[Fault]:
         """What is wrong with the memory. With `repair`, what is derived is made again."""
         self.flush()
-        return check(self.store, self.models, repair)
+        return check(self.store, self.models, repair and self.store.database.is_writable())
 
     def backup(self, path: str | Path) -> None:
         """Copies the memory into a new folder, as it is now. Others may write meanwhile."""
@@ -382,6 +383,8 @@ class Memory:
             encoder, stored = self.models.next_encoder(), self.store.meta.encoder()
             if stored and not stored.same_keys(encoder.identity):
                 reindex(self.store, encoder, self.settings)
+            else:
+                self.store.meta.set_settings_but_limits(self.settings)
             scrub(self.store)
             self.store.index.update()
             self._finish_latent()
@@ -393,7 +396,7 @@ class Memory:
             filters = {"after": moment.start, "before": moment.end, "source": moment.source}
         self.flush()
         stream, start, end = one_stretch(self.store, filter_query(**filters))
-        clip(self.store, span := Stretch(stream, start, min(end, stream.end_time)), Path(path))
+        clip(self.store, span := Stretch(stream, start, min(end, stream.expected_end)), Path(path))
         return span
 
     def locate(

@@ -156,6 +156,8 @@ def _needs(ray: Any) -> tuple[dict[str, float], int]:
 def _connected(address: str) -> Iterator[Any]:
     """A program that has connected by itself stays so."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Under `uv run`, Ray would upload the current folder, with whatever footage it holds.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     with needing("ray", "ingest on a cluster"):
         import ray
     if ray.is_initialized():

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
@@ -38,11 +38,15 @@ class Cost(NamedTuple):
 
 
 def estimate(
-    lengths: Mapping[Source, float], models: Models, settings: Settings, captions: bool
+    lengths: Mapping[Source, float],
+    spared: Collection[Source],
+    models: Models,
+    settings: Settings,
+    captions: bool,
 ) -> Cost | None:
-    """`lengths` are the seconds that are left of each source. None if no video is among them."""
+    """`lengths` are the seconds that are left of each source. None if no video can be tried."""
     trials = []
-    for piece in _stretches(lengths):
+    for piece in _stretches({each: left for each, left in lengths.items() if each not in spared}):
         began = perf_counter()
         with suppress(SourceError), written_shard(None, piece, models, settings, captions) as shard:
             rows = shard.database.value(_ROWS_BYTES) * _PAGES_FOR_CONTENT

@@ -24,7 +24,7 @@ def can_join(store: Store, stream: Stream, start: float) -> bool:
     return (
         store.passes.position(stream.id, PIECES, "") == start
         and not (stream.complete or store.marks.of(stream.id, "forgotten"))
-        and (stream.last_time < start or not stream.frames_seen)
+        and (stream.last_time < start or not (stream.frames_seen or stream.end_time))
     )
 
 

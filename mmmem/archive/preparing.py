@@ -7,12 +7,13 @@ from datetime import datetime
 from mmmem.archive.estimate import estimate, tell_cost
 from mmmem.archive.sketching import sketch
 from mmmem.backends.models import Models
-from mmmem.errors import SourceError
+from mmmem.errors import SourceError, StoreError
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.media_file import MediaFile
-from mmmem.sources.source import Source
+from mmmem.sources.source import Source, SourceInfo
 from mmmem.store.store import Store
+from mmmem.store.streams import Stream
 from mmmem.writing.ingest import failing_alone
 from mmmem.writing.recognising import stream_for
 
@@ -26,17 +27,21 @@ def prepare_if_big(
     name: str | None,
     started_at: datetime | None,
 ) -> None:
-    """Sources that fail here are passed over, since the full pass tells of them."""
-    lengths = {}
+    """What fails here, a source or a budget, is passed over, since the full pass tells of it."""
+    lengths, partly_forgotten = {}, set()
     for source in sources:
         with suppress(SourceError, OSError):
-            if (seconds := _seconds_left(store, source, settings)) is not None:
-                lengths[source] = seconds
+            info = source.describe(settings.sampling.fps)
+            stream = _known_stream(store, source, info)
+            if not (stream and stream.complete):
+                lengths[source] = max(0, (info.seconds or 0) - (stream.end_time if stream else 0))
+            if stream and store.marks.of(stream.id, "forgotten"):
+                partly_forgotten.add(source)
     if not lengths or (footage := sum(lengths.values())) < settings.archive.big_seconds:
         return
-    if cost := estimate(lengths, models, settings, captions):
+    if cost := estimate(lengths, partly_forgotten, models, settings, captions):
         tell_cost(store, cost, footage)
-    with Progress("Sketching", footage, "s") as bar:
+    with Progress("Sketching", footage, "s") as bar, suppress(StoreError):
         for source, seconds in lengths.items():
             with failing_alone([]):
                 stream = stream_for(store, source, settings, name, started_at)
@@ -44,12 +49,8 @@ def prepare_if_big(
             bar.advance(seconds)
 
 
-def _seconds_left(store: Store, source: Source, settings: Settings) -> float | None:
-    """None of one that is done. A large file that was never read is known by its path."""
-    info = source.describe(settings.sampling.fps)
+def _known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | None:
+    """A large file that was never read is known by its path."""
     fingerprint = source.known_fingerprint() if isinstance(source, MediaFile) else None
     stream = store.streams.with_fingerprint(fingerprint) if fingerprint else None
-    stream = stream or store.streams.at_path(str(info.path))
-    if stream and stream.complete:
-        return None
-    return max(0, (info.seconds or 0) - (stream.end_time if stream else 0))
+    return stream or store.streams.at_path(str(info.path))

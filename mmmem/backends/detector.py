@@ -23,7 +23,7 @@ class TransformersDetector:
         self._model.to(choose_device(device))
         with loading(self.name), quiet_transformers():
             self._processor = AutoImageProcessor.from_pretrained(checkpoint.folder)
-        takes_any_size = "shortest_edge" in checkpoint.config("preprocessor_config.json")["size"]
+        takes_any_size = "shortest_edge" in checkpoint.picture_rules()["size"]
         size = {"shortest_edge": side, "longest_edge": 2 * side}
         self._sizing = {"size": size} if takes_any_size else {}
 

@@ -40,6 +40,12 @@ class Checkpoint:
         with loading(self.name):
             return dict(json.loads((self.folder / file).read_bytes()))
 
+    def picture_rules(self) -> dict[str, Any]:
+        """transformers 5 saves them inside the processor's config, and earlier ones apart."""
+        if (self.folder / "preprocessor_config.json").exists():
+            return self.config("preprocessor_config.json")
+        return dict(self.config("processor_config.json").get("image_processor", {}))
+
 
 def fetch(name: str, revision: str | None = None) -> Checkpoint:
     local = Path(name).expanduser()

@@ -31,27 +31,61 @@ class ServedVideoLLM:
         self._server = ChatServer(named[2], settings.timeout_seconds, settings.retries)
         self._max_images = settings.max_images
         self._gives_chances = True
+        self._limit_name = "max_tokens"
+        self._without_thought: dict[str, str] = {}
 
     def check(self) -> None:
         self.count_tokens(["Hello"])
 
+    def _adapted(self, error: ModelError) -> bool:
+        """Whether the next request will differ in what the server has refused."""
+        if self._limit_name == "max_tokens" and "max_completion_tokens" in str(error):
+            self._limit_name = "max_completion_tokens"
+        elif self._gives_chances and "logprobs" in str(error):
+            self._gives_chances = False
+        else:
+            return False
+        return True
+
+    def _stop_thinking(self) -> None:
+        """A model that reasons spends all the tokens of a short reply on that."""
+        if self._without_thought:
+            raise ModelError(
+                f"{self.name} only thinks and gives no reply; turn that off, or choose another"
+            )
+        self._without_thought = {"reasoning_effort": "none"}
+
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
-        pieces = []
-        for event in self._server.stream(self._request(prompt, max_tokens)):
-            for choice in event.get("choices") or ():
-                if piece := (choice.get("delta") or {}).get("content"):
-                    pieces.append(piece)
-                    if on_text:
-                        on_text(piece)
-        return "".join(pieces).strip()
+        pieces, was_cut = [], False
+        try:
+            for event in self._server.stream(self._request(prompt, max_tokens)):
+                for choice in event.get("choices") or ():
+                    was_cut |= choice.get("finish_reason") == "length"
+                    if piece := (choice.get("delta") or {}).get("content"):
+                        pieces.append(piece)
+                        if on_text:
+                            on_text(piece)
+        except ModelError as error:
+            if pieces or not self._adapted(error):
+                raise
+        else:
+            if pieces or not was_cut:
+                return "".join(pieces).strip()
+            self._stop_thinking()
+        return self.generate(prompt, max_tokens, on_text)
 
     def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
         return [self.generate([picture, instruction], max_tokens) for picture in pictures]
 
     def count_tokens(self, prompt: Prompt) -> int:
-        usage = self._server.complete(self._request(prompt, 1)).get("usage") or {}
+        try:
+            usage = self._server.complete(self._request(prompt, 1)).get("usage") or {}
+        except ModelError as error:
+            if not self._adapted(error):
+                raise
+            return self.count_tokens(prompt)
         return int(usage.get("prompt_tokens", 0))
 
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
@@ -65,13 +99,16 @@ class ServedVideoLLM:
         try:
             choice = self._server.complete(request | chances)["choices"][0]
         except ModelError as error:
-            if not (chances and "logprobs" in str(error)):
+            if not self._adapted(error):
                 raise
-            self._gives_chances = False
+            return self._label_scores(prompt, labels)
+        reply = (choice.get("message") or {}).get("content") or ""
+        if not reply and choice.get("finish_reason") == "length":
+            self._stop_thinking()
             return self._label_scores(prompt, labels)
         first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
         scores = dict.fromkeys(labels, _UNLIKELY)
-        words = re.findall(r"\w+", (choice.get("message") or {}).get("content") or "")
+        words = re.findall(r"\w+", reply)
         said = [label for word in words for label in labels if _is(word, label)]
         if said and not _is(first.get("token", "").strip(), said[0]):
             return list((scores | {said[0]: 0.0}).values())
@@ -94,9 +131,9 @@ class ServedVideoLLM:
         return {
             "model": self.name,
             "messages": messages,
-            "max_tokens": max_tokens,
+            self._limit_name: max_tokens,
             "temperature": 0,
-        }
+        } | self._without_thought
 
 
 def _is(word: str, label: str) -> bool:

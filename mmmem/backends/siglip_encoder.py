@@ -32,7 +32,7 @@ class SiglipEncoder:
         self._device = choose_device(device)
         self._quantised = precision == "int8" or (precision, self._device.type) == ("auto", "cpu")
         self._dtype = choose_dtype(precision, self._device)
-        rules = checkpoint.config("preprocessor_config.json")
+        rules = checkpoint.picture_rules()
         self._size = rules["size"]["width"], rules["size"]["height"]
         self._resample = Image.Resampling(rules["resample"])
         self._mean, self._std = rules["image_mean"], rules["image_std"]

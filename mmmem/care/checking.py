@@ -57,21 +57,27 @@ def _findings(store: Store, models: Models, may_write: bool) -> Iterator[Finding
             "deleted pages are left from an interrupted `forget` or `reindex`",
             partial(scrub, store),
         )
-    if lacking := store.index.lacking():
-        yield f"{len(lacking)} files of the index are missing", partial(store.index.update, True)
+    if damaged := store.index.shelf.damaged():
+        yield f"{len(damaged)} files of the index are damaged", partial(store.index.renew, damaged)
+    if may_write:
+        store.index.update()
 
 
 def _of_the_database(store: Store, may_write: bool) -> Iterator[Finding]:
     run = store.database.run
     if (problems := [line for (line,) in run("PRAGMA integrity_check")]) != ["ok"]:
-        if not all(" index " in line for line in problems):
-            raise store.database.damage(" ".join(problems[0].split()[-12:]))
-        yield "an index of the database is damaged", partial(run, "REINDEX")
+        # From 3.44 on, SQLite checks the index of words here too.
+        others = [line for line in problems if "fts5" not in line.lower()]
+        if not all(" index " in line for line in others):
+            raise store.database.damage(" ".join(others[0].split()[-12:]))
+        if others:
+            yield "an index of the database is damaged", partial(run, "REINDEX")
     for table, row, parent, _ in run("PRAGMA foreign_key_check"):
         yield f"row {row} of {table} belongs to none of {parent}", None
     # FTS5 is checked by a statement that counts as a write.
     verify = "INSERT INTO words (words, rank) VALUES ('integrity-check', 1)"
-    if may_write and not _is_readable(partial(run, verify)):
+    is_named = any("fts5" in line.lower() for line in problems)
+    if is_named or (may_write and not _is_readable(partial(run, verify))):
         rebuild = "INSERT INTO words (words) VALUES ('rebuild')"
         yield "the index of words is damaged", partial(run, rebuild)
 
@@ -105,7 +111,7 @@ def _of_tiers(store: Store, stream: Stream, models: Models) -> Iterator[Finding]
         slots = [each for (each,) in store.database.run(sql, stream.id)]
         are_sound = all(_is_readable(partial(store.latent.get, each)) for each in slots)
     if lacks_latent(store, stream) or not are_sound:
-        mend = partial(rebuild_latent, store, stream, models) if stream.complete else None
+        mend = partial(rebuild_latent, store, stream, models)
         yield f"the latent slots of {stream.name} are unfinished or damaged", mend
 
 

@@ -85,18 +85,24 @@ def agree_on_models(store: Store, other: Store) -> None:
 
 
 def _twin(store: Store, other: Store, stream: Stream) -> Stream | None:
-    """A camera has no fingerprint, so it is known by its times and its slots."""
     if stream.fingerprint:
-        return store.streams.with_fingerprint(stream.fingerprint)
+        return store.stream_with_any(other.fingerprints(stream))
+    cameras = (each for each in store.streams.all() if not each.fingerprint)
+    return next((each for each in cameras if _is_one_camera(store, each, other, stream)), None)
 
-    def facts(each: Stream) -> object:
-        return each.started_at, each.first_time, each.last_time, each.frames_seen
+
+def _is_one_camera(store: Store, ours: Stream, other: Store, theirs: Stream) -> bool:
+    """By its times and its slots. Forgetting changes the slots, and must not be undone."""
+    if (ours.started_at, ours.first_time) != (theirs.started_at, theirs.first_time):
+        return False
+    is_as_long = (ours.last_time, ours.frames_seen) == (theirs.last_time, theirs.frames_seen)
+    if store.marks.of(ours.id, "forgotten") or other.marks.of(theirs.id, "forgotten"):
+        return is_as_long or ours.started_at is not None or ours.name == theirs.name
 
     def slots(its: Store, each: Stream) -> object:
         return [(s.time, s.mean.tolist()) for s in its.streams.hierarchy(each).abstract.slots]
 
-    alike = (each for each in store.streams.all() if facts(each) == facts(stream))
-    return next((each for each in alike if slots(store, each) == slots(other, stream)), None)
+    return is_as_long and slots(store, ours) == slots(other, theirs)
 
 
 def _add_what_the_user_did(other: Store, theirs: Stream, store: Store, ours: Stream) -> None:
@@ -114,7 +120,7 @@ def _add_what_the_user_did(other: Store, theirs: Stream, store: Store, ours: Str
     if set(other.marks.of(theirs.id, "forgotten")) - set(store.marks.of(ours.id, "forgotten")):
         log.warning("Part of %s is forgotten there, and stays here until you forget it", ours.name)
     if theirs.end_time > ours.end_time:
-        log.warning("There is more of %s there; ingest the file to complete it here", ours.name)
+        log.warning("There is more of %s there, which is not added", ours.name)
 
 
 def _add_group(store: Store, other: Store, group: Sequence[Stream], held: ExitStack) -> None:

@@ -34,8 +34,7 @@ def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
             store.index.shelf.withdraw()
             _reindex_things(store, encoder)
             store.meta.set_encoder(encoder.identity)
-            limits = {"storage": store.meta.limits()}
-            store.meta.set_settings(settings.model_copy(update=limits))
+            store.meta.set_settings_but_limits(settings)
             _rebuild_tiers(store)
             store.meta.count_erasure()  # of the old keys
             enforce(store)
@@ -69,7 +68,8 @@ def _waiting_keys(store: Store, encoder: Encoder) -> Iterator[sqlite3.Connection
             waiting.execute("CREATE TABLE IF NOT EXISTS keys (id INTEGER PRIMARY KEY, key, crops)")
             yield waiting
     except sqlite3.Error as error:
-        raise StoreError(f"cannot use {path} ({error}); check the disk, or delete it") from error
+        way_out = "check the disk, or delete it" if path and path.exists() else "run it again"
+        raise StoreError(f"cannot use {path} ({error}); {way_out}") from error
 
 
 def _encode_missing(store: Store, waiting: sqlite3.Connection, encoder: Encoder, size: int) -> None:
@@ -96,7 +96,7 @@ def _rebuild_tiers(store: Store) -> None:
     streams = store.streams.all()
     with Progress("Consolidating", len(streams), "streams") as bar:
         for stream in streams:
-            drop_mixtures(store, stream)
+            drop_mixtures(store, stream, even_if_open=True)
             rebuild_state(store, stream)
             bar.advance()
     refold(store)

@@ -67,7 +67,9 @@ def scrub(store: Store) -> None:
     store.meta.set_scrubbed(erasures)
 
 
-def forget_in_cached_memories(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
+def forget_in_cached_memories(
+    store: Store, spans: Sequence[Stretch], fingerprints: Sequence[set[str]], whole: bool
+) -> None:
     """A file that was once named by itself has a memory of its own, with the same words."""
     own = store.database.folder
     for folder in filter(holds_memory, (cache_folder() / "memories").glob("*")):
@@ -76,8 +78,8 @@ def forget_in_cached_memories(store: Store, spans: Sequence[Stretch], whole: boo
         try:
             other = Store(folder, create=False)
             with closing(other.database):
-                for span in spans:
-                    if twin := other.streams.with_fingerprint(span.stream.fingerprint or ""):
+                for span, its in zip(spans, fingerprints, strict=True):
+                    if twin := other.stream_with_any(its):
                         forget(other, [span._replace(stream=twin)], whole)
                         scrub(other)
         except (InputError, StoreError) as error:

@@ -37,12 +37,12 @@ def rebuild_state(store: Store, stream: Stream) -> None:
         store.streams.save_newest_jpeg(stream, jpeg)
 
 
-def drop_mixtures(store: Store, stream: Stream) -> None:
+def drop_mixtures(store: Store, stream: Stream, even_if_open: bool = False) -> None:
     """Latent slots, KV blocks and identities carry what came before them, and cannot be unmixed."""
     for table in "latent_slots", "latent_tiers", "sightings":
         store.database.run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
     store.passes.reset(stream.id, "objects")
-    if stream.settings.latent.method and stream.complete:
+    if stream.settings.latent.method and (stream.complete or even_if_open):
         store.passes.advance(stream.id, _LATENT, "", _WANTED)
 
 
@@ -52,8 +52,14 @@ def lacks_latent(store: Store, stream: Stream) -> bool:
 
 def rebuild_latent(store: Store, stream: Stream, models: Models) -> None:
     """From the start, so that an interrupted call can be made again."""
-    with store.database.transaction():
-        drop_mixtures(store, stream)
+    with store.locks.for_stream(stream.name):
+        with store.database.transaction():
+            drop_mixtures(store, stream, even_if_open=True)
+        _write_latent(store, stream, models)
+        store.passes.reset(stream.id, _LATENT)
+
+
+def _write_latent(store: Store, stream: Stream, models: Models) -> None:
     table, seconds = _table(store, stream), stream.settings.sampling.chunk_seconds
     with Progress(f"Rewriting the slots of {stream.name}", len(table.id), "frames") as bar:
         for _, rows in groupby(range(len(table.id)), lambda row: table.time[row] // seconds):
@@ -66,7 +72,6 @@ def rebuild_latent(store: Store, stream: Stream, models: Models) -> None:
             with store.database.transaction():
                 write.save()
             bar.advance(len(jpegs))
-    store.passes.reset(stream.id, _LATENT)
 
 
 def _table(store: Store, stream: Stream) -> KeyTable:

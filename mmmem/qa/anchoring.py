@@ -6,6 +6,7 @@ from typing import Literal
 
 from mmmem.qa.evidence import Inquiry
 from mmmem.qa.routing import RELATIVE, names_nothing
+from mmmem.qa.shortlisting import shortlist_for
 from mmmem.recall.scope import Scope
 from mmmem.recall.search import find_moments
 from mmmem.values import Query
@@ -42,7 +43,9 @@ def anchored(scope: Scope, inquiry: Inquiry) -> tuple[Scope, Inquiry, Prefer]:
             )
             if 0 < edge < scope.stream_named(anchor.source).end_time or is_after == (edge == 0):
                 narrowed = inquiry._replace(query=query)
-                return Scope(scope.store, query), narrowed, "first" if is_after else "last"
+                side = Scope(scope.store, query)
+                shortlist_for(side, narrowed, [(scope.stream_named(anchor.source).id, edge)])
+                return side, narrowed, "first" if is_after else "last"
     return (
         scope,
         inquiry,

@@ -1,6 +1,6 @@
 """What a question may need of a large memory: its searches, the present, and the whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mmmem.qa.evidence import Inquiry
 from mmmem.qa.routing import RELATIVE, route
@@ -13,14 +13,14 @@ _MOMENTS = 8
 _BY_TIME = "present", "opening", "whole"
 
 
-def shortlist_for(scope: Scope, inquiry: Inquiry) -> None:
+def shortlist_for(scope: Scope, inquiry: Inquiry, also: Sequence[Instant] = ()) -> None:
     if not scope.is_large:
         return
     way, sought = route(inquiry.text, inquiry.options)
     relative = RELATIVE.match(inquiry.text.lower())
     texts = dict.fromkeys([inquiry.text, *sought, *([relative["anchor"]] if relative else [])])
     by_time = _by_time(scope, inquiry, way == "whole") if way in _BY_TIME else ()
-    shortlist(scope, list(texts), None, inquiry.models, _MOMENTS, by_time)
+    shortlist(scope, list(texts), None, inquiry.models, _MOMENTS, [*also, *by_time])
 
 
 def _by_time(scope: Scope, inquiry: Inquiry, is_whole: bool) -> Iterator[Instant]:

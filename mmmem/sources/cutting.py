@@ -28,6 +28,8 @@ _CODECS = {
     ".wav": (None, "pcm_s16le"),
 }
 _TICK = Fraction(1, 90_000)
+# The matrix by which PyAV converts. Without this tag, players take another for large pictures.
+_BT601 = 6
 
 
 def write_clip(
@@ -53,6 +55,7 @@ def write_clip(
                 video: Any = container.add_stream(video_codec or "", 30, {"crf": "20", "b": "4M"})
                 video.width, video.height = (max(2, n - n % 2) for n in (first.width, first.height))
                 video.codec_context.time_base = _TICK
+                video.codec_context.colorspace = _BT601
                 tracks[av.VideoFrame] = video
             if samples[0]:
                 tracks[av.AudioFrame] = container.add_stream(audio_codec, RATE)

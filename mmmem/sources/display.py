@@ -11,6 +11,9 @@ from mmmem.sources.hdr import TRANSFERS, tone_map
 
 # FFmpeg's quick conversion darkens the picture a little and leaves its colour in blocks.
 _SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# FFmpeg's scaler lacks these matrices. With the one that stands in, colours are a little off.
+_BT709, _BT2020 = 1, 9
+_NEAREST_MATRIX = {8: _BT709} | dict.fromkeys(range(10, 15), _BT2020)
 
 
 class Display:
@@ -31,6 +34,7 @@ class Display:
 
     def _rgb(self, frame: VideoFrame, width: int, height: int) -> Picture:
         hdr = frame.color_trc in TRANSFERS
+        frame.colorspace = _NEAREST_MATRIX.get(frame.colorspace, frame.colorspace)
         pixels = self._scaler.reformat(
             frame, width, height, "rgb48le" if hdr else "rgb24", interpolation=_SCALING, threads=1
         ).to_ndarray()

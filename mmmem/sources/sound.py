@@ -1,6 +1,7 @@
 """A file's sound as mono samples, on the clock of its picture."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from numpy.typing import NDArray
 
+from mmmem.errors import SourceError
 from mmmem.sources.container import open_media
 from mmmem.sources.damage import Damage
 from mmmem.sources.decoding import steady_packets
@@ -17,6 +19,7 @@ from mmmem.values import SAMPLE_RATE
 
 Samples = NDArray[np.float32]
 _DRIFT = SAMPLE_RATE // 5
+_WITHOUT_OVERLOAD = {"rematrix_maxval": "1"}
 _ASIDES = Disposition.comment | Disposition.visual_impaired
 
 
@@ -68,7 +71,8 @@ def _decoded(path: Path, rate: int, layout: str) -> Iterator[tuple[float | None,
     with open_media(path) as container:
         if (track := main_sound(container)) is None:
             return
-        kind, resampler = None, av.AudioResampler("flt", layout, rate)
+        new_resampler = partial(av.AudioResampler, "flt", layout, rate, options=_WITHOUT_OVERLOAD)
+        kind, resampler = None, new_resampler()
         for packet in steady_packets(container, track, 0.02, Damage()):
             try:
                 frames = track.codec_context.decode(packet)
@@ -77,7 +81,14 @@ def _decoded(path: Path, rate: int, layout: str) -> Iterator[tuple[float | None,
             for frame in frames:
                 # Broadcasts change between stereo and surround, and a resampler takes one kind.
                 if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                    resampler = av.AudioResampler("flt", layout, rate)
+                    resampler = new_resampler()
                 stamp = None if frame.pts is None else float(frame.pts * track.time_base)
-                for each in resampler.resample(frame):
+                try:
+                    mixed = resampler.resample(frame)
+                except av.FFmpegError:
+                    raise SourceError(
+                        f"the {frame.layout.nb_channels} channels of {path} cannot be mixed down; "
+                        "convert its sound to stereo"
+                    ) from None
+                for each in mixed:
                     yield stamp, np.nan_to_num(each.to_ndarray()[0]), each.samples

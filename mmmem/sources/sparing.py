@@ -13,13 +13,16 @@ from mmmem.sources.sampling import spans_a_tick
 _REORDERING = 16
 # AVI stores no presentation times, and FFmpeg's guesses at them are in the wrong order.
 _GUESSED_TIMES = {"avi"}
+# These keep to what they were told before their first packet.
+_TOLD_ONLY_ONCE = {"libdav1d"}
 
 
 def sparing(
     packets: Iterator[Any], stream: VideoStream, origin: float, fps: float
 ) -> Iterator[Any]:
     """The same packets. Before each, the decoder is told whether it may drop it."""
-    if stream.container.format.name in _GUESSED_TIMES:
+    is_fixed = stream.codec_context.name in _TOLD_ONLY_ONCE
+    if is_fixed or stream.container.format.name in _GUESSED_TIMES:
         yield from packets
         return
     unit = float(stream.time_base or 1)

@@ -17,6 +17,11 @@ APPLICATION_ID = int.from_bytes(b"mmem")
 _BUSY_SECONDS, _MOST_RESULTS = 30, 1000
 # With small pages, keys and pictures fill whole pages of their own, and dropping one frees those.
 _PAGE_BYTES = 1024
+_OLDEST_SQLITE = 3, 35
+_WAYS_OUT = {
+    "SQLITE_FULL": "make room on the disk, or in the temporary folder, and run it again",
+    "SQLITE_BUSY": "another program is busy with it, so try again later",
+}
 
 Result = TypeVar("Result")
 
@@ -28,6 +33,10 @@ def holds_memory(folder: Path) -> bool:
 class Database:
     def __init__(self, folder: Path | None, create: bool = True) -> None:
         """Without a folder, the database is in RAM."""
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"this Python has SQLite {sqlite3.sqlite_version}; install one with 3.35 or later"
+            )
         self.folder = folder
         self._transactions = 0
         self._results: tuple[object, dict[Hashable, Any]] = None, {}
@@ -114,6 +123,9 @@ class Database:
             results[name] = read()
         return cast(Result, results[name])
 
+    def is_writable(self) -> bool:
+        return self.folder is None or os.access(self.folder, os.W_OK)
+
     def size_bytes(self) -> int:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
 
@@ -153,9 +165,7 @@ class Database:
             name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise self.damage(first_line(error)) from error
-            way_out = "check its permissions and disk"
-            if name == "SQLITE_FULL":
-                way_out = "make room on the disk, and the same command goes on"
+            way_out = _WAYS_OUT.get(name, "check its permissions and disk")
             raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
 
 

@@ -23,7 +23,7 @@ _KEYFRAMES = f"""SELECT keyframes.id FROM ({_STRETCHES}) CROSS JOIN keyframes
         (SELECT max(time) FROM keyframes WHERE stream = its AND time <= since), since)"""
 _PASSAGES = f"""SELECT texts.id FROM ({_STRETCHES}) CROSS JOIN texts
     WHERE stream = its AND origin IN ('speech', 'subtitle', 'screen', 'note', 'correction')
-    AND time BETWEEN since - 60 AND until AND end_time >= since"""
+    AND time <= until AND end_time >= since"""
 
 
 class Excerpt:

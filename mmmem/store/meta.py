@@ -26,6 +26,9 @@ class Meta:
     def set_settings(self, settings: Settings) -> None:
         self._set("settings", json.dumps(_without_server(settings.model_dump(mode="json"))))
 
+    def set_settings_but_limits(self, settings: Settings) -> None:
+        self.set_settings(settings.model_copy(update={"storage": self.limits()}))
+
     def limits(self) -> StorageSettings:
         return StorageSettings(**(self.settings() or {})["storage"])
 

@@ -5,6 +5,7 @@ import math
 from mmmem.store.database import Database
 
 DONE = math.inf
+_EARLIER = "was "
 
 
 class Passes:
@@ -21,6 +22,18 @@ class Passes:
 
     def reset(self, stream: int, name: str) -> None:
         self._database.run("DELETE FROM passes WHERE stream = ? AND name = ?", stream, name)
+
+    def note_earlier(self, stream: int, fingerprint: str) -> None:
+        self.advance(stream, f"{_EARLIER}{fingerprint}", "", DONE)
+
+    def earlier(self, stream: int) -> list[str]:
+        """The fingerprints that its file had before it grew."""
+        names = (name for name, _, _ in self.of(stream))
+        return [name.removeprefix(_EARLIER) for name in names if name.startswith(_EARLIER)]
+
+    def streams_that_were(self, fingerprint: str) -> list[int]:
+        sql = "SELECT stream FROM passes WHERE name = ?"
+        return [stream for (stream,) in self._database.run(sql, f"{_EARLIER}{fingerprint}")]
 
     def rewind(self, stream: int, time: float) -> None:
         """For a recording that has grown. Subtitles are read all at once, so they start again."""

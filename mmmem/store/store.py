@@ -14,7 +14,7 @@ from mmmem.store.meta import Meta
 from mmmem.store.passages import Passages
 from mmmem.store.passes import Passes
 from mmmem.store.sightings import Sightings
-from mmmem.store.streams import Streams
+from mmmem.store.streams import Stream, Streams
 from mmmem.store.texts import Texts
 from mmmem.store.things import Things
 
@@ -36,3 +36,14 @@ class Store:
         self.sightings = Sightings(self.database)
         self.things = Things(self.database)
         self.maps = Maps(self.database)
+
+    def fingerprints(self, stream: Stream) -> set[str]:
+        """Of its file as it is, and as it was before it grew."""
+        return (
+            {stream.fingerprint, *self.passes.earlier(stream.id)} if stream.fingerprint else set()
+        )
+
+    def stream_with_any(self, fingerprints: set[str]) -> Stream | None:
+        known = next(filter(None, map(self.streams.with_fingerprint, fingerprints)), None)
+        ids = {stream for each in fingerprints for stream in self.passes.streams_that_were(each)}
+        return known or next((each for each in self.streams.all() if each.id in ids), None)

@@ -73,6 +73,7 @@ def _reopened(store: Store, stream: Stream, source: Source, info: SourceInfo) ->
     with store.database.transaction():
         store.streams.save(reopened)
         store.passes.rewind(stream.id, max(0, stream.end_time - _HEARD_AGAIN_SECONDS))
+        store.passes.note_earlier(stream.id, stream.fingerprint or "")
         if stream.complete and stream.frames_seen:
             gate = ChangeGate(stream.settings.gate)
             store.streams.save_state(reopened, store.streams.state(stream) | gate.state_dict())

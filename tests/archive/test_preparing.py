@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from mmmem.errors import StoreError
 from mmmem.sources.video_file import VideoFile
 from tests.support import COLOURS, ColourEncoder, found, write_video
 
@@ -82,3 +83,18 @@ def test_sparse_frames_have_the_times_of_the_full_pass(videos, ffmpeg, tmp_path,
     assert [frame.time for frame in frames] == pytest.approx([0, 20, 40], abs=0.5)
     keys = ColourEncoder().encode_pictures([frame.picture for frame in frames])[0]
     assert keys.argmax(axis=1).tolist() == [0, 1, 2]
+
+
+def test_the_trial_spares_what_was_forgotten(interrupted, videos):
+    interrupted.forget(source="1.mp4", after=15, before=30)
+    interrupted.models.video_llm.prompts.clear()
+    interrupted.ingest(*videos)
+    shown = [prompt[0] for prompt in interrupted.models.video_llm.prompts]
+    assert not ColourEncoder().encode_pictures(shown)[0][:, COLOURS.index("magenta")].any()
+
+
+def test_a_budget_with_room_for_one_gets_one(open_toy, videos):
+    memory = open_toy(overrides=BIG, budget=open_toy().settings.smallest_budget())
+    with pytest.raises(StoreError, match="larger --budget"):
+        memory.ingest(*videos)
+    assert [stream.complete for stream in memory.info().streams] == [True]

@@ -152,3 +152,13 @@ def test_a_real_server_captions_and_answers(tmp_path):
             process.kill()
     assert answer.answer == "red"
     assert "red" in answer.evidence[0].text.lower()
+
+
+def test_a_model_that_reasons_is_told_not_to(server):
+    thought = reply(None, finish_reason="length")
+    server.script = [(400, "use max_completion_tokens"), thought, reply("B"), thought]
+    model = ServedVideoLLM(load_settings(overrides={"video_llm.model": server.model}).video_llm)
+    assert model.label_scores([], ["Which?"], ["A", "B"]).argmax() == 1
+    assert {"reasoning_effort", "max_completion_tokens"} <= server.requests[-1].keys()
+    with pytest.raises(ModelError, match="only thinks"):
+        model.label_scores([], ["Which?"], ["A", "B"])

@@ -103,3 +103,9 @@ def test_a_backup_is_whole_while_a_writer_is_in_the_middle(heard, open_toy, tmp_
     copy.observe(flat("cyan"), 1)
     with pytest.raises(StoreError, match="holds a memory already"):
         other.backup(tmp_path / "copy #1?")
+
+
+def test_a_folder_that_cannot_be_written_is_checked(heard, open_toy, tmp_path, monkeypatch):
+    heard.close()
+    monkeypatch.setattr("os.access", lambda *_: False)  # permissions do not bind root
+    assert open_toy(tmp_path / "talk.mem", None).check() == []

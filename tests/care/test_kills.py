@@ -38,7 +38,6 @@ PLAN = [
     ("forget", "dog"),
     ("backup", None),
 ]
-LEFT_FOR_LATER = "deleted pages", "files of the index"
 
 
 def opened(folder):
@@ -80,7 +79,7 @@ def work(folder, inputs, first, pipe):
 def verify(folder, done):
     with opened(folder) as memory:
         faults = memory.check()
-        assert all(any(map(each.problem.count, LEFT_FOR_LATER)) for each in faults), faults
+        assert all("deleted pages" in each.problem for each in faults), faults
         assert memory.check() == []
         streams = {stream.name: stream for stream in memory.info().streams}
         for kind, what in PLAN[:done]:

@@ -69,3 +69,25 @@ def test_what_cannot_be_merged_changes_nothing(heard, open_toy, colours, tmp_pat
     with pytest.raises(StoreError, match="does not exist"):
         target.merge(folder_of(heard), tmp_path / "missing")
     assert target.info().streams == []
+
+
+def test_merging_again_does_not_undo_forgetting(open_toy, tmp_path):
+    camera, home = open_toy(tmp_path / "a"), open_toy(tmp_path / "b")
+    for second, colour in enumerate(COLOURS[:4]):
+        camera.observe(flat(colour), second)
+    camera.flush()
+    home.merge(tmp_path / "a")
+    home.forget(after=1, before=2)
+    for second in 4, 5:
+        assert (len(home.merge(tmp_path / "a").streams), found(home, "lime")) == (1, [])
+        camera.observe(flat("cyan"), second), camera.flush()
+
+
+def test_a_file_is_still_the_same_after_it_has_grown(open_toy, tmp_path):
+    video = write_video(tmp_path / "door.ts", [(colour, 10) for colour in COLOURS[:4]])
+    whole, memory = video.read_bytes(), open_toy(tmp_path / "m")
+    video.write_bytes(whole[: len(whole) // 2 // 188 * 188])
+    memory.ingest(video), memory.backup(tmp_path / "old")
+    video.write_bytes(whole)
+    memory.ingest(video), memory.forget(after=0, before=10)
+    assert (len(memory.merge(tmp_path / "old").streams), found(memory, "red")) == (1, [])

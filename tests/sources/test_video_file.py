@@ -197,3 +197,29 @@ def test_frames_past_the_limit_are_refused_unread(colours, monkeypatch):
     monkeypatch.setattr("mmmem.sources.container.MAX_PIXELS", 1000)
     with pytest.raises(SourceError, match="frames of 64 x 36"):
         VideoFile(colours).describe(1)
+
+
+def test_av1_resumes_with_the_frames_of_a_whole_pass(ffmpeg, tmp_path):
+    ffmpeg(
+        "-i",
+        SAMPLE,
+        "-t",
+        10,
+        "-s",
+        "160x90",
+        "-r",
+        25,
+        "-c:v",
+        "libsvtav1",
+        "-g",
+        50,
+        video := tmp_path / "a.mp4",
+    )
+    whole, rest = ([f.time for f in VideoFile(video).frames(1, 64, after)] for after in (None, 5))
+    assert rest == [time for time in whole if time > 5]
+
+
+@pytest.mark.parametrize("matrix", ["bt2020c", "ycgco"])
+def test_a_rare_colour_matrix_is_read(ffmpeg, colours, tmp_path, matrix):
+    ffmpeg("-i", colours, "-t", 1, "-colorspace", matrix, tmp_path / "a.mp4")
+    assert next(VideoFile(tmp_path / "a.mp4").frames(1, 64)).picture[0, 0].argmax() == 0

@@ -66,6 +66,20 @@ def test_other_readers_agree_or_ask_for_a_part(pair, monkeypatch):
         indexed.visits("red")
 
 
+def test_a_long_note_is_found_in_its_middle(pair):
+    pair[0].note("The car is parked.", 5, until=290, source="long.mp4")
+    indexed, exact = (found(memory, "parked automobile", after=250) for memory in pair)
+    assert indexed == exact != []
+
+
+def test_a_question_on_one_side_reads_only_a_part(pair, monkeypatch):
+    for second in range(1500):
+        pair[1].observe(flat(["black", "white"][second // 10 % 2] if second else "magenta"), second)
+    pair[1].flush()
+    monkeypatch.setattr("mmmem.store.excerpt.MOST_KEYFRAMES", 120)
+    assert pair[0].ask("What was white after the magenta?").evidence[0].time == 10
+
+
 def test_it_follows_another_writer(pair):
     indexed, exact = pair
     for second in range(9):

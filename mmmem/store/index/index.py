@@ -49,22 +49,18 @@ class Index:
         is_large = partial(self._database.value, sql, most := self.rules.index_above)
         return bool(self._database.until_changed(("is above", most), is_large)) and _has_faiss()
 
-    def lacking(self) -> list[Range]:
-        """The segments that are missing, damaged or stale on disk."""
-        listed = self.shelf.listed()
-        return [
-            each
-            for each in (self._whole_ranges() if self.is_in_use() else ())
-            if each not in listed or not self.shelf.read(each, listed[each][0])
-        ]
+    def renew(self, damaged: list[Range]) -> None:
+        self.shelf.withdraw_ranges(damaged)
+        self._segments = {}
+        self.update()
 
-    def update(self, from_disk: bool = False) -> None:
+    def update(self) -> None:
         """Loads or builds what is not in RAM. Call it outside any transaction."""
         if not self.is_in_use():
             return
         from mmmem.store.index.segment import Segment
 
-        if from_disk or self._erasures != self._meta.erasures():
+        if self._erasures != self._meta.erasures():
             self._erasures, self._segments, self._tails = self._meta.erasures(), {}, {}
         if not (wanted := [each for each in self._whole_ranges() if each not in self._segments]):
             return

@@ -35,6 +35,20 @@ class Shelf:
                 return content if zlib.crc32(content) == checksum else None
         return None
 
+    def damaged(self) -> list[Range]:
+        """A file that is merely missing, as from a backup, is not."""
+        there = set(self._files())
+        return [
+            range_
+            for range_, (checksum, _) in self.listed().items()
+            if self._path(range_, checksum) in there and not self.read(range_, checksum)
+        ]
+
+    def withdraw_ranges(self, ranges: list[Range]) -> None:
+        for each in ranges:
+            sql = "DELETE FROM segments WHERE kind = ? AND last_id >= ? AND first_id <= ?"
+            self._database.run(sql, *each)
+
     def write(self, range_: Range, content: bytes, entries: Entries, erasures: int) -> None:
         """Not if something was forgotten since its keys were read, nor if it cannot be written."""
         database, checksum = self._database, zlib.crc32(content)
@@ -44,8 +58,7 @@ class Shelf:
         with suppress(OSError, StoreError), database.transaction():
             if self._folder and database.value(sql) == erasures:
                 self._folder.mkdir(exist_ok=True)
-                overlaps = "DELETE FROM segments WHERE kind = ? AND last_id >= ? AND first_id <= ?"
-                database.run(overlaps, *range_)
+                self.withdraw_ranges([range_])
                 database.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", *range_, *facts)
                 self._path(range_, checksum).write_bytes(content)
                 self._sweep()
