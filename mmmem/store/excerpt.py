@@ -18,7 +18,7 @@ _TOKENIZER = "porter unicode61 remove_diacritics 2"  # as in schema.sql
 _STRETCHES = """SELECT json_extract(value, '$[0]') AS its, json_extract(value, '$[1]') AS since,
                 json_extract(value, '$[2]') AS until FROM json_each(?1)"""
 # A keyframe or a passage that began earlier may last into a stretch.
-_KEYFRAMES = f"""SELECT keyframes.id FROM ({_STRETCHES}) CROSS JOIN keyframes
+_KEYFRAMES = f"""SELECT DISTINCT keyframes.id FROM ({_STRETCHES}) CROSS JOIN keyframes
     WHERE stream = its AND time <= until AND time >= coalesce(
         (SELECT max(time) FROM keyframes WHERE stream = its AND time <= since), since)"""
 _PASSAGES = f"""SELECT texts.id FROM ({_STRETCHES}) CROSS JOIN texts
