@@ -153,7 +153,7 @@ class Memory:
                 elif failed := spread(*work, captions, name, started_at, ray):
                     failures += failed.values()
                     found[:] = [source for source in found if source not in failed]
-                failures += ingest_all(*work, name, started_at)
+                failures += ingest_all(*work, name, started_at, tell_known=ray is None)
                 if captions:
                     self.caption()
                 self.store.index.update()

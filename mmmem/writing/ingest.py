@@ -33,6 +33,7 @@ def ingest_all(
     settings: Settings,
     name: str | None = None,
     started_at: datetime | None = None,
+    tell_known: bool = True,
 ) -> list[SourceError]:
     """All become searchable by their pictures before any is heard or read."""
     failures: list[SourceError] = []
@@ -45,7 +46,7 @@ def ingest_all(
             else:
                 stream = _write_pictures(store, stream, source, models, settings)
             written.append((stream, source))
-    if known:
+    if known and tell_known:
         log.info("Already in the memory: %s", name_some(list(dict.fromkeys(known))))
     for stream, source in written:
         with failing_alone(failures):
