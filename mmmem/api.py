@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -73,6 +74,7 @@ from mmmem.values import (
 from mmmem.writing.ingest import ingest_all
 from mmmem.writing.objects import write_objects
 from mmmem.writing.observer import Observer
+from mmmem.writing.recognising import stream_for
 
 
 class Memory:
@@ -104,7 +106,8 @@ class Memory:
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
             store.meta.set_settings(self.settings)
-        self._stored_limits, store.index.rules = store.meta.limits(), self.settings.archive
+        self._stored_limits = store.meta.limits()
+        store.index.rules = self.settings.archive
         cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
         if self.settings.storage.budget:  # whoever sets one minds the whole folder
             cache_bytes = 0
@@ -147,13 +150,18 @@ class Memory:
             with self.store.locks.for_files():
                 self.models.check(with_video_llm=captions)
                 self._apply_limits()
-                work = self.store, found, self.models, self.settings
+                store, models, settings = self.store, self.models, self.settings
+                stream_of = partial(
+                    stream_for, store, settings=settings, name=name, started_at=started_at
+                )
                 if ray is None:
-                    prepare_if_big(*work, captions, name, started_at)
-                elif failed := spread(*work, captions, name, started_at, ray):
+                    prepare_if_big(store, found, models, settings, captions, stream_of)
+                elif failed := spread(store, found, models, settings, captions, stream_of, ray):
                     failures += failed.values()
-                    found[:] = [source for source in found if source not in failed]
-                failures += ingest_all(*work, name, started_at, tell_known=ray is None)
+                    found = [source for source in found if source not in failed]
+                failures += ingest_all(
+                    store, found, models, settings, name, started_at, tell_known=ray is None
+                )
                 if captions:
                     self.caption()
                 self.store.index.update()

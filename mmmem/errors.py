@@ -1,6 +1,6 @@
 """Failures that the user can act on. Each message is one line: the cause, then the way out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -54,16 +54,22 @@ class ClusterError(MmmemError):
 
 
 @contextmanager
-def stored_content(what: str) -> Iterator[None]:
-    """Goes around the parsing of a stored value, whose bytes SQLite does not verify."""
+def explained(as_ours: Callable[[Exception], MmmemError]) -> Iterator[None]:
+    """Goes around a library that may raise anything at all."""
     try:
         yield
     except MmmemError:
         raise
     except Exception as error:
-        raise DamageError(
-            f"the memory is damaged: {what} cannot be read; run `mmmem check`, or restore it"
-        ) from error
+        raise as_ours(error) from error
+
+
+@contextmanager
+def stored_content(what: str) -> Iterator[None]:
+    """Goes around the parsing of a stored value, whose bytes SQLite does not verify."""
+    problem = f"the memory is damaged: {what} cannot be read; run `mmmem check`, or restore it"
+    with explained(lambda _: DamageError(problem)):
+        yield
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -6,10 +6,9 @@ import math
 import os
 import socket
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
-from datetime import datetime
 from itertools import islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,7 +30,6 @@ from mmmem.store.database import FILE_NAME
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.writing.ingest import failing_alone
-from mmmem.writing.recognising import stream_for
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +50,7 @@ def spread(
     models: Models,
     settings: Settings,
     captions: bool,
-    name: str | None,
-    started_at: datetime | None,
+    stream_of: Callable[[Source], Stream],
     address: str,
 ) -> dict[Source, SourceError]:
     """Returns the sources that failed. What is not a recording is left to the caller."""
@@ -68,7 +65,7 @@ def spread(
             with failing_alone([]):  # the caller meets it again
                 if source.fingerprint() not in begun:
                     begun.add(source.fingerprint())
-                    stream = stream_for(store, source, settings, name, started_at)
+                    stream = stream_of(source)
                     spans = _spans_left(store, stream, source)
                     bar.advance(min(spans[0][0], seconds) if spans else seconds)
                     if spans and not stream.frames_seen:

@@ -20,7 +20,6 @@ PIECES = "pieces"
 
 def can_join(store: Store, stream: Stream, start: float) -> bool:
     """Not if it went on without them, or if they could bring back what was forgotten."""
-    stream = store.streams.with_fingerprint(stream.fingerprint or "") or stream
     return (
         store.passes.position(stream.id, PIECES, "") == start
         and not (stream.complete or store.marks.of(stream.id, "forgotten"))
@@ -34,9 +33,9 @@ def join(
     """In one commit. A piece that no longer fits is dropped, and its stretch is ingested later."""
     (piece,), (start, end) = shard.streams.all(), span
     with store.database.transaction():
+        stream = store.streams.with_fingerprint(stream.fingerprint or "") or stream
         if not can_join(store, stream, start):
             return
-        stream = store.streams.with_fingerprint(stream.fingerprint or "") or stream
         check_room_for_a_stream(store, stream, settings)
         agree_on_models(store, shard)
         hierarchy, joined = store.streams.hierarchy(stream), _longer(store, stream, piece, end)

@@ -1,8 +1,7 @@
 """Before a big ingest: what it will cost, and a sketch of every file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
 
 from mmmem.archive.estimate import estimate, tell_cost
 from mmmem.archive.sketching import sketch
@@ -15,7 +14,6 @@ from mmmem.sources.source import Source, SourceInfo
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.writing.ingest import failing_alone
-from mmmem.writing.recognising import stream_for
 
 
 def prepare_if_big(
@@ -24,8 +22,7 @@ def prepare_if_big(
     models: Models,
     settings: Settings,
     captions: bool,
-    name: str | None,
-    started_at: datetime | None,
+    stream_of: Callable[[Source], Stream],
 ) -> None:
     """What fails here, a source or a budget, is passed over, since the full pass tells of it."""
     lengths, partly_forgotten = {}, set()
@@ -44,7 +41,7 @@ def prepare_if_big(
     with Progress("Sketching", footage, "s") as bar, suppress(StoreError):
         for source, seconds in lengths.items():
             with failing_alone([]):
-                stream = stream_for(store, source, settings, name, started_at)
+                stream = stream_of(source)
                 sketch(store, stream, source, models, settings)
             bar.advance(seconds)
 

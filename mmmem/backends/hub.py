@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from mmmem.errors import MmmemError, ModelError, first_line
+from mmmem.errors import ModelError, explained, first_line
 
 # The Hub's client reads this once, on import.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -100,14 +100,11 @@ def _download_bar(name: str) -> Any:
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Model libraries raise anything at all for a folder that is not what they expect."""
-    try:
+    way_out = "check its name and kind"
+    with explained(
+        lambda error: ModelError(f"cannot load the model {name} ({first_line(error)}); {way_out}")
+    ):
         yield
-    except MmmemError:
-        raise
-    except Exception as error:
-        raise ModelError(
-            f"cannot load the model {name} ({first_line(error)}); check its name and kind"
-        ) from error
 
 
 def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:

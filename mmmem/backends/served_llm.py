@@ -80,12 +80,7 @@ class ServedVideoLLM:
         return [self.generate([picture, instruction], max_tokens) for picture in pictures]
 
     def count_tokens(self, prompt: Prompt) -> int:
-        try:
-            usage = self._server.complete(self._request(prompt, 1)).get("usage") or {}
-        except ModelError as error:
-            if not self._adapted(error):
-                raise
-            return self.count_tokens(prompt)
+        usage = self._complete(prompt, 1).get("usage") or {}
         return int(usage.get("prompt_tokens", 0))
 
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
@@ -94,14 +89,7 @@ class ServedVideoLLM:
 
     def _label_scores(self, prompt: Prompt, labels: Sequence[str]) -> list[float]:
         """From the first token's probabilities, or from the reply where a server gives none."""
-        request = self._request(prompt, 8)
-        chances = {"logprobs": True, "top_logprobs": 20} if self._gives_chances else {}
-        try:
-            choice = self._server.complete(request | chances)["choices"][0]
-        except ModelError as error:
-            if not self._adapted(error):
-                raise
-            return self._label_scores(prompt, labels)
+        choice = self._complete(prompt, 8, with_chances=True)["choices"][0]
         reply = (choice.get("message") or {}).get("content") or ""
         if not reply and choice.get("finish_reason") == "length":
             self._stop_thinking()
@@ -116,6 +104,19 @@ class ServedVideoLLM:
             for label in (label for label in labels if _is(each["token"].strip(), label)):
                 scores[label] = float(np.logaddexp(scores[label], each["logprob"]))
         return list(scores.values())
+
+    def _complete(
+        self, prompt: Prompt, max_tokens: int, with_chances: bool = False
+    ) -> dict[str, Any]:
+        request = self._request(prompt, max_tokens)
+        if with_chances and self._gives_chances:
+            request |= {"logprobs": True, "top_logprobs": 20}
+        try:
+            return self._server.complete(request)
+        except ModelError as error:
+            if not self._adapted(error):
+                raise
+        return self._complete(prompt, max_tokens, with_chances)
 
     def _request(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
         content: list[dict[str, Any]] = []

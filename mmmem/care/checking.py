@@ -78,8 +78,7 @@ def _of_the_database(store: Store, may_write: bool) -> Iterator[Finding]:
     verify = "INSERT INTO words (words, rank) VALUES ('integrity-check', 1)"
     is_named = any("fts5" in line.lower() for line in problems)
     if is_named or (may_write and not _is_readable(partial(run, verify))):
-        rebuild = "INSERT INTO words (words) VALUES ('rebuild')"
-        yield "the index of words is damaged", partial(run, rebuild)
+        yield "the index of words is damaged", store.texts.rebuild_index
 
 
 def _of_keyframes(store: Store, stream: Stream, models: Models) -> Iterator[Finding]:
@@ -156,10 +155,9 @@ def _cutting_anew(
 
 
 def _encode_anew(store: Store, keyframe: int, models: Models) -> None:
-    sql = "UPDATE keyframes SET key = ?2, crop_keys = ?3 WHERE id = ?1"
-    for row in keys_of(store, [keyframe], models.encoder):
+    for row in keys_of(store, [keyframe], models.encoder, 1):
         store.index.shelf.withdraw()
-        _committed(store, store.database.run, sql, *row)
+        _committed(store, store.keyframes.set_keys, *row)
 
 
 def _renew_last(store: Store, stream: Stream) -> None:

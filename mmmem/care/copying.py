@@ -1,6 +1,7 @@
 """Copies the rows of one stream from another memory, under the number that it has here."""
 
 from dataclasses import replace
+from functools import partial
 
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.memory.slots import Slot
@@ -9,18 +10,21 @@ from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 
 
-def copy_rows(
-    source: Database, target: Database, table: str, row_ids: list[int], **changes: object
-) -> list[int]:
-    """Returns their new ids."""
-    columns = [row[1] for row in source.run(f"PRAGMA table_info({table})") if row[1] != "id"]
-    names, new_ids = ", ".join(columns), []
-    insert = f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
-    for row_id in row_ids:
-        (row,) = source.run(f"SELECT {names} FROM {table} WHERE rowid = ?", row_id)
-        changed = dict(zip(columns, row, strict=True)) | changes
-        new_ids.append(target.value(f"{insert} RETURNING rowid", *changed.values()))
-    return new_ids
+def copy_row(source: Database, target: Database, table: str, row_id: int, **changes: object) -> int:
+    """Returns its new id."""
+    columns = source.until_changed(("columns", table), partial(_columns_but_id, source, table))
+    names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+    (row,) = source.run(f"SELECT {names} FROM {table} WHERE rowid = ?", row_id)
+    changed = dict(zip(columns, row, strict=True)) | changes
+    insert = f"INSERT INTO {table} ({names}) VALUES ({marks}) RETURNING rowid"
+    return int(target.value(insert, *changed.values()))
+
+
+def copy_rows_of(
+    theirs: Stream, source: Database, target: Database, table: str, **changes: object
+) -> None:
+    for (row_id,) in source.run(f"SELECT rowid FROM {table} WHERE stream = ?", theirs.id):
+        copy_row(source, target, table, row_id, **changes)
 
 
 def copy_contents(
@@ -31,14 +35,14 @@ def copy_contents(
     sql = "SELECT id, event FROM keyframes WHERE stream = ? ORDER BY time"
     for old, event in source.run(sql, theirs.id):
         changes = {"stream": ours.id, "event": event + first_event}
-        (new,) = copy_rows(source, target, "keyframes", [old], **changes)
-        copy_rows(source, target, "pictures", [old], keyframe=new)
+        new = copy_row(source, target, "keyframes", old, **changes)
+        copy_row(source, target, "pictures", old, keyframe=new)
     for old, event in source.run(
         "SELECT id, event FROM texts WHERE stream = ? ORDER BY id", theirs.id
     ):
         copy_text(source, target, old, ours, None if event is None else event + first_event)
     for table in "gaps", "marks":
-        copy_rows(source, target, table, row_ids(source, table, theirs), stream=ours.id)
+        copy_rows_of(theirs, source, target, table, stream=ours.id)
     if jpeg := other.streams.newest_jpeg(theirs):
         store.streams.save_newest_jpeg(ours, jpeg)
     for slot_id, _, _ in other.latent.archive(theirs):
@@ -51,21 +55,19 @@ def copy_contents(
 def copy_text(
     source: Database, target: Database, old: int, ours: Stream, event: int | None
 ) -> None:
-    (new,) = copy_rows(source, target, "texts", [old], stream=ours.id, event=event)
+    new = copy_row(source, target, "texts", old, stream=ours.id, event=event)
     if key := source.value("SELECT key FROM text_keys WHERE id = ?", old):
         target.run("INSERT INTO text_keys VALUES (?, ?)", new, key)
-
-
-def row_ids(database: Database, table: str, stream: Stream) -> list[int]:
-    return [
-        row for (row,) in database.run(f"SELECT rowid FROM {table} WHERE stream = ?", stream.id)
-    ]
 
 
 def moved_hierarchy(other: Store, theirs: Stream, ours: Stream) -> Hierarchy:
     hierarchy = other.streams.hierarchy(theirs)
     hierarchy.abstract.slots = [_moved(slot, ours) for slot in hierarchy.abstract.slots]
     return hierarchy
+
+
+def _columns_but_id(database: Database, table: str) -> list[str]:
+    return [row[1] for row in database.run(f"PRAGMA table_info({table})") if row[1] != "id"]
 
 
 def _moved(slot: Slot, stream: Stream) -> Slot:

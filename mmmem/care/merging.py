@@ -8,11 +8,12 @@ from dataclasses import replace
 from itertools import combinations, count
 from pathlib import Path
 
-from mmmem.care.copying import copy_contents, copy_rows, copy_text, moved_hierarchy, row_ids
+from mmmem.care.copying import copy_contents, copy_rows_of, copy_text, moved_hierarchy
 from mmmem.errors import InputError
 from mmmem.presets import load_settings
 from mmmem.progress import Progress
 from mmmem.recall.scope import name_some
+from mmmem.settings import Settings
 from mmmem.store.budget import check_room_for_a_stream, enforce
 from mmmem.store.folded import fold_in
 from mmmem.store.marks import touches
@@ -38,10 +39,11 @@ def merge(store: Store, other: Store) -> None:
             enforce(store)
         if twins:
             log.info("Already in the memory: %s", name_some([twin.name for _, twin in twins]))
+        settings = load_settings(remembered=store.meta.settings())
         with Progress(f"Merging {other.database.folder}", len(groups), "streams") as bar:
             for group in groups.values():
                 with ExitStack() as held, store.database.transaction():
-                    _add_group(store, other, group, held)
+                    _add_group(store, other, group, settings, held)
                     enforce(store)
                 bar.advance()
 
@@ -74,7 +76,7 @@ def _check_same_models(store: Store, other: Store) -> None:
 def agree_on_models(store: Store, other: Store) -> None:
     """An empty memory takes the other's models and settings, but keeps its own limits."""
     _check_same_models(store, other)
-    if encoder := other.meta.encoder():
+    if store.meta.encoder() is None and (encoder := other.meta.encoder()):
         storage = {"storage": store.meta.limits().model_dump()}
         settings = load_settings(remembered=(other.meta.settings() or {}) | storage)
         store.meta.note_first_keys(encoder, settings)
@@ -123,9 +125,10 @@ def _add_what_the_user_did(other: Store, theirs: Stream, store: Store, ours: Str
         log.warning("There is more of %s there, which is not added", ours.name)
 
 
-def _add_group(store: Store, other: Store, group: Sequence[Stream], held: ExitStack) -> None:
+def _add_group(
+    store: Store, other: Store, group: Sequence[Stream], settings: Settings, held: ExitStack
+) -> None:
     world = group[0].world and _free_world(store, group[0].world)
-    settings = load_settings(remembered=store.meta.settings())
     for theirs in sorted(group, key=lambda stream: stream.last_write):
         ours = replace(
             theirs,
@@ -143,8 +146,7 @@ def _add_group(store: Store, other: Store, group: Sequence[Stream], held: ExitSt
                 store.passes.advance(ours.id, name, how, position)
         for table in "things", "map_tiles":
             changes = {"stream": ours.id, "world": world, "last_write": ours.last_write}
-            rows = row_ids(other.database, table, theirs)
-            copy_rows(other.database, store.database, table, rows, **changes)
+            copy_rows_of(theirs, other.database, store.database, table, **changes)
         if theirs.frames_seen:
             hierarchy = moved_hierarchy(other, theirs, ours)
             store.streams.save_state(ours, other.streams.state(theirs) | hierarchy.state_dict())

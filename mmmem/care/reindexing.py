@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +10,18 @@ import numpy as np
 from mmmem.backends.protocols import Encoder
 from mmmem.editing.forgetting import WAITING_KEYS
 from mmmem.editing.rebuilding import drop_mixtures, rebuild_state
+from mmmem.encoders.streaming import encode
 from mmmem.errors import StoreError
 from mmmem.journal import digest
-from mmmem.pictures import Picture, crop, from_jpeg
+from mmmem.pictures import from_jpeg
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.store.budget import enforce
 from mmmem.store.folded import refold
 from mmmem.store.key_table import KEY_TYPE
+from mmmem.store.keyframes import packed_keys
 from mmmem.store.store import Store
+from mmmem.values import Frame
 
 
 def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
@@ -28,9 +30,8 @@ def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
         _encode_missing(store, waiting, encoder, settings.encoder.batch_size)
         with store.database.transaction():
             _encode_missing(store, waiting, encoder, settings.encoder.batch_size)  # a camera's
-            for keyframe, key, crop_keys in waiting.execute("SELECT * FROM keys"):
-                sql = "UPDATE keyframes SET key = ?, crop_keys = ? WHERE id = ?"
-                store.database.run(sql, key, crop_keys, keyframe)
+            for row in waiting.execute("SELECT * FROM keys"):
+                store.keyframes.set_keys(*row)
             store.index.shelf.withdraw()
             _reindex_things(store, encoder)
             store.meta.set_encoder(encoder.identity)
@@ -40,19 +41,15 @@ def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
             enforce(store)
 
 
-def keys_of(store: Store, keyframes: list[int], encoder: Encoder) -> list[tuple[int, bytes, bytes]]:
+def keys_of(
+    store: Store, keyframes: list[int], encoder: Encoder, batch_size: int
+) -> list[tuple[int, bytes, bytes]]:
     """The id, key and crops' keys of each that is still there, from its stored picture."""
-    views: dict[int, list[Picture]] = {}
-    for keyframe in keyframes:
-        if jpeg := store.keyframes.jpeg(keyframe):
-            picture, boxes = from_jpeg(jpeg), store.keyframes.boxes(keyframe)
-            views[keyframe] = [picture, *(crop(picture, box) for box in boxes)]
-    pictures = [picture for each in views.values() for picture in each]
-    keys = map(bytes, encoder.encode_pictures(pictures)[0].astype(KEY_TYPE) if pictures else ())
-    return [
-        (keyframe, next(keys), b"".join(islice(keys, len(each) - 1)))
-        for keyframe, each in views.items()
-    ]
+    jpegs = ((keyframe, store.keyframes.jpeg(keyframe)) for keyframe in keyframes)
+    ids = {Frame(0, from_jpeg(jpeg)): keyframe for keyframe, jpeg in jpegs if jpeg}
+    boxes = {frame: store.keyframes.boxes(keyframe) for frame, keyframe in ids.items()}
+    encoded = encode(list(ids), encoder, batch_size, boxes)
+    return [(ids[each.frame], *packed_keys(each)) for each in encoded]
 
 
 @contextmanager
@@ -78,7 +75,7 @@ def _encode_missing(store: Store, waiting: sqlite3.Connection, encoder: Encoder,
     with Progress("Encoding", len(ids), "keyframes") as bar:
         for start in range(0, len(ids), size):
             with waiting:
-                keys = keys_of(store, ids[start : start + size], encoder)
+                keys = keys_of(store, ids[start : start + size], encoder, size)
                 waiting.executemany("INSERT INTO keys VALUES (?, ?, ?)", keys)
             bar.advance(len(keys))
 

@@ -42,7 +42,7 @@ def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
                 _forget_stream(store, span.stream) if whole else _forget_span(store, span)
             refold(store)
             store.meta.set_listed("alerts", remembered_alerts(store, store.meta.listed("alerts")))
-            store.database.run("INSERT INTO words (words) VALUES ('rebuild')")
+            store.texts.rebuild_index()
             store.meta.count_erasure()
 
 

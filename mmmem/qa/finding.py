@@ -29,7 +29,6 @@ def look(inquiry: Inquiry) -> Evidence:
     with scope_of(store, query) as scope:
         if found := _tokens(scope, inquiry) or _visits(scope, inquiry):
             return found
-    with scope_of(store, query) as scope:
         shortlist_for(scope, inquiry)
         scope, inquiry, prefer = anchored(scope, inquiry)
         frames, proven, is_searched = gather(scope, inquiry.text, options, models, settings, prefer)

@@ -42,7 +42,6 @@ class Scope:
         self.filtered = bool(query.sources) or (query.after, query.before) != (None, None)
         self.windows = {stream.id: window(stream, query) for stream in self.streams.values()}
         self.sought: Floats | None = None
-        self._is_near = bool(query.near)
         self.is_large = table is None and store.index.is_in_use()
         """Then only what the filters leave is read, or less after `narrow`."""
         self._excerpt: Excerpt | None = None
@@ -50,8 +49,10 @@ class Scope:
             self.narrow((stream, *edges) for stream, edges in self.windows.items())
 
     def narrow(self, stretches: Iterable[Stretch]) -> None:
-        """Before any row has been used."""
+        """Rows that were read before mean nothing afterwards."""
         self._excerpt = Excerpt(self.store.database, stretches)
+        for stale in "table", "inside":
+            vars(self).pop(stale, None)
 
     @cached_property
     def table(self) -> KeyTable:
@@ -99,8 +100,8 @@ class Scope:
     def holds(self, stream: int, start: float, end: float) -> bool:
         if not self.overlaps(stream, start, end):
             return False
-        row = self.row_at(stream, start) if self._is_near else None
-        return not self._is_near or (row is not None and bool(self.inside[row]))
+        row = self.row_at(stream, start) if self.query.near else None
+        return not self.query.near or (row is not None and bool(self.inside[row]))
 
     def row_at(self, stream: int, time: float) -> int | None:
         """The keyframe that stands for that time, or else the nearest before it."""

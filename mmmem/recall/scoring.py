@@ -13,7 +13,7 @@ from mmmem.settings import RecallSettings
 from mmmem.values import Query
 
 # Cosines between two pictures spread about this much wider than between a picture and a text.
-_PICTURE_SPREAD = 3
+PICTURE_SPREAD = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,9 @@ def score(scope: Scope, query: Query, encoder: Encoder, settings: RecallSettings
         similarity = table.best(table.pooled @ key)
         matches &= similarity >= settings.min_image_similarity
         if query.text is None:
-            fused, margin = similarity, margin * _PICTURE_SPREAD
+            fused, margin = similarity, margin * PICTURE_SPREAD
         else:
-            fused += similarity / _PICTURE_SPREAD
+            fused += similarity / PICTURE_SPREAD
     return Scores(fused, matches, margin, is_sure)
 
 

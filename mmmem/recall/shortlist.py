@@ -12,6 +12,7 @@ from mmmem.backends.protocols import Floats
 from mmmem.pictures import Picture
 from mmmem.recall.fifo import newest_of
 from mmmem.recall.scope import Scope
+from mmmem.recall.scoring import PICTURE_SPREAD
 from mmmem.recall.words import content_words
 from mmmem.store.index.entries import FRAMES, PASSAGES, Entries, Kind
 
@@ -39,7 +40,7 @@ def shortlist(
     if picture is not None:
         keys += list(models.encoder.encode_pictures([picture])[0])
     if picture is not None and texts:  # a moment must match both
-        keys.append(keys[0] + keys[-1] / 3)
+        keys.append(keys[0] + keys[-1] / PICTURE_SPREAD)
     for key in keys:
         instants += _nearest(scope, FRAMES, key, k)
     if texts and picture is None and (model := store.meta.sentence_model()):
@@ -65,7 +66,7 @@ def at_its_end(scope: Scope) -> Scope:
 
 def _nearest(scope: Scope, kind: Kind, key: Floats, k: int) -> list[Instant]:
     count = min(_MOST_CANDIDATES, max(_CANDIDATES, _FOR_EACH_MOMENT * k))
-    entries, _ = scope.store.index.nearest(kind, key, count, partial(_allowed, scope))
+    entries = scope.store.index.nearest(kind, key, count, partial(_allowed, scope))
     return list(islice(_apart(entries[["stream", "time"]].tolist()), k + _SPARE))
 
 

@@ -21,8 +21,7 @@ class Keyframes:
         self._table: tuple[Any, int, KeyTable] | None = None
 
     def add(self, stream: int, event: int, features: Features, jpeg: bytes) -> None:
-        frame, key, crops = features.frame, features.key, features.crops
-        assert key is not None
+        frame, crops = features.frame, features.crops
         keyframe = self._database.value(
             "INSERT INTO keyframes VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?) RETURNING id",
             stream,
@@ -32,10 +31,13 @@ class Keyframes:
             frame.time + frame.duration,
             frame.pose and json.dumps(frame.pose.numbers()),
             json.dumps([each.box for each in crops]) if crops else None,
-            _as_bytes(key),
-            b"".join(_as_bytes(each.key) for each in crops),
+            *packed_keys(features),
         )
         self._database.run("INSERT INTO pictures VALUES (?, 0, ?)", keyframe, jpeg)
+
+    def set_keys(self, keyframe: int, key: bytes, crop_keys: bytes) -> None:
+        sql = "UPDATE keyframes SET key = ?, crop_keys = ? WHERE id = ?"
+        self._database.run(sql, key, crop_keys, keyframe)
 
     def hold_last_until(self, stream: int, time: float) -> None:
         self._database.run(
@@ -112,6 +114,12 @@ class Keyframes:
             table = known.refreshed(database) if known else load_table(database)
             self._table = version, erasures, table
         return self._table[2]
+
+
+def packed_keys(features: Features) -> tuple[bytes, bytes]:
+    """The frame's, and its crops'."""
+    assert features.key is not None
+    return _as_bytes(features.key), b"".join(_as_bytes(each.key) for each in features.crops)
 
 
 def _as_bytes(key: Tensor) -> bytes:

@@ -90,6 +90,9 @@ class Texts:
             as_phrase(word),
         )
 
+    def rebuild_index(self) -> None:
+        self._database.run("INSERT INTO words (words) VALUES ('rebuild')")
+
     def count_with(self, word: str | None = None) -> int:
         """Of captions and passages together. Without a word, about how many there are."""
         if word is None:

@@ -71,32 +71,34 @@ def failing_alone(failures: list[SourceError]) -> Iterator[None]:
 def _write_pictures(
     store: Store, stream: Stream, source: Source, models: Models, settings: Settings
 ) -> Stream:
-    info = source.describe(stream.settings.sampling.fps)
     if stream.frames_seen:
         log.info("Resuming %s at %s", stream.name, format_seconds(stream.end_time))
     if isinstance(source, AudioFile):
         stream = replace(
-            stream, end_time=info.seconds or 0, complete=True, last_write=store.streams.next_write()
+            stream,
+            end_time=stream.stated_seconds or 0,
+            complete=True,
+            last_write=store.streams.next_write(),
         )
         store.streams.save(stream)
         return stream
     writer = StreamWriter(store, stream, models, settings)
-    _write_frames(writer, source, info.seconds)
+    _write_frames(writer, source)
     if not (writer.stream.frames_seen or isinstance(source, VideoPiece)):
-        raise SourceError(f"{info.name} gave no frames; check the source")
+        raise SourceError(f"{stream.name} gave no frames; check the source")
     writer.finish()
     store.index.update()
     return writer.stream
 
 
-def _write_frames(writer: StreamWriter, source: Source, seconds: float | None) -> None:
+def _write_frames(writer: StreamWriter, source: Source) -> None:
     stream = writer.stream
     sampling = stream.settings.sampling
     after = stream.last_time if stream.frames_seen else None
     frames = source.frames(sampling.fps, stream.settings.pictures.longest_side, after)
     with (
         closing(read_ahead(frames, sampling.chunk_seconds)) as chunks,
-        Progress(f"Watching {stream.name}", seconds, "s", stream.end_time) as bar,
+        Progress(f"Watching {stream.name}", stream.stated_seconds, "s", stream.end_time) as bar,
     ):
         for chunk in chunks:
             writer.write(chunk)

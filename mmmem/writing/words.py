@@ -1,16 +1,14 @@
 """Brings a source's words into the store: its subtitles or else its speech, and on-screen text."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
-from importlib.util import find_spec
+from functools import partial
 from typing import NamedTuple
 
 from mmmem.backends.models import Models
 from mmmem.encoders.screen import Screen, Shown, worth_reading
 from mmmem.encoders.speech import Listener, utterances
-from mmmem.extras import missing
+from mmmem.extras import is_installed
 from mmmem.journal import digest
 from mmmem.pictures import shrink, to_jpeg
 from mmmem.progress import Progress
@@ -26,8 +24,6 @@ from mmmem.store.passes import DONE
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Frame, Origin, Passage
-
-log = logging.getLogger(__name__)
 
 _SIDE_FOR_READING = 1280
 _TRACKS = "forced track", "track"
@@ -73,7 +69,7 @@ def passes_over(
     if rules.screen and not isinstance(source, AudioFile):
         frames = partial(_sharp_frames, source, store, stream)
         how = f"RapidOCR {rules.screen_seconds:g}"
-        if _can_read():
+        if is_installed("ocr", "reading on-screen text", "rapidocr"):
             yield Pass("screen", how, partial(_read, frames, models, settings))
 
 
@@ -85,14 +81,6 @@ def _subtitles(source: MediaFile, store: Store, stream: Stream) -> tuple[str, Su
         if store.passes.position(stream.id, "subtitle", how) == DONE:
             return how, Subtitles([], bool(is_whole))
     return _TRACKS[(subtitles := source.subtitles()).are_whole], subtitles
-
-
-@cache
-def _can_read() -> bool:
-    """Without the extra, all else is still written, and this is said once."""
-    if not (is_there := bool(find_spec("rapidocr"))):
-        log.warning("%s", missing("ocr", "reading on-screen text", "rapidocr"))
-    return is_there
 
 
 def write_words(

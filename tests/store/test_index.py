@@ -125,3 +125,12 @@ def test_a_compressed_segment_proposes_the_nearest_of_those_allowed():
     even = segment.nearest(keys[7], 20, lambda each, _: each["id"] % 2 == 0)[1]["id"]
     assert not (even % 2).any()
     assert 2 * np.argmax(keys[::2] @ keys[7]) in even
+
+
+def test_a_question_names_undated_streams_once(pair, caplog):
+    pair[1].observe(flat("red"), 0)
+    pair[1].flush()
+    for memory in pair:
+        caplog.clear()
+        memory.ask("What is cyan?", after="2026-05-01T00:00")
+        assert caplog.text.count("Left out for want of a start date") == 1

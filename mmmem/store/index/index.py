@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mmmem.backends.protocols import Floats
-from mmmem.extras import missing
+from mmmem.extras import is_installed
 from mmmem.progress import Progress
 from mmmem.settings import ArchiveSettings
 from mmmem.store.database import Database
@@ -23,8 +21,6 @@ from mmmem.store.meta import Meta
 if TYPE_CHECKING:
     from mmmem.store.index.segment import Segment
 
-log = logging.getLogger(__name__)
-
 _KINDS = {kind.table: kind for kind in (FRAMES, PASSAGES)}
 _FROM_ONE_SEGMENT = 8
 """A segment gives at most this part of the candidates, as long as there are enough others."""
@@ -33,7 +29,7 @@ _FROM_ONE_SEGMENT = 8
 class Index:
     def __init__(self, database: Database, meta: Meta) -> None:
         self._database, self._meta = database, meta
-        self.shelf = Shelf(database)
+        self.shelf = Shelf(database, meta)
         self.rules: ArchiveSettings | None = None
         self._segments: dict[Range, Segment] = {}
         self._tails: dict[str, tuple[int, Segment]] = {}
@@ -47,7 +43,9 @@ class Index:
         tables = "keyframes INDEXED BY keyframes_by_event", "texts INDEXED BY texts_by_origin"
         sql = f"SELECT {' OR '.join(map(has_more.format, tables))}"
         is_large = partial(self._database.value, sql, most := self.rules.index_above)
-        return bool(self._database.until_changed(("is above", most), is_large)) and _has_faiss()
+        if not self._database.until_changed(("is above", most), is_large):
+            return False
+        return is_installed("archive", "a quick search of this much footage", "faiss")
 
     def renew(self, damaged: list[Range]) -> None:
         self.shelf.withdraw_ranges(damaged)
@@ -76,10 +74,8 @@ class Index:
         if unbuilt := [each for each in wanted if each not in self._segments]:
             self._build(unbuilt)
 
-    def nearest(
-        self, kind: Kind, key: Floats, count: int, allowed: Filter
-    ) -> tuple[Entries, Floats]:
-        """Up to `count` that are still in the database, best first, with their exact scores."""
+    def nearest(self, kind: Kind, key: Floats, count: int, allowed: Filter) -> Entries:
+        """Up to `count` that are still in the database, best first by their exact keys."""
         segments = [each for (table, *_), each in self._segments.items() if table == kind.table]
         segments.append(self._tail(kind))
 
@@ -92,9 +88,7 @@ class Index:
         rough, entries = map(np.concatenate, zip(*found, strict=True))
         best = entries["id"][np.argsort(-rough)[:count]]
         entries, keys = with_ids(self._database, kind, best.tolist())
-        scores = keys @ key if len(keys) else np.empty(0, np.float32)
-        order = np.argsort(-scores, kind="stable")
-        return entries[order], scores[order]
+        return entries[np.argsort(-(keys @ key), kind="stable")] if len(keys) else entries
 
     def _last_id(self, table: str) -> int:
         return int(
@@ -141,11 +135,3 @@ class Index:
 @cache
 def _threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "index")
-
-
-@cache
-def _has_faiss() -> bool:
-    """Without it, all keys are still searched, and this is said once."""
-    if not (is_there := bool(find_spec("faiss"))):
-        log.warning("%s", missing("archive", "a quick search of this much footage", "faiss"))
-    return is_there

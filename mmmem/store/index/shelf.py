@@ -11,6 +11,7 @@ import numpy as np
 from mmmem.errors import StoreError
 from mmmem.store.database import Database
 from mmmem.store.index.entries import Entries
+from mmmem.store.meta import Meta
 
 INDEX_FOLDER = "index"
 Range = tuple[str, int, int]
@@ -18,8 +19,8 @@ Range = tuple[str, int, int]
 
 
 class Shelf:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, meta: Meta) -> None:
+        self._database, self._meta = database, meta
         self._folder = database.folder and database.folder / INDEX_FOLDER
 
     def listed(self) -> dict[Range, tuple[int, int]]:
@@ -54,9 +55,8 @@ class Shelf:
         database, checksum = self._database, zlib.crc32(content)
         streams = json.dumps(np.unique(entries["stream"]).tolist())
         facts = checksum, len(np.unique(entries["id"])), streams
-        sql = "SELECT coalesce((SELECT value FROM meta WHERE name = 'erasures'), 0)"
         with suppress(OSError, StoreError), database.transaction():
-            if self._folder and database.value(sql) == erasures:
+            if self._folder and self._meta.erasures() == erasures:
                 self._folder.mkdir(exist_ok=True)
                 self.withdraw_ranges([range_])
                 database.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", *range_, *facts)
