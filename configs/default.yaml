@@ -2,7 +2,7 @@
 name: default
 
 encoder:
-  backend: transformers  # or open_clip
+  backend: transformers  # or open_clip, or my_file.py:MyEncoder
   model: google/siglip2-base-patch16-224  # a name on the Hugging Face Hub, or a folder
   revision: null  # null takes the one you have; a memory then keeps to it
   precision: auto  # int8 (SigLIP on a CPU), half or fp32; auto takes the fastest
@@ -65,12 +65,10 @@ places:
   radius: 1.5  # metres within which it must also be, if it has a pose
   forget: least_attended  # or oldest
   tokens: false  # adds a row for each node to tokens()
-  mixing: 0.5  # the weight of a node's neighbours in its token
   global_node: false  # one more row, for all that was seen
 
 # Things and the map need depth and poses.
 things:
-  enabled: true
   tokens: 0  # rows in tokens() for the things seen last
 
 map:
@@ -157,7 +155,7 @@ answer:
   max_tokens: 128
 
 agent:
-  method: looking  # a file in mmmem/qa/agents
+  method: looking  # a file in mmmem/qa/agents/methods, or my_file.py:MyAgent
   rounds: 1  # the most times that it answers; with 1, `looking` is a plain answer
   confidence: 0.7  # from which it stops
   in_words: false  # the model says how sure it is and what is missing, which takes a large one

@@ -7,6 +7,7 @@ from mmmem.errors import MmmemError
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
+    from mmmem.backends.protocols import Encoder, EncoderIdentity, VideoLLM
     from mmmem.memory.hierarchy import Hierarchy
     from mmmem.memory.reader import MemoryReader
     from mmmem.memory.slots import Slot, merge
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
     from mmmem.presets import load_settings
     from mmmem.qa.sheet import save_evidence
     from mmmem.sources.logs.options import LogOptions
+    from mmmem.sources.source import Source, SourceInfo
     from mmmem.targets import open_target
     from mmmem.values import (
         Answer,
         Frame,
+        Info,
         Intrinsics,
         Location,
         Moment,
@@ -27,12 +30,16 @@ if TYPE_CHECKING:
         Query,
         SeenObject,
         Summary,
+        Visit,
     )
 
 __all__ = [
     "Answer",
+    "Encoder",
+    "EncoderIdentity",
     "Frame",
     "Hierarchy",
+    "Info",
     "Intrinsics",
     "Location",
     "LogOptions",
@@ -46,8 +53,12 @@ __all__ = [
     "Query",
     "SeenObject",
     "Slot",
+    "Source",
+    "SourceInfo",
     "Summary",
     "Tokens",
+    "VideoLLM",
+    "Visit",
     "Written",
     "load_settings",
     "merge",
@@ -58,8 +69,11 @@ __all__ = [
 # Resolved on first use, so that `import mmmem` costs milliseconds.
 _HOMES = {
     "Answer": "values",
+    "Encoder": "backends.protocols",
+    "EncoderIdentity": "backends.protocols",
     "Frame": "values",
     "Hierarchy": "memory.hierarchy",
+    "Info": "values",
     "Intrinsics": "values",
     "Location": "values",
     "LogOptions": "sources.logs.options",
@@ -72,8 +86,12 @@ _HOMES = {
     "Query": "values",
     "SeenObject": "values",
     "Slot": "memory.slots",
+    "Source": "sources.source",
+    "SourceInfo": "sources.source",
     "Summary": "values",
     "Tokens": "memory.tokens",
+    "VideoLLM": "backends.protocols",
+    "Visit": "values",
     "Written": "memory.writer",
     "load_settings": "presets",
     "merge": "memory.slots",

@@ -1,17 +1,14 @@
 """`Memory`, the one door to everything below."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, closing
 from datetime import datetime
-from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-import numpy as np
 from torch import Tensor
 
-from mmmem.archive.cluster import spread
-from mmmem.archive.preparing import prepare_if_big
+from mmmem.archive.ingesting import ingest
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder, VideoLLM
 from mmmem.care.backup import back_up
@@ -24,11 +21,11 @@ from mmmem.editing.clipping import clip
 from mmmem.editing.forgetting import forget, forget_in_cached_memories, scrub
 from mmmem.editing.notes import add_note
 from mmmem.editing.pins import pin, unpin
-from mmmem.editing.rebuilding import lacks_latent, rebuild_latent
+from mmmem.editing.rebuilding import finish_latent
 from mmmem.editing.spans import Stretch, one_stretch, stretches
 from mmmem.errors import InputError, SourceError
-from mmmem.memory.occupancy import Map, as_map
-from mmmem.memory.tokens import Tokens, as_tokens
+from mmmem.memory.occupancy import Map
+from mmmem.memory.tokens import Tokens
 from mmmem.paths import cache_folder
 from mmmem.pictures import PictureLike, as_picture
 from mmmem.presets import Overrides, load_settings
@@ -36,26 +33,23 @@ from mmmem.qa.answering import answer_from, find_evidence
 from mmmem.qa.captions import caption_events, caption_scope
 from mmmem.qa.chat import Chat
 from mmmem.qa.question import checked_question
-from mmmem.recall.abstract import abstract_slots, in_world
 from mmmem.recall.fifo import fifo_features, present_stream
-from mmmem.recall.locating import locate, thing_rows
+from mmmem.recall.locating import locate
 from mmmem.recall.objects import label_named, seen_objects
-from mmmem.recall.passages import passages_in_scope
-from mmmem.recall.query import DEFAULT_RADIUS, check_count, filter_query, make_query
-from mmmem.recall.scope import Scope, scope_of, tell_coverage
-from mmmem.recall.search import find_moments
-from mmmem.recall.shortlist import at_its_end, shortlist
-from mmmem.recall.steering import steered
+from mmmem.recall.present import map_of, places_of, tokens_of
+from mmmem.recall.query import DEFAULT_RADIUS, Filters, check_count, filter_query, make_query
+from mmmem.recall.scope import Scope, scope_of
+from mmmem.recall.search import search
+from mmmem.recall.shortlist import at_its_end
 from mmmem.recall.visits import find_visits
-from mmmem.recall.words import content_words
 from mmmem.sources.discover import SourceLike, readable_sources
 from mmmem.sources.logs.options import LogOptions
 from mmmem.store.budget import note_uses, set_limits
 from mmmem.store.store import Store
 from mmmem.store.summary import summarise
-from mmmem.store.values import Values
+from mmmem.store.value_cache import Values
 from mmmem.summaries.chapters import chapters_of, summary_of, written_by
-from mmmem.summaries.fusing import captions_in_scope
+from mmmem.summaries.fusing import texts_in_scope
 from mmmem.values import (
     Answer,
     Fault,
@@ -71,10 +65,8 @@ from mmmem.values import (
     Summary,
     Visit,
 )
-from mmmem.writing.ingest import ingest_all
 from mmmem.writing.objects import write_objects
-from mmmem.writing.observer import Observer
-from mmmem.writing.recognising import stream_for
+from mmmem.writing.observers import Observers
 
 
 class Memory:
@@ -118,7 +110,7 @@ class Memory:
             cache_folder() if is_shared else store.database.folder, cache_bytes
         )
         self.models = Models(self.settings, device, store.meta.encoder, values, encoder, video_llm)
-        self._observers: dict[str, Observer] = {}
+        self._observers = Observers(store, self.models, self.settings)
 
     @classmethod
     def open(cls, path: str | Path | None = None, **options: Any) -> Self:
@@ -147,24 +139,13 @@ class Memory:
         started_at = None if start is None else parse_date(start)
         captions = captions and self.settings.captions.enabled
         if found:
+            self.flush()
             with self.store.locks.for_files():
                 self.models.check(with_video_llm=captions)
                 self._apply_limits()
-                store, models, settings = self.store, self.models, self.settings
-                stream_of = partial(
-                    stream_for, store, settings=settings, name=name, started_at=started_at
+                failures += ingest(
+                    self.store, found, self.models, self.settings, name, started_at, captions, ray
                 )
-                if ray is None:
-                    prepare_if_big(store, found, models, settings, captions, stream_of)
-                elif failed := spread(store, found, models, settings, captions, stream_of, ray):
-                    failures += failed.values()
-                    found = [source for source in found if source not in failed]
-                failures += ingest_all(
-                    store, found, models, settings, name, started_at, tell_known=ray is None
-                )
-                if captions:
-                    self.caption()
-                self.store.index.update()
         if failures:
             raise SourceError.of(failures)
         return self.info()
@@ -192,25 +173,14 @@ class Memory:
         if not isinstance(pose, Pose | None) or (depth is not None and pose is None):
             raise InputError("give the pose as mmmem.Pose(position, quaternion); depth needs one")
         depth = None if depth is None else as_depth(depth, intrinsics, picture.shape)
-        if source not in self._observers or self._observers[source].failed:
+        if self._observers.hierarchy(source) is None:
             self._apply_limits()
-            start = start or (datetime.now() if time is None else None)
-            self._observers[source] = Observer(
-                self.store, source, self.models, self.settings, parse_date(start) if start else None
-            )
-        for name, other in self._observers.items():
-            if pose and name != source and other.world == pose.world:
-                other.flush()  # of two sightings, the one written last wins
-        try:
-            self._observers[source].observe(picture, time, pose, depth, gap)
-        finally:
-            if not self._observers[source].writer.stream.frames_seen:
-                self._observers.pop(source).close()
+            self._observers.begin(source, start or (datetime.now() if time is None else None))
+        self._observers.observe(source, picture, time, pose, depth, gap)
 
     def flush(self) -> None:
         """Commits the observed frames that wait for their chunk to fill."""
-        for observer in self._observers.values():
-            observer.flush()
+        self._observers.flush()
 
     def caption(self) -> int:
         """Captions every event that has none, and returns how many that was."""
@@ -237,14 +207,7 @@ class Memory:
         check_count(k)
         query = make_query(text, image, after, before, source, near, radius)
         self.flush()
-        timed = steered(self.store, query)
-        query = timed if content_words(timed.text or "") else query
-        with self._scope(query) as scope:
-            shortlist(scope, [query.text] if query.text else [], query.picture, self.models, k)
-            moments = find_moments(scope, query, self.models, self.settings.recall, k, always)
-        tell_coverage(scope)
-        note_uses(self.store, moments[:1])
-        return moments
+        return search(self.store, query, self.models, self.settings.recall, k, always)
 
     def ask(
         self,
@@ -277,13 +240,13 @@ class Memory:
             on_evidence(evidence.moments)
         return answer_from(evidence, question, options, self.models, settings.answer, on_text)
 
-    def chat(self, **filters: Any) -> Chat:
-        """A conversation, whose `ask` takes follow-ups. The filters are those of `ask`."""
-        make_query("a question", **filters)
+    def chat(self, **filters: Unpack[Filters]) -> Chat:
+        """A conversation, whose `ask` takes follow-ups. It is kept in RAM."""
+        filter_query(**filters)
         return Chat(self.store, self.models, self.settings, self.flush, **filters)
 
-    def objects(self, label: str | None = None, **filters: Any) -> list[SeenObject]:
-        """In the order in which they were first seen. Keyframes are searched for them once."""
+    def objects(self, label: str | None = None, **filters: Unpack[Filters]) -> list[SeenObject]:
+        """The objects seen, the earliest first. Keyframes are searched for them once."""
         labels, query = self.models.object_labels, filter_query(**filters)
         if label is not None and label_named(label, labels) is None:
             raise InputError(f"the detector knows no {label!r}; it knows {', '.join(labels)}")
@@ -294,16 +257,13 @@ class Memory:
         with self._scope(query) as scope:
             return seen_objects(scope, label and label_named(label, labels))
 
-    def texts(self, **filters: Any) -> list[Passage]:
+    def texts(self, **filters: Unpack[Filters]) -> list[Passage]:
         """The text tier in order of time: captions, speech, subtitles, on-screen text and notes."""
         with self._scope(filter_query(**filters)) as scope:
-            texts = dict.fromkeys([*captions_in_scope(scope), *passages_in_scope(scope)])
-            return sorted(
-                texts, key=lambda t: scope.order(scope.stream_named(t.source).id, t.start)
-            )
+            return texts_in_scope(scope)
 
     def summarize(
-        self, chapters: int | None = None, *, write: bool = False, **filters: Any
+        self, chapters: int | None = None, *, write: bool = False, **filters: Unpack[Filters]
     ) -> Summary:
         """Up to so many `chapters` for each stream. With `write`, the video-LLM words it."""
         if chapters is not None and chapters < 1:
@@ -325,25 +285,26 @@ class Memory:
         *,
         until: When | None = None,
         source: str | None = None,
-        corrects: bool = False,
+        correct: bool = False,
     ) -> Passage:
-        """Adds a fact at a time, or at the end. One that `corrects` outranks the caption."""
+        """Adds a fact at a time, or at the end. With `correct`, it replaces the caption."""
         self.flush()
         when = filter_query(at, at if until is None else until, source)
-        return add_note(self.store, text, when, corrects, self.models)
+        return add_note(self.store, text, when, correct, self.models)
 
     def remove_note(self, note: int) -> None:
+        """Deletes the note with this `id`."""
         if not self.store.passages.remove_note(note):
             raise InputError(f"there is no note {note}; `mmmem note TARGET` lists them")
 
-    def pin(self, *, remove: bool = False, **filters: Any) -> list[Stretch]:
-        """Protects a span from a limit and from `forget`, or ceases to."""
+    def pin(self, *, remove: bool = False, **filters: Unpack[Filters]) -> list[Stretch]:
+        """Protects a span from a limit and from `forget`, or with `remove` ceases to."""
         self.flush()
         spans = stretches(self.store, filter_query(**filters))
         (unpin if remove else pin)(self.store, spans)
         return spans
 
-    def forget(self, **filters: Any) -> list[Stretch]:
+    def forget(self, **filters: Unpack[Filters]) -> list[Stretch]:
         """Removes a span, or with only a `source` all of it, from every tier and cache for good."""
         query = filter_query(**filters)
         self.flush()
@@ -352,21 +313,20 @@ class Memory:
         if is_whole and not query.sources:
             raise InputError("name what to forget: a source, or a time with --after and --before")
         spans = stretches(self.store, query)
-        for span in spans:
-            if is_whole and (observer := self._observers.pop(span.stream.name, None)):
-                observer.close()
+        for span in spans if is_whole else ():
+            self._observers.close(span.stream.name)
         fingerprints = [self.store.fingerprints(span.stream) for span in spans]
         forget(self.store, spans, is_whole)
         self._values.clear_ram()
         scrub(self.store)
         forget_in_cached_memories(self.store, spans, fingerprints, is_whole)
-        self._finish_latent()
+        finish_latent(self.store, self.models)
         return spans
 
-    def check(self, repair: bool = True) -> list[Fault]:
-        """What is wrong with the memory. With `repair`, what is derived is made again."""
+    def check(self, dry_run: bool = False) -> list[Fault]:
+        """What is wrong with the memory. Unless it is a `dry_run`, what is derived is remade."""
         self.flush()
-        return check(self.store, self.models, repair and self.store.database.is_writable())
+        return check(self.store, self.models, not dry_run and self.store.database.is_writable())
 
     def backup(self, path: str | Path) -> None:
         """Copies the memory into a new folder, as it is now. Others may write meanwhile."""
@@ -385,8 +345,7 @@ class Memory:
 
     def reindex(self) -> Info:
         """Makes all keys anew with the encoder that the memory was opened with, and keeps to it."""
-        while self._observers:
-            self._observers.popitem()[1].close()
+        self._observers.close_all()
         with self.store.locks.for_files():
             encoder, stored = self.models.next_encoder(), self.store.meta.encoder()
             if stored and not stored.same_keys(encoder.identity):
@@ -395,10 +354,12 @@ class Memory:
                 self.store.meta.set_settings_but_limits(self.settings)
             scrub(self.store)
             self.store.index.update()
-            self._finish_latent()
+            finish_latent(self.store, self.models)
         return self.info()
 
-    def clip(self, path: str | Path, moment: Moment | None = None, **filters: Any) -> Stretch:
+    def clip(
+        self, path: str | Path, moment: Moment | None = None, **filters: Unpack[Filters]
+    ) -> Stretch:
         """Writes a moment, or the span between the filters, as a video or an audio file."""
         if moment:
             filters = {"after": moment.start, "before": moment.end, "source": moment.source}
@@ -434,53 +395,36 @@ class Memory:
             return find_visits(scope, query.text or "", self.models.encoder, self.settings.visits)
 
     def map(self, source: str | None = None) -> Map | None:
-        """Of the world of this stream, or of the one written last. None without depth."""
+        """The occupancy of this stream's world, or the last written one's. None without depth."""
         self.flush()
-        streams = [self.store.streams.named(source)] if source else self.store.streams.all()
-        posed = (stream for stream in streams if stream.world)
-        last = max(posed, key=lambda stream: stream.last_write, default=None)
-        world = last and last.world
-        return as_map(tiles, world) if world and (tiles := self.store.maps.tiles(world)) else None
+        return map_of(self.store, source)
 
     def places(self, source: str | None = None) -> list[Place]:
         """The graph of places of this stream, or of the present one."""
-        with self._scope(Query(sources=(source,) if source else ())) as scope:
-            if (stream := present_stream(at_its_end(scope))) is None:
-                return []
-            return self.store.streams.hierarchy(stream).places.places(stream.name, stream.world)
+        with self._scope_of(source) as scope:
+            return places_of(scope)
 
     def attend(self, attention: Tensor, source: str) -> None:
         """Takes what a reader paid to each row of `tokens(source)`, to forget places by."""
-        if source not in self._observers:
+        if (hierarchy := self._observers.hierarchy(source)) is None:
             raise InputError(f"{source!r} is not being observed; only such a stream forgets places")
-        self._observers[source].writer.hierarchy.attend(attention)
+        hierarchy.attend(attention)
 
     def tokens(self, source: str | None = None) -> Tokens:
         """The tiers at a fixed size, of one stream or of the whole memory."""
-        with self._scope(Query(sources=(source,) if source else ())) as scope:
-            stream = present_stream(at_its_end(scope))
-            if stream is None:
-                keys, _ = self.models.encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])
-                return as_tokens([], [], self.settings, keys.shape[1])
-            tiers = self.store.streams.hierarchy(stream)
-            recent, places = tiers.spatial.entries, tiers.places.features()
-            slots = in_world(scope, abstract_slots(scope, self.settings.abstract), stream.world)
-            things = thing_rows(self.store, stream.world if self.settings.things.tokens else None)
-            return as_tokens(
-                recent, slots, self.settings, scope.table.pooled.shape[1], places, things
-            )
+        with self._scope_of(source) as scope:
+            return tokens_of(scope, self.models, self.settings)
 
     def recent(self, source: str | None = None) -> list[Features]:
         """The FIFO of a stream, oldest first, with pictures, keys and patch grids."""
-        with self._scope(Query(sources=(source,) if source else ())) as scope:
-            stream = present_stream(at_its_end(scope))
-            if stream is None:
+        with self._scope_of(source) as scope:
+            if (stream := present_stream(at_its_end(scope))) is None:
                 return []
-            observer = self._observers.get(stream.name)
-            in_ram = observer.writer.hierarchy if observer and not observer.failed else None
+            in_ram = self._observers.hierarchy(stream.name)
             return fifo_features(scope, stream, in_ram, self.models.encoder)
 
     def info(self) -> Info:
+        """What the memory holds."""
         self.flush()
         return summarise(self.store, self.settings)
 
@@ -491,14 +435,13 @@ class Memory:
         from mmmem.qa.inside import plot_inside
 
         text = None if question is None else checked_question(question, None)[0]
-        with self._scope(Query(sources=(source,) if source else ())) as scope:
+        with self._scope_of(source) as scope:
             plot_inside(scope, text, self.models, Path(path))
 
     def close(self) -> None:
-        with ExitStack() as closing:
-            closing.callback(self.store.database.close)
-            while self._observers:
-                closing.callback(self._observers.popitem()[1].close)
+        """Commits the frames that wait, and frees the streams' locks."""
+        with closing(self.store.database):
+            self._observers.close_all()
 
     def __enter__(self) -> Self:
         return self
@@ -512,10 +455,8 @@ class Memory:
             set_limits(self.store, self.settings.storage)
             self._stored_limits = self.settings.storage
 
-    def _finish_latent(self) -> None:
-        for stream in self.store.streams.all():
-            if lacks_latent(self.store, stream):
-                rebuild_latent(self.store, stream, self.models)
+    def _scope_of(self, source: str | None) -> AbstractContextManager[Scope]:
+        return self._scope(Query(sources=(source,) if source else ()))
 
     def _scope(self, query: Query) -> AbstractContextManager[Scope]:
         self.flush()

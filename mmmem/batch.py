@@ -87,7 +87,10 @@ def _resumable(
     out: Path | None,
 ) -> Iterator[dict[str, Any]]:
     """Every result in order, the earlier ones included. Without `out`, they wait in the cache."""
-    context = digest(job, _contents(memory.store), memory.settings.model_dump())
+    settings = memory.settings
+    context = digest(
+        job, _contents(memory.store), settings.model_dump(), settings.code_fingerprint()
+    )
     keys = [digest(context, asdict(request)) for request in requests]
     path = out or cache_folder() / "batches" / f"{digest(keys)}.jsonl"
     with open_journal(path) as journal:

@@ -77,6 +77,10 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return get_close_matches(name, list(valid), n=1, cutoff=0)[0]
 
 
+def name_some(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
 def first_line(error: BaseException) -> str:
     """A library's message, cut to fit inside one of ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(". ")

@@ -1,4 +1,4 @@
-"""Policies and methods by name: a file of mmmem's, `my_file.py:Name`, or an object of the caller's.
+"""Code by name: a file of mmmem's, `my_file.py:Name`, or an object of the caller's.
 
 Code runs only if this process was given it in a preset or an override. A name that is only found in
 a stored memory does not run, since a memory may come from anyone.
@@ -12,29 +12,45 @@ from functools import cache
 from importlib import import_module
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmmem.errors import InputError, first_line
 
-PACKAGES = {
-    "abstract.policy": "memory/policies",
-    "latent.policy": "memory/policies",
-    "latent.method": "latent/methods",
+
+class Kind(NamedTuple):
+    folder: str
+    """Of mmmem's own, one in each file."""
+    needs: tuple[str, ...]
+
+
+KINDS = {
+    "encoder.backend": Kind("backends/image_text", ("identity", "encode_pictures", "encode_texts")),
+    "abstract.policy": Kind("memory/policies", ("__call__",)),
+    "latent.policy": Kind("memory/policies", ("__call__",)),
+    "latent.method": Kind("latent/methods", ("write", "read")),
+    "agent.method": Kind("qa/agents/methods", ("look_again",)),
 }
 _IN_A_FILE = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 _given: dict[str, Any] = {}
 
 
 @cache  # asked at every consolidation
+def names_in(folder: str) -> list[str]:
+    """Of the files in one of mmmem's folders."""
+    return sorted(file.stem for file in (Path(__file__).parent / folder).glob("[!_]*.py"))
+
+
+def module_in(folder: str, name: str) -> Any:
+    return import_module(f"mmmem.{folder.replace('/', '.')}.{name}")
+
+
 def built_in(setting: str) -> list[str]:
-    return sorted(
-        file.stem for file in (Path(__file__).parent / PACKAGES[setting]).glob("[!_]*.py")
-    )
+    return names_in(KINDS[setting].folder)
 
 
 def admit(setting: str, value: Any, folder: Path) -> str:
     """The name under which settings hold it. A file is looked for from `folder`."""
-    if callable(value) or hasattr(value, "read"):
+    if callable(value) or hasattr(value, KINDS[setting].needs[-1]):
         name = f"object {getattr(value, '__name__', type(value).__name__)}"
         value = _usable(setting, name, value)
         names = (f"{name} {number}" if number > 1 else name for number in count(1))
@@ -55,17 +71,23 @@ def admit(setting: str, value: Any, folder: Path) -> str:
 
 
 def find(setting: str, name: str) -> Any:
-    """A file of the same name stands in for one that has moved."""
     if name in built_in(setting):
-        module = import_module(f"mmmem.{PACKAGES[setting].replace('/', '.')}.{name}")
+        module = module_in(KINDS[setting].folder, name)
         return getattr(module, name, module)
+    return _given[trusted(setting, name)]
+
+
+def trusted(setting: str, name: str) -> str:
+    """The name of the code that may run for it: that of a file of its name, if it has moved."""
+    if name in built_in(setting):
+        return name
     namesakes = (each for each in reversed(_given) if Path(each).name == Path(name).name)
     if (given := name if name in _given else next(namesakes, None)) is None:
         raise InputError(
             f"this memory was written with the code in {name}; "
             f"if you trust it, give it again as {setting}"
         )
-    return _given[given]
+    return given
 
 
 def fingerprint(names: Iterable[str | None]) -> str:
@@ -81,8 +103,7 @@ def _usable(setting: str, name: str, code: Any) -> Any:
         raise InputError(
             f"{name} cannot be made without arguments ({first_line(error)})"
         ) from error
-    needs = ["write", "read"] if setting == "latent.method" else ["__call__"]
-    if missing := [each for each in needs if not hasattr(code, each)]:
+    if missing := [each for each in KINDS[setting].needs if not hasattr(code, each)]:
         raise InputError(f"{name} cannot serve as {setting}; it has no {' or '.join(missing)}")
     return code
 

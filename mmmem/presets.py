@@ -104,7 +104,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _with_code_admitted(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    named = (key for key in plugins.PACKAGES if values.get(key) is not None)
+    named = (key for key in plugins.KINDS if values.get(key) is not None)
     return values | {key: plugins.admit(key, values[key], folder) for key in named}
 
 

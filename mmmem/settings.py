@@ -17,7 +17,7 @@ class Section(BaseModel):
 
 
 class EncoderSettings(Section):
-    backend: Literal["transformers", "open_clip"]
+    backend: Name
     model: Name
     revision: Name | None
     precision: Literal["auto", "int8", "fp32", "half"]
@@ -82,12 +82,10 @@ class PlaceSettings(Section):
     radius: float = Field(gt=0)
     forget: Literal["least_attended", "oldest"]
     tokens: bool
-    mixing: Fraction
     global_node: bool
 
 
 class ThingSettings(Section):
-    enabled: bool
     tokens: int = Field(ge=0, le=4096)
 
 
@@ -177,7 +175,7 @@ class AnswerSettings(Section):
 
 
 class AgentSettings(Section):
-    method: Literal["looking", "digest", "repository", "frame_search", "document"]
+    method: Name
     rounds: int = Field(ge=1, le=10)
     confidence: Fraction
     in_words: bool
@@ -234,8 +232,9 @@ class Settings(StreamSettings):
         state += self.places.without_poses * self.places.nodes * key / 2
         return math.ceil((tables + state + self.spatial.frames * small_keyframe) / 1e5) * 100_000
 
-    def code_fingerprint(self) -> str:
-        return plugins.fingerprint([self.abstract.policy, self.latent.policy, self.latent.method])
+    def code_fingerprint(self, with_agent: bool = True) -> str:
+        names = self.encoder.backend, self.abstract.policy, self.latent.policy, self.latent.method
+        return plugins.fingerprint([*names, self.agent.method if with_agent else None])
 
     def for_stream(self) -> StreamSettings:
         return StreamSettings(**{name: getattr(self, name) for name in StreamSettings.model_fields})

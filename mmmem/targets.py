@@ -12,8 +12,7 @@ from mmmem.paths import cache_folder
 from mmmem.presets import Overrides, load_settings
 from mmmem.settings import Settings
 from mmmem.sources.discover import discover
-from mmmem.sources.logs.bag import is_bag
-from mmmem.sources.logs.stamped_images import is_tum_folder
+from mmmem.sources.formats import format_of
 from mmmem.sources.source import Source, SourceInfo
 from mmmem.store.store import Store
 from mmmem.store.streams import storable
@@ -34,7 +33,7 @@ def open_target(
     With `will_ask`, a video-LLM that cannot be had fails before that work and not after it.
     """
     path = Path(target).expanduser()
-    if path.is_dir() and not (is_bag(path) or is_tum_folder(path)):
+    if path.is_dir() and not format_of(path):
         return Memory(
             path, preset=preset, config=config, overrides=overrides, create=False, **options
         )
@@ -74,7 +73,7 @@ def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
             for name in (encoder.model, video_llm)
             if name and Path(name).is_dir()
         ),
-        settings.code_fingerprint(),
+        settings.code_fingerprint(with_agent=False),
     ]
     folder = (
         cache_folder() / "memories" / hashlib.sha256(" ".join(decisive).encode()).hexdigest()[:24]

@@ -18,7 +18,7 @@ from mmmem.evaluation.methods import parse_methods
 from mmmem.evaluation.prediction import predict
 from mmmem.evaluation.replay import Replay
 from mmmem.sources.video_file import VideoFile
-from mmmem.store.values import Values
+from mmmem.store.value_cache import Values
 
 STATES = "empty caches", "visual tokens cached", "the same frames just read"
 

@@ -1,7 +1,9 @@
 import pytest
 
 from mmmem import plugins
+from mmmem.archive import cluster
 from mmmem.errors import InputError
+from mmmem.sources.video_file import VideoFile
 from mmmem.targets import open_target
 from tests.support import ColourEncoder, flat, write_video
 from tests.tiny_llms import save_tiny
@@ -15,6 +17,12 @@ def greedy(slots, size):
 
 def nothing(slots, size):
     pass
+
+from tests.support import ColourEncoder
+
+class Stubborn:
+    def look_again(self, inquiry, known, wanted):
+        return None
 
 class Needy:
     def __init__(self, size): ...
@@ -45,6 +53,17 @@ def test_a_preset_names_files_beside_itself(open_toy, mine, colours, tmp_path):
     assert [moment.time for moment in memory.ask("blue", ["a", "b"]).evidence] == [40]
 
 
+def test_an_encoder_and_an_agent_from_a_file(open_toy, mine, colours, tmp_path, monkeypatch):
+    encoder = {"encoder.backend": f"{mine}:ColourEncoder"}
+    open_toy(tmp_path / "m", overrides=encoder, encoder=None).ingest(colours)
+    monkeypatch.setattr(plugins, "_given", {})  # as in another process
+    with pytest.raises(InputError, match=r"give it again as encoder\.backend"):
+        open_toy(tmp_path / "m", None, encoder=None).search("blue")
+    assert not open_toy(tmp_path / "m", None, overrides=encoder, encoder=None).ask("blue").abstained
+    agent = {"agent.method": f"{mine}:Stubborn"}
+    assert open_toy(tmp_path / "m", None, overrides=agent).ask("blue").abstained
+
+
 def test_objects_of_one_name_stay_apart(open_toy, colours):
     policies = [lambda slots, size: slots[:size], lambda slots, size: slots[-size:]]
     memories = [open_toy(overrides={"abstract": {"slots": 2, "policy": each}}) for each in policies]
@@ -70,6 +89,16 @@ def test_a_stored_memory_runs_no_code_until_it_is_named_again(
     moved = mine.rename(tmp_path / "elsewhere" / mine.name)
     trusting = open_toy(tmp_path / "m", None, overrides={"abstract.policy": f"{moved}:newest"})
     assert trusting.ingest(write_video(tmp_path / "v.mp4", [("red", 1), ("blue", 1), ("lime", 1)]))
+
+
+def test_a_cluster_is_not_sent_code_that_only_a_memory_names(open_toy, mine, colours, monkeypatch):
+    memory = open_toy(overrides={"abstract.policy": f"{mine}:newest"})
+    memory.ingest(colours)
+    piece = cluster.Piece(VideoFile(colours), memory.store.streams.all()[0], (0, 1))
+    assert f"{mine}:newest" in cluster._order(piece, memory.settings, {})
+    monkeypatch.setattr(plugins, "_given", {})
+    with pytest.raises(InputError, match="if you trust it"):
+        cluster._order(piece, memory.settings, {})
 
 
 def test_an_edited_file_gets_a_new_cached_memory(mine, colours):

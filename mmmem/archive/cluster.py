@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from mmmem import plugins
 from mmmem.archive.joining import PIECES, can_join, join
 from mmmem.archive.worker import write_piece
 from mmmem.backends.models import Models
@@ -101,12 +102,17 @@ def _spans_left(store: Store, stream: Stream, source: Source) -> list[tuple[floa
 
 
 def _order(piece: Piece, settings: Settings, common: dict[str, Any]) -> str:
+    sections = settings.model_dump(mode="json") | piece.stream.settings.model_dump(mode="json")
+    del sections["agent"]
+    for setting in plugins.KINDS:  # a worker runs whatever it is told, and a memory is anyone's
+        section, key = setting.split(".")
+        if name := sections.get(section, {}).get(key):
+            sections[section][key] = plugins.trusted(setting, name)
     own = {
         "path": str(piece.source.path.resolve()),
         "fingerprint": piece.stream.fingerprint,
         "span": None if isinstance(piece.source, AudioFile) else piece.span,
-        "settings": settings.model_dump(mode="json")
-        | piece.stream.settings.model_dump(mode="json"),
+        "settings": sections,
     }
     return json.dumps(common | own)
 

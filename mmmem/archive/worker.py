@@ -14,7 +14,7 @@ from mmmem.presets import load_settings
 from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.video_piece import VideoPiece
 from mmmem.store.database import FILE_NAME
-from mmmem.store.values import Values
+from mmmem.store.value_cache import Values
 
 
 def write_piece(order: str) -> tuple[str, bytes]:

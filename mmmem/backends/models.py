@@ -125,6 +125,7 @@ class Models:
 
     def _load_encoder(self, stored: EncoderIdentity | None) -> Encoder:
         wanted = self._settings.encoder
+        stored = None if shared.is_own_encoder(wanted) else stored
         if stored and stored.model == wanted.model and wanted.revision is None:
             wanted = wanted.model_copy(update={"revision": stored.revision})
         elif stored and stored.model != wanted.model and not Path(wanted.model).is_dir():

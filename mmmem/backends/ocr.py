@@ -4,7 +4,7 @@ from typing import Any
 
 from PIL import Image
 
-import mmmem.backends.int8.runtime  # noqa: F401 (turns ONNX Runtime's telemetry off first)
+import mmmem.backends.onnx_runtime  # noqa: F401 (turns ONNX Runtime's telemetry off first)
 from mmmem.extras import needing
 from mmmem.pictures import Picture, shrink
 

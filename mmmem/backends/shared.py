@@ -1,8 +1,9 @@
 """One instance of each model in a process, however many memories use it."""
 
 from functools import lru_cache
-from importlib import import_module
+from typing import cast
 
+from mmmem import plugins
 from mmmem.backends.hub import Checkpoint, fetch
 from mmmem.backends.protocols import (
     Detector,
@@ -17,23 +18,25 @@ from mmmem.errors import ModelError
 from mmmem.progress import busy
 from mmmem.settings import EncoderSettings, VideoLLMSettings, is_served
 
-ADAPTED = "smolvlm", "llava_onevision", "qwen2_5_vl", "qwen3_vl"
+_ADAPTERS = "backends/adapters"
+
+
+def is_own_encoder(settings: EncoderSettings) -> bool:
+    """The user's code brings its weights, whatever `encoder.model` says."""
+    return settings.backend not in plugins.built_in("encoder.backend")
 
 
 def shared_encoder(settings: EncoderSettings, device: str = "auto") -> Encoder:
+    if is_own_encoder(settings):
+        return cast(Encoder, plugins.find("encoder.backend", settings.backend))
     checkpoint = fetch(settings.model, settings.revision)
     return _encoder(settings.backend, checkpoint, settings.precision, device)
 
 
 @lru_cache(maxsize=4)
 def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) -> Encoder:
-    if backend == "open_clip":
-        from mmmem.backends.open_clip_encoder import OpenClipEncoder
-
-        return OpenClipEncoder(checkpoint, precision, device)
-    from mmmem.backends.siglip_encoder import SiglipEncoder
-
-    return SiglipEncoder(checkpoint, precision, device)
+    kind = plugins.find("encoder.backend", backend).ENCODER
+    return cast(Encoder, kind(checkpoint, precision, device))
 
 
 def shared_video_llm(settings: VideoLLMSettings, device: str, values: ValueCache) -> VideoLLM:
@@ -55,8 +58,8 @@ def _video_llm(checkpoint: Checkpoint, precision: str, device: str) -> VideoLLM:
     from mmmem.backends.transformers_llm import TransformersVideoLLM
 
     family, kind = checkpoint.config("config.json").get("model_type"), TransformersVideoLLM
-    if family in ADAPTED:
-        kind = import_module(f"mmmem.backends.adapters.{family}").ADAPTER
+    if family in plugins.names_in(_ADAPTERS):
+        kind = getattr(plugins.module_in(_ADAPTERS, str(family)), "ADAPTER", kind)
     return kind(checkpoint, precision, device)
 
 

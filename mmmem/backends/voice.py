@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmmem.backends.int8.runtime import open_session
+from mmmem.backends.onnx_runtime import open_session
 from mmmem.backends.protocols import Floats
 
 _WEIGHTS = "silero_vad/data/silero_vad_16k_sequence.onnx"

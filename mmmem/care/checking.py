@@ -13,10 +13,9 @@ from mmmem.clock import format_seconds
 from mmmem.editing.clipping import own_file
 from mmmem.editing.forgetting import scrub
 from mmmem.editing.rebuilding import lacks_latent, rebuild_latent, rebuild_state
-from mmmem.errors import DamageError, SourceError
+from mmmem.errors import DamageError, SourceError, name_some
 from mmmem.pictures import from_jpeg, to_jpeg
 from mmmem.progress import Progress
-from mmmem.recall.scope import name_some
 from mmmem.store.folded import refold
 from mmmem.store.key_table import KEY_TYPE
 from mmmem.store.store import Store

@@ -9,10 +9,9 @@ from itertools import combinations, count
 from pathlib import Path
 
 from mmmem.care.copying import copy_contents, copy_rows_of, copy_text, moved_hierarchy
-from mmmem.errors import InputError
+from mmmem.errors import InputError, name_some
 from mmmem.presets import load_settings
 from mmmem.progress import Progress
-from mmmem.recall.scope import name_some
 from mmmem.settings import Settings
 from mmmem.store.budget import check_room_for_a_stream, enforce
 from mmmem.store.folded import fold_in

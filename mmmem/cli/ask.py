@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import Typewriter, print_answer, print_json, print_json_lines
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def ask(
     opening: Opening,
+    filters: Filters,
     question: Annotated[str | None, Argument(metavar="[QUESTION]", help="In quotes.")] = None,
     choices: Annotated[
         list[str] | None,
@@ -30,16 +30,12 @@ def ask(
     ] = None,
     rounds: options.Rounds = None,
     out: options.Out = None,
-    after: options.After = None,
-    before: options.Before = None,
-    sources: options.Sources = None,
     save: options.Save = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer a question, and cite the moments that the answer rests on."""
     from mmmem.qa.question import checked_question
     from mmmem.qa.sheet import save_evidence
-    from mmmem.recall.query import make_query
 
     # A mistake should not have to wait for an ingest.
     opening.set("answer.read", read)
@@ -47,18 +43,14 @@ def ask(
     if questions:
         if question is not None or choices or save:
             raise InputError("--questions takes no question, --option or --save; drop those")
-        filters = {"after": after, "before": before, "source": sources}
-        _ask_file(opening, questions, filters, out)
+        _ask_file(opening, questions, filters.arguments(), out)
         return
     if question is None or out:
         raise InputError("give a question in quotes, or --questions FILE with an optional --out")
     checked_question(question, choices)
-    make_query(question, None, after, before)
     with opening.memory(will_ask=True) as memory:
         on_text = None if as_json else Typewriter()
-        answer = memory.ask(
-            question, choices, after=after, before=before, source=sources, on_text=on_text
-        )
+        answer = memory.ask(question, choices, **filters.arguments(), on_text=on_text)
     if as_json:
         print_json(answer.to_json())
     else:

@@ -4,12 +4,11 @@ from typing import Annotated
 
 from typer import Argument
 
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Opening
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def backup(
     opening: Opening, folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")]
 ) -> None:

@@ -3,29 +3,24 @@ import sys
 from collections.abc import Iterator
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import Typewriter, print_answer, print_json_lines
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def chat(
     opening: Opening,
+    filters: Filters,
     rounds: options.Rounds = None,
-    after: options.After = None,
-    before: options.Before = None,
-    sources: options.Sources = None,
     as_json: options.Json = False,
 ) -> None:
     """Ask one question after another, a line each. A follow-up may refer to the last answer."""
-    from mmmem.recall.query import filter_query
 
-    filter_query(after, before)
     opening.set("agent.rounds", rounds)
     with opening.memory(will_ask=True) as memory:
-        conversation = memory.chat(after=after, before=before, source=sources)
+        conversation = memory.chat(**filters.arguments())
         for question in _questions():
             try:
                 answer = conversation.ask(question, on_text=None if as_json else Typewriter())

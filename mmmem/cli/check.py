@@ -4,12 +4,11 @@ from typing import Annotated
 from typer import Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Opening
 from mmmem.cli.output import plain, print_json
 from mmmem.errors import StoreError
 
 
-@opens_target
 def check(
     opening: Opening,
     dry_run: Annotated[bool, Option("--dry-run", help="Repair nothing.")] = False,
@@ -17,7 +16,7 @@ def check(
 ) -> None:
     """Verify a memory, and repair what can be made again."""
     with opening.memory() as memory:
-        faults = memory.check(repair=not dry_run)
+        faults = memory.check(dry_run)
     if as_json:
         print_json({"faults": list(map(asdict, faults))})
     else:

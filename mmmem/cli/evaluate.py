@@ -6,8 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mmmem.cli import options
+from mmmem.cli.groups import Overriding
 from mmmem.cli.output import plain, print_json
 from mmmem.errors import InputError, SourceError
+from mmmem.plugins import names_in
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +18,7 @@ Named = tuple[list[str], list[str], dict[str, Any]]
 
 
 def evaluate(
+    overriding: Overriding,
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Labelled searches and questions.")
     ] = None,
@@ -27,8 +30,7 @@ def evaluate(
         Option(
             "--format",
             metavar="NAME",
-            help="mmmem, egoschema, longvideobench, mlvu, next-qa, ovo-bench, qvhighlights, "
-            "streamingbench or video-mme.",
+            help=", ".join(names_in("evaluation/formats")).replace("_", "-") + ".",
         ),
     ] = "mmmem",
     presets: Annotated[
@@ -76,13 +78,13 @@ def evaluate(
     no_cache: Annotated[
         bool, Option("--no-cache", help="Compute all encodings anew, for true times.")
     ] = False,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Compare presets and baselines on labelled footage or in houses. Run it again to resume."""
-    shared = options.chosen_settings(None, None, assignments, model)["overrides"]
+    from mmmem.presets import load_settings
+
+    shared, device = overriding.overrides(), overriding.device
+    load_settings(overrides=shared)  # a mistake should not have to wait for the import of torch
     named = presets or [], baselines or [], shared
     journal = out / "predictions.jsonl"
     if files and videos and not houses:

@@ -5,14 +5,13 @@ from typing import Annotated
 from typer import Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Opening
 from mmmem.cli.output import print_info, print_json
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def info(
     opening: Opening,
     plot: Annotated[

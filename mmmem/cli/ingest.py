@@ -1,11 +1,12 @@
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from mmmem.cli import options
+from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_info, print_json
 from mmmem.clock import parse_date
 from mmmem.errors import InputError, SourceError
@@ -19,6 +20,7 @@ _RAY_ADDRESS = re.compile(r"auto|local|(?:ray://)?[^/\s]+:\d+")
 
 
 def ingest(
+    writing: Writing,
     sources: Annotated[
         list[Path],
         Argument(
@@ -54,25 +56,17 @@ def ingest(
             metavar="[ADDRESS]", help="Spread the work over a Ray cluster: HOST:PORT, or Ray's own."
         ),
     ] = None,
-    budget: options.Budget = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Remember videos and robots' logs. Run it again to resume, or to add more."""
     from mmmem.depths import as_intrinsics
-    from mmmem.presets import load_settings
     from mmmem.sources.discover import readable_sources
     from mmmem.sources.logs.options import LogOptions
 
-    chosen = options.chosen_settings(preset, config, assignments, model, budget)
+    settings = writing.settings()
     started_at = None if start is None else parse_date(start)
     lens = None if intrinsics is None else as_intrinsics(intrinsics.split(","))
     log = LogOptions(poses, image_topic, depth_topic, pose_topic, lens, world)
-    settings = load_settings(**chosen)
     found, failures = readable_sources(sources, settings.sampling.fps, log, settings.words.enabled)
     if start and len(found) > 1:
         raise InputError("--start fits one video; ingest them one by one")
@@ -81,7 +75,7 @@ def ingest(
     batches = [found] if memory and found else [[source] for source in found]
     infos = []
     for batch in batches:
-        with _open(memory, batch[0], chosen, device) as opened:
+        with _open(memory, batch[0], writing) as opened:
             try:
                 opened.ingest(*batch, start=started_at, ray=ray)
             except SourceError as error:
@@ -105,15 +99,14 @@ def with_ray_address(arguments: list[str]) -> list[str]:
     ]
 
 
-def _open(folder: Path | None, source: "Source", chosen: dict[str, Any], device: str) -> "Memory":
+def _open(folder: Path | None, source: "Source", writing: Writing) -> "Memory":
     from mmmem.api import Memory
-    from mmmem.presets import load_settings
     from mmmem.targets import open_cached
 
     if folder is None:
-        return open_cached(source, load_settings(**chosen), device=device)
+        return open_cached(source, writing.settings(), device=writing.device)
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         # A model that cannot be had must not leave an empty memory behind.
-        with Memory(**chosen, device=device) as trial:
+        with Memory(**writing.arguments()) as trial:
             trial.models.check(with_video_llm=trial.settings.captions.enabled)
-    return Memory(folder, **chosen, device=device)
+    return Memory(folder, **writing.arguments())

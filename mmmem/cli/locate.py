@@ -5,14 +5,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Opening
 from mmmem.cli.output import plain, print_json
 from mmmem.clock import format_seconds
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def locate(
     opening: Opening,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,

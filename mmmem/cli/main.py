@@ -15,6 +15,7 @@ from mmmem.cli.clip import clip
 from mmmem.cli.evaluate import evaluate
 from mmmem.cli.export import export
 from mmmem.cli.forget import forget
+from mmmem.cli.groups import with_groups
 from mmmem.cli.info import info
 from mmmem.cli.ingest import ingest, with_ray_address
 from mmmem.cli.locate import locate
@@ -36,14 +37,12 @@ from mmmem.errors import MmmemError, SourceError
 INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in ingest, search, ask, chat, summarize, objects, locate, info:
-    app.command()(command)
-for command in note, pin, forget, clip, export, check, backup, merge, reindex:
-    app.command()(command)
-for command in watch, serve, mcp, rollout:
-    app.command()(command)
-app.command("eval")(evaluate)
-app.command()(needle)
+for command in (
+    *(ingest, search, ask, chat, summarize, objects, locate, info),
+    *(note, pin, forget, clip, export, check, backup, merge, reindex),
+    *(watch, serve, mcp, rollout, evaluate, needle),
+):
+    app.command("eval" if command is evaluate else None)(with_groups(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -81,7 +80,8 @@ def main() -> NoReturn:
         arguments = with_ray_address(sys.argv[1:]) or ["--help"]
         status = app(arguments, prog_name="mmmem", standalone_mode=False)
     except typer.TyperException as error:
-        _fail([f"{error.format_message().rstrip('.')}; see mmmem --help"], status=2)
+        command = getattr(getattr(error, "ctx", None), "command_path", "mmmem")
+        _fail([f"{error.format_message().rstrip('.')}; see {command} --help"], status=2)
     except SourceError as error:
         _fail([str(failure) for failure in error.failures or [error]])
     except (MmmemError, OSError) as error:

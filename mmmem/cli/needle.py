@@ -6,9 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmmem.cli import options
+from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_json
 from mmmem.clock import format_seconds, parse_when
 from mmmem.errors import InputError
+from mmmem.paths import prepare_folder
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +18,7 @@ MAX_TRIALS = 100
 
 
 def needle(
+    writing: Writing,
     video: Annotated[
         Path, Argument(metavar="VIDEO", help="Repeated, with changes, if it is short.")
     ],
@@ -30,19 +33,12 @@ def needle(
     depths: Annotated[int, Option(min=1, help="Places from the start to the end.")] = 5,
     seconds: Annotated[float, Option(min=0, max=60, help="How much of each clip to use.")] = 3,
     out: options.Results = Path("results"),
-    budget: options.Budget = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Hide a clip at several depths of a long video, and search for it."""
-    from mmmem.presets import load_settings
     from mmmem.recall.query import checked_text
 
-    settings = load_settings(**options.chosen_settings(preset, config, assignments, model, budget))
+    settings = writing.settings()
     query = checked_text(query, "search text")
     parsed = set(map(parse_when, lengths or ["10:00"]))
     durations = sorted(length for length in parsed if isinstance(length, float))
@@ -53,11 +49,10 @@ def needle(
 
     from mmmem.evaluation.needle import needle_test
     from mmmem.evaluation.plots import plot_needles
-    from mmmem.qa.sheet import prepare_folder
 
     clips = [clip, *(look_alikes or ())]
     prepare_folder(out)
-    trials = needle_test(video, clips, query, durations, depths, seconds, settings, device)
+    trials = needle_test(video, clips, query, durations, depths, seconds, settings, writing.device)
     (out / "needle.json").write_text(json.dumps({"trials": trials}, indent=2))
     plot_needles(trials, out / "needle.png")
     if as_json:

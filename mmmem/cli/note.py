@@ -4,14 +4,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Opening
 from mmmem.cli.output import plain, print_json
 from mmmem.clock import format_seconds
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def note(
     opening: Opening,
     text: Annotated[
@@ -37,7 +36,7 @@ def note(
         if remove is not None:
             memory.remove_note(remove)
         if text is not None:
-            notes = [memory.note(text, at, until=until, source=source, corrects=correct)]
+            notes = [memory.note(text, at, until=until, source=source, correct=correct)]
             if opening.target.is_file():
                 log.info("It is kept in the cache; `ingest --memory` makes a memory that lasts")
         else:

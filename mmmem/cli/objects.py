@@ -6,32 +6,27 @@ from typing import Annotated
 from typer import Argument
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import plain, print_json
 from mmmem.clock import format_seconds
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def objects(
     opening: Opening,
+    filters: Filters,
     label: Annotated[
         str | None, Argument(metavar="[LABEL]", help="Such as person or cars.")
     ] = None,
-    after: options.After = None,
-    before: options.Before = None,
-    sources: options.Sources = None,
     save: options.Save = None,
     as_json: options.Json = False,
 ) -> None:
     """List the objects that were seen, each with its times."""
     from mmmem.qa.sheet import save_evidence
-    from mmmem.recall.query import filter_query
 
-    filter_query(after, before)
     with opening.memory() as memory:
-        found = memory.objects(label, after=after, before=before, source=sources)
+        found = memory.objects(label, **filters.arguments())
     counts = Counter(each.label for each in found)
     heading = ", ".join(f"{name}: {count}" for name, count in counts.most_common())
     if as_json:

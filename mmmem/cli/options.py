@@ -1,7 +1,7 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -48,25 +48,6 @@ Rounds = Annotated[
 ]
 Agent = Annotated[str, Option(metavar="NAME", help="retrieval, or policy (the trained network).")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
-
-
-def chosen_settings(
-    preset: str | None,
-    config: Path | None,
-    assignments: list[str] | None,
-    model: str | None,
-    budget: str | None = None,
-) -> dict[str, Any]:
-    """The flags as arguments of `Memory` and `load_settings`, checked before any slow import."""
-    from mmmem.presets import load_settings, parse_assignments
-
-    overrides = parse_assignments(assignments or ())
-    if model is not None:
-        overrides["video_llm.model"] = model
-    if budget is not None:
-        overrides["storage.budget"] = budget
-    load_settings(preset, config, overrides)
-    return {"preset": preset, "config": config, "overrides": overrides}
 
 
 def chosen_format(name: str | None, out: Path | None, known: tuple[str, ...]) -> str:

@@ -5,14 +5,19 @@ from typing import Annotated
 from typer import Option
 
 from mmmem.cli import options
+from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_json
 from mmmem.errors import InputError
+from mmmem.paths import prepare_folder
 
 log = logging.getLogger(__name__)
 
 
 def rollout(
-    episodes: Annotated[int, Option(min=1, max=10_000, metavar="N")] = 1,
+    writing: Writing,
+    episodes: Annotated[
+        int, Option(min=1, max=10_000, metavar="N", help="Each in another house.")
+    ] = 1,
     seed: Annotated[
         int, Option(min=0, metavar="S", help="The first house, or episode of Habitat's.")
     ] = 0,
@@ -42,12 +47,6 @@ def rollout(
         str, Option(metavar="PATH", help="The Python that has habitat-sim.")
     ] = "python3",
     out: options.Results = Path("rollouts"),
-    budget: options.Budget = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Show an agent around a simulated house, then send it back to something that it saw."""
@@ -56,11 +55,9 @@ def rollout(
     from mmmem.embodied.habitat import HabitatEnv
     from mmmem.embodied.rollout import Rollout
     from mmmem.embodied.scoring import FIGURES
-    from mmmem.presets import load_settings
-    from mmmem.qa.sheet import prepare_folder
 
-    preset = preset or (None if config else default_preset(agent))
-    settings = load_settings(**options.chosen_settings(preset, config, assignments, model, budget))
+    writing.preset = writing.preset or (None if writing.config else default_preset(agent))
+    settings, device = writing.settings(), writing.device
     check_agent(agent, task, settings)
     if habitat and (task != "object" or pose_noise or depth_noise):
         raise InputError("Habitat has the task object only, without noise; drop those flags")

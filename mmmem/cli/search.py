@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import print_json, print_json_lines, print_moments
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-@opens_target
 def search(
     opening: Opening,
+    filters: Filters,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most moments to list.")] = 5,
     image: Annotated[
@@ -25,9 +25,6 @@ def search(
         Option(metavar="FILE", help="Many texts, as JSON lines or CSV. Prints JSON lines."),
     ] = None,
     out: options.Out = None,
-    after: options.After = None,
-    before: options.Before = None,
-    sources: options.Sources = None,
     near: Annotated[
         str | None, Option(metavar="X,Y[,Z]", help="Only frames taken near this point.")
     ] = None,
@@ -44,20 +41,17 @@ def search(
 
     # A mistake should not have to wait for an ingest.
     check_count(k)
-    place: dict[str, Any] = {"near": parse_point(near), "radius": radius}
+    where: dict[str, Any] = filters.arguments() | {"near": parse_point(near), "radius": radius}
     if queries:
         if text is not None or image or save:
             raise InputError("--queries takes no text, --image or --save; drop those")
-        filters = {"after": after, "before": before, "source": sources} | place
-        _search_file(opening, queries, k, always, filters, out)
+        _search_file(opening, queries, k, always, where, out)
         return
     if out:
         raise InputError("--out is for --queries; for one search, use --json")
-    make_query(text, image, after, before, **place)
+    make_query(text, image, **where)
     with opening.memory() as memory:
-        moments = memory.search(
-            text, k, image=image, after=after, before=before, source=sources, always=always, **place
-        )
+        moments = memory.search(text, k, image=image, always=always, **where)
     if as_json:
         print_json({"moments": [moment.to_json() for moment in moments]})
     else:

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -25,54 +26,57 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PORT = 8470
-Host = Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")]
-Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")]
-Token = Annotated[
-    str | None, Option(metavar="TEXT", envvar="MMMEM_TOKEN", help="Every request must carry it.")
-]
-MaxUpload = Annotated[str, Option(metavar="SIZE", help="The largest video that the page takes.")]
-NoBrowser = Annotated[bool, Option("--no-browser", help="Do not open the page.")]
 
+@dataclass(kw_only=True)
+class Serving:
+    host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = (
+        "127.0.0.1"
+    )
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8470
+    token: Annotated[
+        str | None,
+        Option(metavar="TEXT", envvar="MMMEM_TOKEN", help="Every request must carry it."),
+    ] = None
+    max_upload: Annotated[
+        str, Option(metavar="SIZE", help="The largest video that the page takes.")
+    ] = "4GB"
+    no_browser: Annotated[bool, Option("--no-browser", help="Do not open the page.")] = False
+    as_json: Annotated[bool, Option("--json", help="Print alerts as JSON lines.")] = False
 
-@contextmanager
-def listening(host: str, port: int, token: str | None, max_upload: str) -> Iterator["Listener"]:
-    from pydantic import ByteSize, TypeAdapter, ValidationError
+    @contextmanager
+    def listening(self) -> Iterator["Listener"]:
+        from pydantic import ByteSize, TypeAdapter, ValidationError
 
-    from mmmem.live.server.listener import Listener
+        from mmmem.live.server.listener import Listener
 
-    try:
-        size = TypeAdapter(ByteSize).validate_python(max_upload)
-    except ValidationError:
-        raise InputError(f"--max-upload cannot be {max_upload!r}; write it as 4GB") from None
-    # Several threads compute at once, and one that spins while it waits takes another's core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with Listener(host, port, token, size) as listener:
-        yield listener
+        try:
+            size = TypeAdapter(ByteSize).validate_python(self.max_upload)
+        except ValidationError:
+            raise InputError(
+                f"--max-upload cannot be {self.max_upload!r}; write it as 4GB"
+            ) from None
+        # Several threads compute at once, and one that spins while it waits takes another's core.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        with Listener(self.host, self.port, self.token, size) as listener:
+            yield listener
 
+    def run_until_stopped(
+        self, listener: "Listener", folder: Path, plan: "Plan | None", opening: dict[str, Any]
+    ) -> None:
+        from mmmem.live.watch import Watch
 
-def run_until_stopped(
-    listener: "Listener",
-    folder: Path,
-    plan: "Plan | None",
-    opening: dict[str, Any],
-    token: str | None,
-    opens_browser: bool,
-    as_json: bool,
-) -> None:
-    from mmmem.live.watch import Watch
-
-    for ending in signal.Signals:
-        # Under nohup, a closed terminal is ignored and stays so.
-        if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
-    watch = Watch(folder, plan, partial(_print_alert, listener.url, as_json), **opening)
-    with suppress(KeyboardInterrupt), listener.serving(watch):
-        log.info("The page is at %s; Ctrl-C stops", listener.url)
-        if opens_browser and sys.stderr.isatty():
-            _open_page(listener.url + (f"/#token={quote(token, safe='')}" if token else ""))
-        watch.wait()
+        for ending in signal.Signals:
+            # Under nohup, a closed terminal is ignored and stays so.
+            if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
+                signal.signal(ending, signal.default_int_handler)
+        watch = Watch(folder, plan, partial(_print_alert, listener.url, self.as_json), **opening)
+        with suppress(KeyboardInterrupt), listener.serving(watch):
+            log.info("The page is at %s; Ctrl-C stops", listener.url)
+            if not self.no_browser and sys.stderr.isatty():
+                secret = f"/#token={quote(self.token, safe='')}" if self.token else ""
+                _open_page(listener.url + secret)
+            watch.wait()
 
 
 def _open_page(url: str) -> None:

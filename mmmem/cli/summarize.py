@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from mmmem.cli import options
-from mmmem.cli.opening import Opening, opens_target
+from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import write_result
+from mmmem.paths import prepare_folder
 
 if TYPE_CHECKING:
     from mmmem.values import Summary
 
 
-@opens_target
 def summarize(
     opening: Opening,
+    filters: Filters,
     format_name: Annotated[
         str | None, Option("--format", metavar="NAME", help="md, json or vtt; else by --out.")
     ] = None,
@@ -25,14 +26,10 @@ def summarize(
     write: Annotated[
         bool, Option("--write", help="The video-LLM words the titles and the summary.")
     ] = False,
-    after: options.After = None,
-    before: options.Before = None,
-    sources: options.Sources = None,
     as_json: options.Json = False,
 ) -> None:
     """Give chapters and a summary, with key pictures."""
     from mmmem.editing.originals import check_is_no_source
-    from mmmem.recall.query import filter_query
     from mmmem.summaries.formats import as_chapter_track, as_markdown
 
     name = (
@@ -41,12 +38,9 @@ def summarize(
         else {"markdown": "md", "webvtt": "vtt"}.get(format_name or "", format_name)
     )
     kind = options.chosen_format(name, out, ("md", "json", "vtt"))
-    filter_query(after, before)
     with opening.memory(will_ask=write) as memory:
         check_is_no_source(memory.store, out)
-        summary = memory.summarize(
-            chapters, write=write, after=after, before=before, source=sources
-        )
+        summary = memory.summarize(chapters, write=write, **filters.arguments())
     if kind == "vtt":
         write_result(as_chapter_track(summary), out)
         return
@@ -62,8 +56,6 @@ def summarize(
 
 def _saved_pictures(summary: "Summary", out: Path) -> list[str | None]:
     """Their paths from the summary's folder."""
-    from mmmem.qa.sheet import prepare_folder
-
     paths: list[str | None] = []
     for number, chapter in enumerate(summary.chapters, 1):
         paths.append(f"{out.stem}-pictures/{number:02}.jpg" if chapter.picture else None)

@@ -6,13 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mmmem.cli import options, serving
+from mmmem.cli.groups import Writing
+from mmmem.cli.serving import Serving
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 def watch(
+    serving: Serving,
+    writing: Writing,
     sources: Annotated[
         list[str] | None,
         Argument(
@@ -48,27 +51,15 @@ def watch(
         float, Option(metavar="X", help="Play files and simulators this fast; inf for at once.")
     ] = 1,
     loop: Annotated[bool, Option("--loop", help="Play files again when they end.")] = False,
-    host: serving.Host = "127.0.0.1",
-    port: serving.Port = serving.PORT,
-    token: serving.Token = None,
-    max_upload: serving.MaxUpload = "4GB",
-    no_browser: serving.NoBrowser = False,
-    budget: options.Budget = None,
-    preset: options.Preset = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
-    model: options.Model = None,
-    device: options.Device = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print alerts as JSON lines.")] = False,
 ) -> None:
     """Remember live sources, and search and ask them in a page while they run."""
     with ExitStack() as opened:
-        listener = opened.enter_context(serving.listening(host, port, token, max_upload))
+        listener = opened.enter_context(serving.listening())
 
         from mmmem.live.addresses import expanded
         from mmmem.live.plan import LiveSource, Plan, StandingQuestion, read_plan
 
-        chosen = options.chosen_settings(preset, config, assignments, model, budget)
+        opening = writing.arguments()
         filed = read_plan(plan_file) if plan_file else Plan()
         named = [LiveSource.parse(text, only or (), ignore or ()) for text in sources or ()]
         if not (named or filed.sources):
@@ -86,5 +77,4 @@ def watch(
         if memory is None:
             memory = Path(opened.enter_context(TemporaryDirectory(prefix="mmmem-")))
             log.info("This memory is deleted at the end; --memory DIR keeps one")
-        opening = chosen | {"device": device}
-        serving.run_until_stopped(listener, memory, plan, opening, token, not no_browser, as_json)
+        serving.run_until_stopped(listener, memory, plan, opening)

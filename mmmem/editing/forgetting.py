@@ -18,7 +18,7 @@ from mmmem.store.key_table import load_table
 from mmmem.store.marks import touches
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
-from mmmem.store.values import VALUES_FOLDER
+from mmmem.store.value_cache import VALUES_FOLDER
 
 log = logging.getLogger(__name__)
 

@@ -46,6 +46,12 @@ def drop_mixtures(store: Store, stream: Stream, even_if_open: bool = False) -> N
         store.passes.advance(stream.id, _LATENT, "", _WANTED)
 
 
+def finish_latent(store: Store, models: Models) -> None:
+    for stream in store.streams.all():
+        if lacks_latent(store, stream):
+            rebuild_latent(store, stream, models)
+
+
 def lacks_latent(store: Store, stream: Stream) -> bool:
     return store.passes.position(stream.id, _LATENT, "") == _WANTED
 

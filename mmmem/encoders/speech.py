@@ -72,7 +72,7 @@ def _louder(block: Floats) -> Floats:
     return block * np.float32(np.clip(0.5 / (np.abs(block).max() + 1e-9), 1, _LOUDEST_GAIN))
 
 
-class Listener:
+class Hearing:
     """Keeps to the language that has been spoken most, unless another plainly is."""
 
     def __init__(self, language: str | None, spoken: Counter[str]) -> None:

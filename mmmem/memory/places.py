@@ -17,6 +17,7 @@ _LEAST_COSINE = 0.85
 # Short of the whole mean, or a stream's first keys would be reduced to noise.
 _CENTRING = 0.98
 _ATTENTION_KEPT = 0.99
+_WEIGHT_OF_NEIGHBOURS = 0.5
 _TIME, _LAST_TIME, _VISITS, _BELIEF, _ATTENTION, _POSE = 0, 1, 2, 3, 4, slice(5, 12)
 
 
@@ -99,7 +100,7 @@ class PlaceGraph:
             return []
         keys = self.keys.float()
         neighbours = normalize(self._edges.float(), p=1) @ keys
-        mixed = normalize(keys + self._settings.mixing * neighbours)
+        mixed = normalize(keys + _WEIGHT_OF_NEIGHBOURS * neighbours)
         rows = [
             (feature, node[_LAST_TIME], tuple(node[_POSE]))
             for feature, node in zip(mixed, self._nodes.tolist(), strict=True)

@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from textwrap import wrap
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from mmmem.clock import format_seconds
-from mmmem.errors import InputError
+from mmmem.paths import prepare_folder
 from mmmem.values import Moment
 
 SHEET_NAME = "sheet.jpg"
@@ -27,14 +28,6 @@ def save_evidence(moments: Sequence[Moment], folder: str | Path, title: str = ""
             (folder / f"{number:02}_{stamp}.jpg").write_bytes(moment.jpeg)
     contact_sheet(moments[:MAX_TILES], title).save(folder / SHEET_NAME, quality=90)
     return folder / SHEET_NAME
-
-
-def prepare_folder(folder: str | Path) -> Path:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot save to {folder} ({error.strerror}); name a folder") from None
-    return Path(folder)
 
 
 def contact_sheet(moments: Sequence[Moment], title: str) -> Image.Image:
@@ -70,7 +63,15 @@ def _wrapped(text: str, width: int, lines: int) -> list[str]:
     return wrap(text, characters, max_lines=lines, placeholder="...")
 
 
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    """Pillow's own has no accents."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 15)
+
+
 def _write(sheet: Image.Image, x: int, y: int, lines: Sequence[str], colour: str) -> None:
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
+    draw, font = ImageDraw.Draw(sheet), _font()
     for number, line in enumerate(lines):
         draw.text((x, y + number * _LINE), line, fill=colour, font=font)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypedDict
 
 from mmmem.clock import When, parse_when
 from mmmem.errors import InputError
@@ -12,6 +13,12 @@ from mmmem.values import Query
 MAX_TEXT_CHARACTERS = 2000
 MAX_MOMENTS = 1000
 DEFAULT_RADIUS = 2.0
+
+
+class Filters(TypedDict, total=False):
+    after: When | None
+    before: When | None
+    source: str | Sequence[str] | None
 
 
 def make_query(

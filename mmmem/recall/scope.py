@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmmem.backends.protocols import Floats
-from mmmem.errors import InputError
+from mmmem.errors import InputError, name_some
 from mmmem.pictures import Box
-from mmmem.store.excerpt import Excerpt, Stretch
+from mmmem.store.excerpt import Excerpt
 from mmmem.store.key_table import KeyTable
 from mmmem.store.passages import Passages
 from mmmem.store.store import Store
@@ -26,8 +26,6 @@ from mmmem.store.texts import EventId, Texts
 from mmmem.values import Moment, Passage, Pose, Query, Tier
 
 log = logging.getLogger(__name__)
-
-_NAMED = 10
 
 
 class Scope:
@@ -48,7 +46,7 @@ class Scope:
         if self.is_large:
             self.narrow((stream, *edges) for stream, edges in self.windows.items())
 
-    def narrow(self, stretches: Iterable[Stretch]) -> None:
+    def narrow(self, stretches: Iterable[tuple[int, float, float]]) -> None:
         """Rows that were read before mean nothing afterwards."""
         self._excerpt = Excerpt(self.store.database, stretches)
         for stale in "table", "inside":
@@ -195,12 +193,6 @@ def tell_coverage(scope: Scope) -> None:
         log.info(
             "Ingest has covered %d%% of the footage; the rest is sketched at most", share * 100
         )
-
-
-def name_some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (
-        f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
-    )
 
 
 def _overlaps(start: Any, end: Any, after: float, before: float) -> Any:

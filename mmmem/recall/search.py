@@ -7,14 +7,32 @@ from mmmem.backends.models import Models
 from mmmem.recall.hits import hits
 from mmmem.recall.no_match import believed
 from mmmem.recall.passages import best_passages
-from mmmem.recall.scope import Scope
+from mmmem.recall.scope import Scope, scope_of, tell_coverage
 from mmmem.recall.scoring import Scores, score
+from mmmem.recall.shortlist import shortlist
+from mmmem.recall.steering import steered
+from mmmem.recall.words import content_words
 from mmmem.settings import RecallSettings
+from mmmem.store.budget import note_uses
+from mmmem.store.store import Store
 from mmmem.values import Moment, Passage, Query
 
 # Small, so that chatter over a frame does not take the frame's place.
 _WORTH_OF_A_FRAME = 0.25
 _FEWEST_PASSAGES = 10
+
+
+def search(
+    store: Store, query: Query, models: Models, rules: RecallSettings, k: int, always: bool
+) -> list[Moment]:
+    timed = steered(store, query)
+    query = timed if content_words(timed.text or "") else query
+    with scope_of(store, query) as scope:
+        shortlist(scope, [query.text] if query.text else [], query.picture, models, k)
+        moments = find_moments(scope, query, models, rules, k, always)
+    tell_coverage(scope)
+    note_uses(store, moments[:1])
+    return moments
 
 
 def find_moments(

@@ -9,8 +9,9 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from mmmem.clock import format_seconds
+from mmmem.errors import name_some
 from mmmem.recall import time_phrases as phrases
-from mmmem.recall.scope import name_some, window
+from mmmem.recall.scope import window
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Query

@@ -4,16 +4,15 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from mmmem.errors import InputError, SourceError
 from mmmem.sources.audio_file import AudioFile, is_audio_only
-from mmmem.sources.decord_reader import DecordReader
+from mmmem.sources.formats import format_of
 from mmmem.sources.image_sequence import ImageSequence, natural_order
-from mmmem.sources.logs.bag import Bag, is_bag
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.posed_video import PosedVideo
-from mmmem.sources.logs.stamped_images import is_tum_folder, posed_pictures, tum_folder
+from mmmem.sources.logs.stamped_images import posed_pictures
 from mmmem.sources.source import Source
 from mmmem.sources.subtitles import is_subtitle_file, subtitle_files
 from mmmem.sources.video_file import VideoFile
@@ -81,9 +80,9 @@ def _without_subtitles(named: list[SourceLike]) -> list[SourceLike]:
 def discover(named: SourceLike, options: LogOptions = _NO_OPTIONS) -> list[Source]:
     if isinstance(named, Source):
         return [named]
-    if hasattr(named, "get_frame_timestamp"):
-        return [DecordReader(named)]
     if not isinstance(named, str | os.PathLike):
+        if special := format_of(named):
+            return [special.as_source(named, options)]
         raise InputError(f"cannot ingest a {type(named).__name__}; give a path, or call observe")
     path = Path(named).expanduser()
     if path.is_dir():
@@ -94,14 +93,14 @@ def discover(named: SourceLike, options: LogOptions = _NO_OPTIONS) -> list[Sourc
         raise SourceError(f"{path} does not exist; check the path")
     if not path.is_file():
         raise SourceError(f"{path} is a pipe or a device; save the video to a file first")
-    return [_of_pictures(path, [path], options) if _is_picture(path) else _of_file(path, options)]
+    return [_of_file(path, options)]
 
 
 def _of_file(path: Path, options: LogOptions) -> Source:
-    if is_bag(path):
-        if options.poses:
-            raise InputError(f"{path} is a bag, whose poses come from a topic; drop the pose file")
-        return Bag(path, options)
+    if special := format_of(path):
+        return cast(Source, special.as_source(path, options))
+    if _is_picture(path):
+        return _of_pictures(path, [path], options)
     if options.poses:
         return PosedVideo(VideoFile(path), Path(options.poses), options)
     return AudioFile(path) if is_audio_only(path) else VideoFile(path)
@@ -116,8 +115,8 @@ def _of_pictures(path: Path, files: list[Path], options: LogOptions) -> Source:
 def _in_folder(folder: Path, options: LogOptions) -> Iterator[Source]:
     """Each recording or log is a stream, and so are the pictures of each folder taken together."""
     try:
-        if is_bag(folder) or is_tum_folder(folder):
-            yield _of_file(folder, options) if is_bag(folder) else tum_folder(folder, options)
+        if special := format_of(folder):
+            yield special.as_source(folder, options)
             return
         visible = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
         entries = sorted(visible, key=natural_order)
@@ -125,9 +124,11 @@ def _in_folder(folder: Path, options: LogOptions) -> Iterator[Source]:
     except OSError as error:
         log.warning("%s is left out (%s)", folder, error.strerror)
         return
-    recordings = (file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES or is_bag(file))
+    recordings = [
+        file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES or format_of(file)
+    ]
     yield from (_of_file(file, options) for file in recordings)
-    if pictures := [file for file in files if _is_picture(file)]:
+    if pictures := [file for file in files if _is_picture(file) and not format_of(file)]:
         yield _of_pictures(folder, pictures, options)
     for entry in entries:
         if entry.is_dir() and not entry.is_symlink():

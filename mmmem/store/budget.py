@@ -15,7 +15,7 @@ from mmmem.settings import Settings, StorageSettings
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.store.trimming import drop_keyframes, stream_bytes, trim
-from mmmem.store.values import VALUES_FOLDER
+from mmmem.store.value_cache import VALUES_FOLDER
 from mmmem.values import Moment
 
 # Trimming a little further than it must leaves room for the next chunks.

@@ -165,6 +165,8 @@ class Database:
             name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise self.damage(first_line(error)) from error
+            if str(error).startswith(("no such table", "no such column")):
+                raise self.damage(first_line(error)) from error
             way_out = _WAYS_OUT.get(name, "check its permissions and disk")
             raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
 

@@ -11,8 +11,6 @@ from mmmem.store.key_table import KeyTable, load_table
 from mmmem.store.passages import PassageTable, is_unspaced, load_passages
 from mmmem.store.texts import STANDS, EventId, as_phrase
 
-Stretch = tuple[int, float, float]
-"""A stream's id, a start and an end."""
 MOST_KEYFRAMES = 300_000
 _TOKENIZER = "porter unicode61 remove_diacritics 2"  # as in schema.sql
 _STRETCHES = """SELECT json_extract(value, '$[0]') AS its, json_extract(value, '$[1]') AS since,
@@ -29,7 +27,8 @@ _PASSAGES = f"""SELECT texts.id FROM ({_STRETCHES}) CROSS JOIN texts
 class Excerpt:
     """Has the methods of `Texts` and `Passages` that scoring uses."""
 
-    def __init__(self, database: Database, stretches: Iterable[Stretch]) -> None:
+    def __init__(self, database: Database, stretches: Iterable[tuple[int, float, float]]) -> None:
+        """Each stretch is a stream's id, a start and an end."""
         self._database = database
         self._stretches = json.dumps(
             [(s, max(a, 0), min(b, 1e15)) for s, a, b in stretches if a <= b]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmmem.backends.protocols import SentenceEncoder
+from mmmem.recall.passages import passages_in_scope
 from mmmem.recall.scope import Scope
 from mmmem.values import Entry, Passage
 
@@ -66,3 +67,9 @@ def _joined(spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
             start = joined.pop()[0]
         joined.append((round(start, 3), round(end, 3)))
     return joined
+
+
+def texts_in_scope(scope: Scope) -> list[Passage]:
+    """Captions and passages, in order of time."""
+    texts = dict.fromkeys([*captions_in_scope(scope), *passages_in_scope(scope)])
+    return sorted(texts, key=lambda t: scope.order(scope.stream_named(t.source).id, t.start))

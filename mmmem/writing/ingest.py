@@ -9,9 +9,8 @@ from datetime import datetime
 from mmmem.backends.models import Models
 from mmmem.clock import format_seconds
 from mmmem.encoders.chunks import read_ahead
-from mmmem.errors import SourceError
+from mmmem.errors import SourceError, name_some
 from mmmem.progress import Progress
-from mmmem.recall.scope import name_some
 from mmmem.settings import Settings
 from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.source import Source

@@ -37,9 +37,8 @@ class Survey:
         self._tiles = store.maps.tiles(stream.world, names)
         for frame, depth, pose in views:
             integrate(self._tiles, depth, pose, stream.settings.map)
-            if stream.settings.things.enabled:
-                regions = find_regions(depth, pose)
-                self._changed |= dict.fromkeys(track(things, regions, frame, stream.id, encode))
+            regions = find_regions(depth, pose)
+            self._changed |= dict.fromkeys(track(things, regions, frame, stream.id, encode))
 
     def save(self) -> None:
         stream = self._stream

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mmmem.backends.models import Models
 from mmmem.encoders.screen import Screen, Shown, worth_reading
-from mmmem.encoders.speech import Listener, utterances
+from mmmem.encoders.speech import Hearing, utterances
 from mmmem.extras import is_installed
 from mmmem.journal import digest
 from mmmem.pictures import shrink, to_jpeg
@@ -163,11 +163,11 @@ def _heard(
     position: float,
 ) -> Iterator[Found]:
     """The voice detector always starts at 0, so that a resumed run cuts where the first did."""
-    listener = Listener(language, spoken() if position else Counter())
+    hearing = Hearing(language, spoken() if position else Counter())
     since = position - 0.001  # what began earlier is stored
     for start, end, samples in utterances(source.sound(), models.voice_detector()):
         is_new = len(samples) and end > position
-        passages = listener.hear(models.transcriber, start, samples) if is_new else []
+        passages = hearing.hear(models.transcriber, start, samples) if is_new else []
         yield Found([(passage, None) for passage in passages if passage.start >= since], end, end)
 
 

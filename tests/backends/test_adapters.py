@@ -10,7 +10,7 @@ from mmmem.backends.int8.calibration import drawn_picture
 from mmmem.backends.protocols import Block, Clip
 from mmmem.backends.shared import shared_video_llm
 from mmmem.presets import load_settings
-from mmmem.store.values import Values
+from mmmem.store.value_cache import Values
 from tests.support import SMALL_LLM
 from tests.tiny_llms import FAMILIES, save_tiny
 

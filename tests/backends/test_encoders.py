@@ -10,9 +10,9 @@ from safetensors.torch import save_file
 
 from mmmem import Memory, load_settings
 from mmmem.backends.hub import fetch
+from mmmem.backends.image_text.transformers import SiglipEncoder
 from mmmem.backends.int8 import tower
 from mmmem.backends.shared import shared_encoder
-from mmmem.backends.siglip_encoder import SiglipEncoder
 from mmmem.errors import ModelError
 from mmmem.sources.video_file import VideoFile
 from tests.support import SAMPLE

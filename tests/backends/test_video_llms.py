@@ -6,7 +6,7 @@ import pytest
 from mmmem.backends.adapters.smolvlm import SmolVLM
 from mmmem.backends.hub import fetch
 from mmmem.backends.transformers_llm import TransformersVideoLLM
-from mmmem.store.values import Values
+from mmmem.store.value_cache import Values
 from tests.support import SMALL_LLM, flat
 
 ENDINGS = ["Which colour?\nA. red\nB. blue", "Which colour?\nA. blue\nB. red"]

@@ -33,7 +33,7 @@ def test_what_is_derived_is_made_again(heard, problem):
     assert heard.check() == []
     heard.store.database.run(DAMAGE[problem])
     if "words" not in problem:
-        assert [fault.repaired for fault in heard.check(repair=False)] == [False]
+        assert [fault.repaired for fault in heard.check(dry_run=True)] == [False]
     ((said, repaired),) = [(fault.problem, fault.repaired) for fault in heard.check()]
     assert (said.startswith(problem), repaired, heard.check()) == (True, True, [])
     assert reading(heard) == before

@@ -21,7 +21,7 @@ def test_a_correction_takes_the_captions_place(open_toy, colours):
     memory.models.video_llm.replies["lime"] = "A frog."
     memory.ingest(colours)
     assert memory.search("frog")[0].start == 10
-    correction = memory.note("A lawn.", 13, corrects=True)
+    correction = memory.note("A lawn.", 13, correct=True)
     assert (correction.start, correction.end) == (10, 20)
     assert memory.search("frog") == []
     assert [(each.text, each.origin) for each in memory.search("lime")] == [
@@ -31,7 +31,7 @@ def test_a_correction_takes_the_captions_place(open_toy, colours):
     assert [each.title for each in memory.summarize().chapters][1] == "A lawn"
     memory.ask("Is it lime?")
     assert '"A lawn."' in text_of(memory.models.video_llm.prompts[-1])
-    second = memory.note("A meadow.", 15, corrects=True)
+    second = memory.note("A meadow.", 15, correct=True)
     assert [each.title for each in memory.summarize().chapters][1] == "A meadow"
     memory.remove_note(second.id)
     memory.remove_note(correction.id)

@@ -19,7 +19,7 @@ def write_fixture(folder):
         memory.ingest(
             write_subtitles(video, (25, 27, "The word is xylophone.")), start="2026-05-01T10:00Z"
         )
-        memory.note("A fox.", 3, corrects=True)
+        memory.note("A fox.", 3, correct=True)
         memory.pin(after=20, before=30)
         memory.forget(after=10, before=20)
         memory.store.database.run("UPDATE streams SET path = '/videos/talk.mp4'")

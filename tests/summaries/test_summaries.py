@@ -49,7 +49,7 @@ def test_the_model_words_it_on_request(heard):
 
 
 def test_words_stay_text_in_markdown_and_chapters(heard):
-    heard.note(HOSTILE, 1, corrects=True)
+    heard.note(HOSTILE, 1, correct=True)
     summary = heard.summarize()
     assert r"\<img src=x\> \[a\](b)" in as_markdown(summary)
     track = as_chapter_track(summary)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from mmmem.backends.int8.runtime import as_model
+from mmmem.backends.onnx_runtime import as_model
 from mmmem.backends.protocols import Floats
 
 # GELU never goes below -0.17, so a sixteenth of the byte's range is enough for its negative side.

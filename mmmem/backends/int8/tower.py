@@ -13,7 +13,7 @@ from filelock import FileLock
 from mmmem.backends.hub import Checkpoint, pretrained
 from mmmem.backends.int8.calibration import drawn_picture, measure_channels
 from mmmem.backends.int8.convert import INPUT, convert
-from mmmem.backends.int8.runtime import largest_weight, open_session
+from mmmem.backends.onnx_runtime import largest_weight, open_session
 from mmmem.backends.protocols import Floats, unit_length
 from mmmem.errors import ModelError, first_line
 from mmmem.paths import cache_folder

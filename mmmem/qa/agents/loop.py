@@ -1,7 +1,6 @@
 """Look, answer, judge the confidence, name what is missing, and look again."""
 
-from importlib import import_module
-
+from mmmem import plugins
 from mmmem.qa.agents.judging import Verdict, missing, verdict
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.settings import AgentSettings
@@ -15,7 +14,7 @@ def is_an_agent(rules: AgentSettings) -> bool:
 def inquire(inquiry: Inquiry) -> Evidence:
     """The evidence and answer of its most confident round."""
     rules = inquiry.settings.agent
-    look_again = import_module(f"mmmem.qa.agents.{rules.method}").look_again
+    look_again = plugins.find("agent.method", rules.method).look_again
     rounds: list[tuple[Evidence, Verdict]] = []
     trace: list[Step] = []
     known, wanted = None, inquiry.text

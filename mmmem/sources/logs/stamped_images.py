@@ -15,7 +15,7 @@ from mmmem.pictures import Picture, as_picture, shrink
 from mmmem.sources.dates import date_of_stamp
 from mmmem.sources.image_sequence import natural_order
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.logs.pose_file import read_file_list, read_poses
+from mmmem.sources.logs.pose_file import read_poses
 from mmmem.sources.logs.trajectory import Trajectory, as_pose, check_overlap, warning_of_gaps
 from mmmem.sources.sampling import sample
 from mmmem.sources.source import SourceInfo
@@ -30,19 +30,6 @@ _TUM_CAMERA, _TUM_SHAPE, _TUM_UNITS_IN_A_METRE = (
     5000,
 )
 _SAME_INSTANT = 0.05
-
-
-def is_tum_folder(path: Path) -> bool:
-    return (path / "rgb.txt").is_file()
-
-
-def tum_folder(folder: Path, options: LogOptions) -> "StampedImages":
-    poses, depths = Path(options.poses or folder / "groundtruth.txt"), folder / "depth.txt"
-    trajectory = read_poses(poses) if options.poses or poses.exists() else None
-    depth_files = read_file_list(depths) if trajectory and depths.exists() else []
-    return StampedImages(
-        folder, read_file_list(folder / "rgb.txt"), depth_files, trajectory, options
-    )
 
 
 def posed_pictures(

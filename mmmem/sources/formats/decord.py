@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 from mmmem.pictures import as_picture, shrink
+from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.sampling import sample
 from mmmem.sources.source import SourceInfo
 from mmmem.values import Frame
 
 _FINGERPRINT_FRAMES = 16
+
+
+def recognises(named: Any) -> bool:
+    return hasattr(named, "get_frame_timestamp")
+
+
+def as_source(named: Any, options: LogOptions) -> "DecordReader":
+    return DecordReader(named)
 
 
 class DecordReader:

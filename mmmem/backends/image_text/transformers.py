@@ -83,3 +83,6 @@ class SiglipEncoder:
             return pooled.float().cpu().numpy(), patches.float().cpu().numpy()
 
         return tower
+
+
+ENCODER = SiglipEncoder

@@ -1,6 +1,6 @@
 import os
 
-from mmmem.store.values import Values
+from mmmem.store.value_cache import Values
 
 
 def test_values_outlive_the_process_and_the_least_used_go_first(tmp_path):

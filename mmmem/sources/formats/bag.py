@@ -30,10 +30,16 @@ _SAME_INSTANT = 0.05
 _WAITING_PICTURES, _KEPT_DEPTHS = 15, 60
 
 
-def is_bag(path: Path) -> bool:
-    if path.is_dir():
-        return (path / "metadata.yaml").is_file() and bool(_files(path))
-    return path.suffix.lower() in _SUFFIXES
+def recognises(named: Any) -> bool:
+    if isinstance(named, Path) and named.is_dir():
+        return (named / "metadata.yaml").is_file() and bool(_files(named))
+    return isinstance(named, Path) and named.suffix.lower() in _SUFFIXES
+
+
+def as_source(path: Path, options: LogOptions) -> "Bag":
+    if options.poses:
+        raise InputError(f"{path} is a bag, whose poses come from a topic; drop the pose file")
+    return Bag(path, options)
 
 
 class Bag:

@@ -56,3 +56,6 @@ class OpenClipEncoder:
             model, preprocess = open_clip.create_model_from_pretrained(name)
             tokenizer = open_clip.get_tokenizer(name)
         return model.to(self._device, self._dtype).eval(), preprocess, tokenizer
+
+
+ENCODER = OpenClipEncoder

@@ -1,0 +1,41 @@
+"""The steps of an ingest, in order."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from mmmem.archive.cluster import spread
+from mmmem.archive.preparing import prepare_if_big
+from mmmem.backends.models import Models
+from mmmem.errors import SourceError
+from mmmem.qa.captions import caption_events
+from mmmem.settings import Settings
+from mmmem.sources.source import Source
+from mmmem.store.store import Store
+from mmmem.writing.ingest import ingest_all
+from mmmem.writing.recognising import stream_for
+
+
+def ingest(
+    store: Store,
+    sources: Sequence[Source],
+    models: Models,
+    settings: Settings,
+    name: str | None,
+    started_at: datetime | None,
+    captions: bool,
+    ray: str | None,
+) -> list[SourceError]:
+    """Returns the failures. The caller holds the ingest lock."""
+    stream_of = partial(stream_for, store, settings=settings, name=name, started_at=started_at)
+    failed: dict[Source, SourceError] = {}
+    if ray is None:
+        prepare_if_big(store, sources, models, settings, captions, stream_of)
+    else:
+        failed = spread(store, sources, models, settings, captions, stream_of, ray)
+    left = [source for source in sources if source not in failed]
+    failures = ingest_all(store, left, models, settings, name, started_at, tell_known=ray is None)
+    if captions:
+        caption_events(store, models, settings)
+    store.index.update()
+    return [*failed.values(), *failures]

@@ -1,0 +1,21 @@
+"""A folder of the TUM RGB-D benchmark's kind: lists of pictures, of depths and of poses."""
+
+from pathlib import Path
+from typing import Any
+
+from mmmem.sources.logs.options import LogOptions
+from mmmem.sources.logs.pose_file import read_file_list, read_poses
+from mmmem.sources.logs.stamped_images import StampedImages
+
+
+def recognises(named: Any) -> bool:
+    return isinstance(named, Path) and (named / "rgb.txt").is_file()
+
+
+def as_source(folder: Path, options: LogOptions) -> StampedImages:
+    poses, depths = Path(options.poses or folder / "groundtruth.txt"), folder / "depth.txt"
+    trajectory = read_poses(poses) if options.poses or poses.exists() else None
+    depth_files = read_file_list(depths) if trajectory and depths.exists() else []
+    return StampedImages(
+        folder, read_file_list(folder / "rgb.txt"), depth_files, trajectory, options
+    )
