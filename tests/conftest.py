@@ -1,10 +1,13 @@
+import logging
 import shutil
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
 
 from mmmem import Memory
+from mmmem.cli.main import main
 from tests.support import (
     SAMPLE,
     SMALL_LLM,
@@ -102,3 +105,22 @@ def sample_folder(tmp_path_factory):
 def sample_memory(sample_folder):
     with Memory.open(sample_folder) as memory:
         yield memory
+
+
+@pytest.fixture
+def mmmem(capsys, monkeypatch, tmp_path):
+    log = logging.getLogger("mmmem")
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["mmmem", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        output = capsys.readouterr()
+        assert (ended.value.code or 0) == status, output.err
+        return output
+
+    return run

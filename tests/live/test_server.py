@@ -14,6 +14,7 @@ from mmmem.client import Client, ServerError
 from mmmem.errors import InputError
 from mmmem.live.server.listener import Listener
 from mmmem.pictures import from_jpeg
+from tests.docs.pages import blocks
 from tests.live.support import eventually, push_scenes
 from tests.support import ROOT, flat
 
@@ -181,6 +182,14 @@ def test_an_address_beyond_loopback_needs_a_token_and_a_port_must_be_free():
         Listener("0.0.0.0", 0)
     with Listener(port=0) as first, pytest.raises(InputError, match="cannot listen"):
         Listener(port=int(first.url.rpartition(":")[2]))
+
+
+def test_the_manuals_example(start):
+    (example,), served = blocks("docs/http.md", "python"), start()
+    names = {"rgb": flat("red"), "xyz": (1, 2, 1), "xyzw": (-0.5, 0.5, -0.5, 0.5)}
+    names |= {"metres": np.full((36, 64), 2.0), "lens": (50, 50, 32, 18)}
+    exec(example.replace("http://127.0.0.1:8470", served.url), names)
+    assert from_jpeg(names["jpeg"])[0, 0, 0] > 240
 
 
 def test_the_client_refuses_depth_without_a_unit():
