@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mmmem.targets import open_target
     from mmmem.values import (
         Answer,
+        Features,
         Frame,
         Info,
         Intrinsics,
@@ -37,6 +38,7 @@ __all__ = [
     "Answer",
     "Encoder",
     "EncoderIdentity",
+    "Features",
     "Frame",
     "Hierarchy",
     "Info",
@@ -71,6 +73,7 @@ _HOMES = {
     "Answer": "values",
     "Encoder": "backends.protocols",
     "EncoderIdentity": "backends.protocols",
+    "Features": "values",
     "Frame": "values",
     "Hierarchy": "memory.hierarchy",
     "Info": "values",

@@ -28,7 +28,7 @@ from mmmem.memory.occupancy import Map
 from mmmem.memory.tokens import Tokens
 from mmmem.paths import cache_folder
 from mmmem.pictures import PictureLike, as_picture
-from mmmem.presets import Overrides, load_settings
+from mmmem.presets import Overrides, load_settings, with_shorthands
 from mmmem.qa.answering import answer_from, find_evidence
 from mmmem.qa.captions import caption_events, caption_scope
 from mmmem.qa.chat import Chat
@@ -80,6 +80,7 @@ class Memory:
         config: str | Path | None = None,
         overrides: Overrides | None = None,
         budget: str | int | None = None,
+        model: str | None = None,
         device: str = "auto",
         create: bool = True,
         encoder: Encoder | None = None,
@@ -89,10 +90,10 @@ class Memory:
 
         Its settings are those it was first written with, unless a `preset` or a `config` file is
         named; `overrides`, such as `{"sampling.fps": 2}`, apply on top. A `budget`, such as "50MB",
-        holds from the next write on. `encoder` and `video_llm` replace the models that the settings
-        name.
+        holds from the next write on. `model` names the video-LLM. The objects `encoder` and
+        `video_llm` replace the models that the settings name.
         """
-        overrides = {**(overrides or {}), **({} if budget is None else {"storage.budget": budget})}
+        overrides = with_shorthands(overrides, model, budget)
         load_settings(preset, config, overrides)  # a typing error must not leave a folder behind
         self.store = store = Store(None if path is None else Path(path).expanduser(), create)
         self.settings = load_settings(preset, config, overrides, store.meta.settings())

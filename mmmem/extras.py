@@ -1,6 +1,7 @@
 """Optional parts, and what to say when one is missing."""
 
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,25 +11,37 @@ from mmmem.errors import MissingError
 
 log = logging.getLogger(__name__)
 
+# As in pyproject.toml. By these names, the command works in any folder and after any install.
+EXTRAS = {
+    "archive": ["faiss-cpu>=1.16"],
+    "mcp": ["mcp>=2.4,<3"],
+    "objects": ["timm>=1.0"],
+    "ocr": ["rapidocr>=3.10,<4"],
+    "open-clip": ["open-clip-torch>=3.0"],
+    "parquet": ["pyarrow>=18"],
+    "ray": ["ray>=2.50"],
+    "ros": ["rosbags>=0.10"],
+    "sim": ["gymnasium>=1.1", "mujoco>=3.4"],
+}
+
 
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
     """Goes around the imports that the extra `extra` makes possible."""
     try:
         yield
-    except ModuleNotFoundError as error:
-        raise missing(extra, purpose, error.name) from None
+    except ModuleNotFoundError:
+        raise missing(extra, purpose) from None
 
 
 @cache
 def is_installed(extra: str, purpose: str, package: str) -> bool:
     """For work that can go on without it. That it is missing is said once."""
     if not (is_there := bool(find_spec(package))):
-        log.warning("%s", missing(extra, purpose, package))
+        log.warning("%s", missing(extra, purpose))
     return is_there
 
 
-def missing(extra: str, purpose: str, package: str | None) -> MissingError:
-    return MissingError(
-        f"{purpose} needs {package}; in mmmem's folder, run: pip install '.[{extra}]'"
-    )
+def missing(extra: str, purpose: str) -> MissingError:
+    command = shlex.join(["pip", "install", *EXTRAS[extra]])
+    return MissingError(f"{purpose} needs mmmem[{extra}]; run: {command}")

@@ -39,6 +39,10 @@ def as_picture(image: PictureLike) -> Picture:
     return _from_array(np.asarray(image))
 
 
+def is_picture(image: PictureLike) -> bool:
+    return isinstance(image, np.ndarray) and (image.dtype, image.shape[2:]) == (np.uint8, (3,))
+
+
 def _read(path: Path) -> Picture:
     try:
         with Image.open(path) as image:

@@ -32,6 +32,20 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in bundled("configs").glob("*.yaml"))
 
 
+def preset_file(name: str) -> Path:
+    if (name := name.lower()) not in preset_names():
+        raise InputError(f"there is no preset {name!r}; choose from {', '.join(preset_names())}")
+    return bundled("configs") / f"{name}.yaml"
+
+
+def with_shorthands(
+    overrides: Overrides | None, model: str | None, budget: str | int | None
+) -> dict[str, Any]:
+    """For the settings that have a flag and an argument of their own."""
+    named = {"video_llm.model": model, "storage.budget": budget}
+    return {**(overrides or {}), **{key: each for key, each in named.items() if each is not None}}
+
+
 def load_settings(
     preset: str | None = None,
     config: str | Path | None = None,
@@ -42,12 +56,8 @@ def load_settings(
     if preset is not None and config is not None:
         raise InputError("a preset and a config file were both given; give one of them")
     if preset is not None:
-        if (preset := preset.lower()) not in preset_names():
-            raise InputError(
-                f"there is no preset {preset!r}; choose from {', '.join(preset_names())}"
-            )
-        config = bundled("configs") / f"{preset}.yaml"
-    values = _dotted(read_yaml(bundled("configs") / "default.yaml"))
+        config = preset_file(preset)
+    values = _dotted(read_yaml(preset_file("default")))
     chosen = remembered if config is None else {"name": Path(config).stem} | read_yaml(Path(config))
     # Naming a preset must not lift a memory's limits.
     limits = _dotted({"storage": (remembered or {}).get("storage")})

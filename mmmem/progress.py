@@ -1,9 +1,12 @@
-"""Progress on standard error: a bar on a terminal, and otherwise a log line now and then."""
+"""Progress on standard error: a bar on a terminal, and otherwise a log line now and then.
+
+Of work within work, the innermost is shown. Its clock runs also while a step takes long.
+"""
 
 import logging
-from contextlib import AbstractContextManager
+import threading
 from time import monotonic
-from typing import Self
+from typing import ClassVar, Self
 
 from tqdm import tqdm
 
@@ -13,11 +16,15 @@ SECONDS_BETWEEN_LINES = 20
 
 
 class Progress:
+    _open: ClassVar[list["Progress"]] = []
+    _last_line: ClassVar[float] = 0
+
     def __init__(self, label: str, total: float | None, unit: str, done: float = 0) -> None:
         self._label, self._unit = label, unit
         self._total = max(total, done) if total else None
         self._first = self._done = done
-        self._started = self._logged = monotonic()
+        self._started, self._closed = monotonic(), threading.Event()
+        self.clear()
         self._bar = tqdm(
             desc=label,
             total=self._total,
@@ -26,6 +33,7 @@ class Progress:
             bar_format=self._layout("|{bar}|"),
             disable=None,
             leave=False,
+            position=0,
             smoothing=0.05,
             dynamic_ncols=True,
         )
@@ -35,12 +43,20 @@ class Progress:
         if self._total:  # a file may be longer than it declares
             self._total = self._bar.total = max(self._total, self._done)
         self._bar.update(amount)
-        if self._bar.disable and monotonic() - self._logged >= SECONDS_BETWEEN_LINES:
-            self._logged = monotonic()
+
+    def advance_to(self, done: float) -> None:
+        self.advance(done - self._done)
+
+    def tick(self) -> None:
+        if self._open[-1:] != [self]:
+            return
+        self._bar.refresh()
+        if self._bar.disable and (now := monotonic()) - self._last_line >= SECONDS_BETWEEN_LINES:
+            Progress._last_line = now
             line = tqdm.format_meter(
                 self._done,
                 self._total or 0,
-                self._logged - self._started,
+                now - self._started,
                 prefix=self._label,
                 unit=self._unit,
                 bar_format=self._layout(","),
@@ -48,25 +64,36 @@ class Progress:
             )
             log.info("%s", line)
 
-    def advance_to(self, done: float) -> None:
-        self.advance(done - self._done)
-
     def clear(self) -> None:
         """Makes room for a line of output."""
-        self._bar.clear()
+        for shown in self._open[-1:]:
+            shown._bar.clear()
 
     def _layout(self, bar: str) -> str:
         if not self._total:
-            return "{desc} {n:.0f} {unit} in {elapsed}"
-        return "{desc} {percentage:.0f}%" + bar + " {n:.0f}/{total:.0f} {unit}, {remaining} left"
+            return "{desc} {n:.0f} {unit} in {elapsed}" if self._unit else "{desc}... {elapsed}"
+        counts = " {n:.0f}/{total:.0f} {unit} in {elapsed}, {remaining} left"
+        return "{desc} {percentage:.0f}%" + bar + counts
+
+    def _keep_ticking(self) -> None:
+        while not self._closed.wait(1):
+            self.tick()
 
     def __enter__(self) -> Self:
+        if not self._open:
+            Progress._last_line = self._started
+        self._open.append(self)
+        self._ticker = threading.Thread(target=self._keep_ticking, name="progress", daemon=True)
+        self._ticker.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._open.remove(self)
+        self._closed.set()
+        self._ticker.join()
         self._bar.close()
 
 
-def busy(label: str) -> AbstractContextManager[object]:
-    """A line that a terminal shows during a wait of a few seconds."""
-    return tqdm(desc=label, bar_format="{desc}...", leave=False, disable=None)
+def busy(label: str) -> Progress:
+    """For a wait whose length is not known."""
+    return Progress(label, None, "")

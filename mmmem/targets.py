@@ -9,7 +9,7 @@ from mmmem.api import Memory
 from mmmem.backends.hub import fetch
 from mmmem.errors import StoreError
 from mmmem.paths import cache_folder
-from mmmem.presets import Overrides, load_settings
+from mmmem.presets import Overrides, load_settings, with_shorthands
 from mmmem.settings import Settings
 from mmmem.sources.discover import discover
 from mmmem.sources.formats import format_of
@@ -32,13 +32,15 @@ def open_target(
 
     With `will_ask`, a video-LLM that cannot be had fails before that work and not after it.
     """
+    overrides = with_shorthands(overrides, options.pop("model", None), options.pop("budget", None))
     path = Path(target).expanduser()
     if path.is_dir() and not format_of(path):
         return Memory(
             path, preset=preset, config=config, overrides=overrides, create=False, **options
         )
     if not path.exists():
-        raise StoreError(f"{path} does not exist; give a video file or a memory's folder")
+        first = " first, and then the text" if " " in path.name and not path.suffix else ""
+        raise StoreError(f"{path} does not exist; give a video file or a memory's folder{first}")
     (source,) = discover(path)
     memory = open_cached(source, load_settings(preset, config, overrides), **options)
     try:

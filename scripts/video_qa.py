@@ -13,10 +13,9 @@ def main() -> None:
     parser.add_argument("--preset")
     parser.add_argument("--model", help="the video-LLM")
     arguments = parser.parse_args()
-    overrides = {"video_llm.model": arguments.model} if arguments.model else {}
 
     with mmmem.open_target(
-        arguments.target, preset=arguments.preset, overrides=overrides
+        arguments.target, preset=arguments.preset, model=arguments.model
     ) as memory:
         for question in arguments.questions:
             answer = memory.ask(question)

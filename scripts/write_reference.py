@@ -28,10 +28,15 @@ def commands() -> Iterator[str]:
         flags = {each.opts[0]: each for each in command.params if each not in arguments}
         shared = [group for group, members in SHARED.items() if flags.keys() >= set(members)]
         own = [flags[flag] for flag in flags if not any(flag in SHARED[each] for each in shared)]
-        usage = " ".join([name, *(each.metavar for each in arguments), *shared])
+        usage = " ".join([name, *map(_in_usage, arguments), *shared])
         yield f"### {name}\n\n`mmmem {usage}`\n\n{textwrap.fill(command.help, 110)}\n"
         if rows := [each for each in [*arguments, *own] if each.metavar != "TARGET"]:
             yield "\n".join(["| | |\n| --- | --- |", *map(_row, rows), ""])
+
+
+def _in_usage(argument: Any) -> str:
+    name = argument.metavar if argument.required else f"[{argument.metavar}]"
+    return str(name + "..." * (argument.nargs < 0))
 
 
 def _row(parameter: Any) -> str:

@@ -112,6 +112,7 @@ def mmmem(capsys, monkeypatch, tmp_path):
     log = logging.getLogger("mmmem")
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)
+    monkeypatch.setattr("mmmem.progress.SECONDS_BETWEEN_LINES", float("inf"))
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):

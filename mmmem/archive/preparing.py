@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from mmmem.archive.estimate import estimate, tell_cost
 from mmmem.archive.sketching import sketch
@@ -38,12 +39,13 @@ def prepare_if_big(
         return
     if cost := estimate(lengths, partly_forgotten, models, settings, captions):
         tell_cost(store, cost, footage)
-    with Progress("Sketching", footage, "s") as bar, suppress(StoreError):
+    with Progress("Taking a first look", footage, "s") as bar, suppress(StoreError):
+        done = 0.0
         for source, seconds in lengths.items():
             with failing_alone([]):
-                stream = stream_of(source)
-                sketch(store, stream, source, models, settings)
-            bar.advance(seconds)
+                on_time = partial(lambda before, time: bar.advance_to(before + time), done)
+                sketch(store, stream_of(source), source, models, settings, on_time)
+            bar.advance_to(done := done + seconds)
 
 
 def _known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | None:

@@ -1,6 +1,6 @@
 """A sparse pass, which makes a file searchable long before its turn comes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -18,7 +18,12 @@ from mmmem.values import Features, Frame
 
 
 def sketch(
-    store: Store, stream: Stream, source: Source, models: Models, settings: Settings
+    store: Store,
+    stream: Stream,
+    source: Source,
+    models: Models,
+    settings: Settings,
+    on_time: Callable[[float], None],
 ) -> None:
     """One commit for a new stream. Its frames make way as the full pass reaches them."""
     if store.streams.with_name(stream.name):
@@ -33,6 +38,7 @@ def sketch(
         for each in encode(batch, models.encoder, len(batch)):
             frame = replace(each.frame, picture=each.frame.picture[:0].copy())  # frees it
             encoded.append((Features(frame, each.key), to_jpeg(each.frame.picture, rules.quality)))
+        on_time(batch[-1].time)
     with store.database.transaction():
         store.meta.note_first_keys(models.encoder.identity, settings)
         store.streams.save(stream)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mmmem.errors import ModelError, explained, first_line
+from mmmem.progress import busy
 
 # The Hub's client reads this once, on import.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -74,7 +75,8 @@ def _download(name: str, revision: str | None) -> Path:
         if any(folder.glob("*.safetensors")):
             return folder
     try:
-        return Path(str(snapshot(tqdm_class=_download_bar(name))))
+        with busy(f"Downloading {name}"):
+            return Path(str(snapshot(tqdm_class=_download_bar())))
     except Exception as error:  # the Hub client lets its HTTP library's errors through
         raise ModelError(
             f"cannot get the model {name} ({first_line(error)}); "
@@ -82,7 +84,7 @@ def _download(name: str, revision: str | None) -> Path:
         ) from error
 
 
-def _download_bar(name: str) -> Any:
+def _download_bar() -> Any:
     from huggingface_hub.utils.tqdm import tqdm
 
     class DownloadBar(tqdm):
@@ -90,7 +92,7 @@ def _download_bar(name: str) -> Any:
 
         def __init__(self, *args: Any, **options: Any) -> None:
             shown = options.get("name") == "huggingface_hub.snapshot_download"
-            layout = f"Downloading {name} " + "|{bar}| {n_fmt}B/{total_fmt}B, {remaining} left"
+            layout = "|{bar}| {n_fmt}B/{total_fmt}B, {remaining} left"
             ours = {"disable": None if shown else True, "leave": False, "bar_format": layout}
             super().__init__(*args, **options | ours)  # type: ignore[no-untyped-call]
 

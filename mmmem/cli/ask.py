@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,16 +5,14 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import Typewriter, print_answer, print_json, print_json_lines
+from mmmem.cli.output import Typewriter, print_answer, print_json, print_json_lines, save_moments
 from mmmem.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
 def ask(
     opening: Opening,
     filters: Filters,
-    question: Annotated[str | None, Argument(metavar="[QUESTION]", help="In quotes.")] = None,
+    question: Annotated[str | None, Argument(metavar="QUESTION", help="In quotes.")] = None,
     choices: Annotated[
         list[str] | None,
         Option("--option", metavar="TEXT", help="An answer to choose from; repeatable."),
@@ -35,7 +32,6 @@ def ask(
 ) -> None:
     """Answer a question, and cite the moments that the answer rests on."""
     from mmmem.qa.question import checked_question
-    from mmmem.qa.sheet import save_evidence
 
     # A mistake should not have to wait for an ingest.
     opening.set("answer.read", read)
@@ -48,16 +44,13 @@ def ask(
     if question is None or out:
         raise InputError("give a question in quotes, or --questions FILE with an optional --out")
     checked_question(question, choices)
-    with opening.memory(will_ask=True) as memory:
-        on_text = None if as_json else Typewriter()
+    with opening.memory(will_ask=True) as memory, Typewriter(as_json) as on_text:
         answer = memory.ask(question, choices, **filters.arguments(), on_text=on_text)
     if as_json:
         print_json(answer.to_json())
     else:
         print_answer(answer)
-    if save:
-        title = f"Q: {question}\nA: {answer.answer}"
-        log.info("Saved %s", save_evidence(answer.evidence, save, title))
+    save_moments(answer.evidence, save, f"Q: {question}\nA: {answer.answer}")
 
 
 def _ask_file(opening: Opening, file: Path, filters: dict[str, Any], out: Path | None) -> None:

@@ -23,7 +23,8 @@ def chat(
         conversation = memory.chat(**filters.arguments())
         for question in _questions():
             try:
-                answer = conversation.ask(question, on_text=None if as_json else Typewriter())
+                with Typewriter(as_json) as on_text:
+                    answer = conversation.ask(question, on_text=on_text)
             except InputError as error:
                 log.warning("%s", error)
                 continue

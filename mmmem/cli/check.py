@@ -7,6 +7,7 @@ from mmmem.cli import options
 from mmmem.cli.groups import Opening
 from mmmem.cli.output import plain, print_json
 from mmmem.errors import StoreError
+from mmmem.progress import busy
 
 
 def check(
@@ -15,7 +16,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Verify a memory, and repair what can be made again."""
-    with opening.memory() as memory:
+    with opening.memory() as memory, busy("Checking"):
         faults = memory.check(dry_run)
     if as_json:
         print_json({"faults": list(map(asdict, faults))})

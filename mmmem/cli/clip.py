@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from mmmem.cli.groups import Filters, Opening
 from mmmem.errors import InputError
+from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +16,7 @@ def clip(
     opening: Opening,
     filters: Filters,
     text: Annotated[
-        str | None, Argument(metavar="[TEXT]", help="Cut the moment that a search finds first.")
+        str | None, Argument(metavar="TEXT", help="Cut the moment that a search finds first.")
     ] = None,
     out: Annotated[
         Path, Option(metavar="FILE", help="An .mp4, .mov, .mkv, .webm, .m4a, .mp3 or .wav file.")
@@ -28,7 +29,7 @@ def clip(
 
     if text is None and filters.after is None and filters.before is None:
         raise InputError("give a text to search for, or a span with --after and --before")
-    with opening.memory() as memory:
+    with opening.memory() as memory, busy("Cutting"):
         moment = None
         if text is not None:
             if not (found := memory.search(text, 1, **filters.arguments())):

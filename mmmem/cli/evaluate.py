@@ -20,7 +20,7 @@ Named = tuple[list[str], list[str], dict[str, Any]]
 def evaluate(
     overriding: Overriding,
     files: Annotated[
-        list[Path] | None, Argument(metavar="[FILE]...", help="Labelled searches and questions.")
+        list[Path] | None, Argument(metavar="FILE", help="Labelled searches and questions.")
     ] = None,
     videos: Annotated[
         Path | None, Option(metavar="PATH", help="The video they are about, or a folder of them.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from mmmem.cli import options
+from mmmem.progress import busy
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
@@ -40,10 +41,9 @@ class Overriding:
             self.assignments = [*(self.assignments or ()), f"{key}={value}"]
 
     def overrides(self) -> dict[str, Any]:
-        from mmmem.presets import parse_assignments
+        from mmmem.presets import parse_assignments, with_shorthands
 
-        model = {} if self.model is None else {"video_llm.model": self.model}
-        return parse_assignments(self.assignments or ()) | model
+        return with_shorthands(parse_assignments(self.assignments or ()), self.model, None)
 
 
 @dataclass(kw_only=True)
@@ -77,9 +77,10 @@ class Opening(Configuring):
 
     def memory(self, will_ask: bool = False) -> "Memory":
         arguments = self.arguments()
-        from mmmem.targets import open_target
+        with busy(f"Opening {self.target.name}"):
+            from mmmem.targets import open_target
 
-        return open_target(self.target, will_ask=will_ask, **arguments)
+            return open_target(self.target, will_ask=will_ask, **arguments)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

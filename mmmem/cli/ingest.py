@@ -3,13 +3,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Writing
-from mmmem.cli.output import print_info, print_json
+from mmmem.cli.output import print_failures, print_info, print_json
 from mmmem.clock import parse_date
 from mmmem.errors import InputError, SourceError
+from mmmem.progress import busy
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
@@ -24,7 +25,7 @@ def ingest(
     sources: Annotated[
         list[Path],
         Argument(
-            metavar="SOURCE...",
+            metavar="SOURCE",
             help="Videos, audio files, bags, or folders of them or of pictures.",
             readable=False,
         ),
@@ -39,10 +40,14 @@ def ingest(
     poses: Annotated[
         Path | None, Option(metavar="FILE", help="TUM poses for a video or pictures.")
     ] = None,
-    image_topic: Annotated[str | None, Option(metavar="NAME", help="If a bag has several.")] = None,
-    depth_topic: Annotated[str | None, Option(metavar="NAME", help="Likewise, or none.")] = None,
+    image_topic: Annotated[
+        str | None, Option(metavar="NAME", help="A bag's pictures, if it has several.")
+    ] = None,
+    depth_topic: Annotated[
+        str | None, Option(metavar="NAME", help="A bag's depth, or none.")
+    ] = None,
     pose_topic: Annotated[
-        str | None, Option(metavar="NAME", help="In place of TF, or none.")
+        str | None, Option(metavar="NAME", help="A bag's poses, in place of TF, or none.")
     ] = None,
     intrinsics: Annotated[
         str | None, Option(metavar="FX,FY,CX,CY", help="For a TUM folder from another camera.")
@@ -62,20 +67,28 @@ def ingest(
     from mmmem.depths import as_intrinsics
     from mmmem.sources.discover import readable_sources
     from mmmem.sources.logs.options import LogOptions
+    from mmmem.store.database import holds_memory
 
+    for path in sources:
+        if holds_memory(path) or (path.suffix == ".mem" and not path.exists()):
+            raise InputError(f"{path} is no footage; to add to it, write --memory {path}")
     settings = writing.settings()
     started_at = None if start is None else parse_date(start)
     lens = None if intrinsics is None else as_intrinsics(intrinsics.split(","))
     log = LogOptions(poses, image_topic, depth_topic, pose_topic, lens, world)
-    found, failures = readable_sources(sources, settings.sampling.fps, log, settings.words.enabled)
+    with busy("Opening the sources"):
+        found, unread = readable_sources(
+            sources, settings.sampling.fps, log, settings.words.enabled
+        )
     if start and len(found) > 1:
         raise InputError("--start fits one video; ingest them one by one")
     if ray is not None and memory is None:
         raise InputError("--ray joins the pieces in one memory; name it with --memory")
     batches = [found] if memory and found else [[source] for source in found]
-    infos = []
+    print_failures(unread)  # now, and not after hours of work
+    infos, failures = [], list[SourceError]()
     for batch in batches:
-        with _open(memory, batch[0], writing) as opened:
+        with busy("Ingesting"), _open(memory, batch[0], writing) as opened:
             try:
                 opened.ingest(*batch, start=started_at, ray=ray)
             except SourceError as error:
@@ -89,6 +102,8 @@ def ingest(
             print_json(info.to_json()) if as_json else print_info(info)
     if failures:
         raise SourceError.of(failures)
+    if unread:
+        raise Exit(1)
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ import sys
 from typing import Annotated, NoReturn
 
 import typer
+from tqdm import tqdm
 
 from mmmem.cli.ask import ask
 from mmmem.cli.backup import backup
@@ -24,8 +25,9 @@ from mmmem.cli.merge import merge
 from mmmem.cli.needle import needle
 from mmmem.cli.note import note
 from mmmem.cli.objects import objects
-from mmmem.cli.output import plain
+from mmmem.cli.output import plain, print_failures
 from mmmem.cli.pin import pin
+from mmmem.cli.presets import presets
 from mmmem.cli.reindex import reindex
 from mmmem.cli.rollout import rollout
 from mmmem.cli.search import search
@@ -36,13 +38,19 @@ from mmmem.errors import MmmemError, SourceError
 
 INTERRUPTED = 130
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 for command in (
     *(ingest, search, ask, chat, summarize, objects, locate, info),
     *(note, pin, forget, clip, export, check, backup, merge, reindex),
-    *(watch, serve, mcp, rollout, evaluate, needle),
+    *(watch, serve, mcp, rollout, evaluate, needle, presets),
 ):
-    app.command("eval" if command is evaluate else None)(with_groups(command))
+    name, gist = "eval" if command is evaluate else None, (command.__doc__ or "").split(". ")[0]
+    app.command(name, short_help=gist.rstrip(".") + ".")(with_groups(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -64,8 +72,6 @@ def _program(
 
 class _LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = "mmmem: warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(plain(prefix + record.getMessage()), file=sys.stderr)  # above any open bar
 
@@ -76,22 +82,25 @@ def main() -> NoReturn:
     log = logging.getLogger("mmmem")
     log.handlers, log.propagate = [_LogLines()], False
     log.setLevel(logging.INFO)
+    arguments = with_ray_address(sys.argv[1:]) or ["help"]
+    arguments = [*arguments[1:], "--help"] if arguments[0] == "help" else arguments
     try:
-        arguments = with_ray_address(sys.argv[1:]) or ["--help"]
         status = app(arguments, prog_name="mmmem", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "mmmem")
-        _fail([f"{error.format_message().rstrip('.')}; see {command} --help"], status=2)
+        cause = error.format_message().rstrip(".?")
+        hint = "put a text of several words in quotes, or " * ("extra argument" in cause)
+        _fail([f"{cause}; {hint}see {command} --help"], status=2)
     except SourceError as error:
         _fail([str(failure) for failure in error.failures or [error]])
     except (MmmemError, OSError) as error:
         _fail([str(error)])
     if status == INTERRUPTED:
-        _fail(["interrupted; the same command goes on from here"], INTERRUPTED)
+        resumes = arguments[0] not in ("rollout", "needle", "backup")
+        _fail(["interrupted" + "; the same command goes on from here" * resumes], INTERRUPTED)
     sys.exit(status)
 
 
 def _fail(lines: list[str], status: int = 1) -> NoReturn:
-    for line in lines:
-        print(plain(f"mmmem: {line}"), file=sys.stderr)
+    print_failures(lines)
     sys.exit(status)

@@ -5,11 +5,12 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.output import print_info, print_json
+from mmmem.progress import busy
 
 
 def merge(
     others: Annotated[
-        list[Path], Argument(metavar="MEMORY...", help="They are only read.", readable=False)
+        list[Path], Argument(metavar="MEMORY", help="They are only read.", readable=False)
     ],
     memory: Annotated[Path, Option(metavar="DIR", help="The memory to add to, or a new one.")],
     budget: options.Budget = None,
@@ -20,6 +21,6 @@ def merge(
     from mmmem.care.merging import opened_together
 
     # What cannot be merged must not leave an empty memory behind.
-    with opened_together(others), Memory(memory, budget=budget) as opened:
+    with opened_together(others), Memory(memory, budget=budget) as opened, busy("Merging"):
         held = opened.merge(*others)
     print_json(held.to_json()) if as_json else print_info(held)

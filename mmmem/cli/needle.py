@@ -28,10 +28,15 @@ def needle(
         list[Path] | None, Option("--look-alike", metavar="CLIP", help="Also hidden; repeatable.")
     ] = None,
     lengths: Annotated[
-        list[str] | None, Option("--length", metavar="T", help="Repeatable. [default: 10:00]")
+        list[str] | None,
+        Option("--length", metavar="T", help="Of the long video; 10:00 without it. Repeatable."),
     ] = None,
-    depths: Annotated[int, Option(min=1, help="Places from the start to the end.")] = 5,
-    seconds: Annotated[float, Option(min=0, max=60, help="How much of each clip to use.")] = 3,
+    depths: Annotated[
+        int, Option(min=1, metavar="N", help="Places from the start to the end.")
+    ] = 5,
+    seconds: Annotated[
+        float, Option(min=0, max=60, metavar="S", help="How much of each clip to use.")
+    ] = 3,
     out: options.Results = Path("results"),
     as_json: options.Json = False,
 ) -> None:

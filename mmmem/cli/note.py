@@ -7,6 +7,7 @@ from mmmem.cli import options
 from mmmem.cli.groups import Opening
 from mmmem.cli.output import plain, print_json
 from mmmem.clock import format_seconds
+from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 def note(
     opening: Opening,
     text: Annotated[
-        str | None, Argument(metavar="[TEXT]", help="The fact. Without it, notes are listed.")
+        str | None, Argument(metavar="TEXT", help="The fact. Without it, notes are listed.")
     ] = None,
     at: Annotated[str | None, Option(metavar="T", help="Its time; else the source's end.")] = None,
     until: Annotated[str | None, Option(metavar="T", help="Where its span ends.")] = None,
@@ -32,7 +33,7 @@ def note(
 
     filter_query(at, until)
     text = text if text is None else checked_text(text, "note")
-    with opening.memory() as memory:
+    with opening.memory() as memory, busy("Working"):
         if remove is not None:
             memory.remove_note(remove)
         if text is not None:

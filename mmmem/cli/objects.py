@@ -7,8 +7,9 @@ from typer import Argument
 
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import plain, print_json
+from mmmem.cli.output import plain, print_json, save_moments
 from mmmem.clock import format_seconds
+from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
 
@@ -16,16 +17,13 @@ log = logging.getLogger(__name__)
 def objects(
     opening: Opening,
     filters: Filters,
-    label: Annotated[
-        str | None, Argument(metavar="[LABEL]", help="Such as person or cars.")
-    ] = None,
+    label: Annotated[str | None, Argument(metavar="LABEL", help="Such as person or cars.")] = None,
     save: options.Save = None,
     as_json: options.Json = False,
 ) -> None:
     """List the objects that were seen, each with its times."""
-    from mmmem.qa.sheet import save_evidence
 
-    with opening.memory() as memory:
+    with opening.memory() as memory, busy("Finding objects"):
         found = memory.objects(label, **filters.arguments())
     counts = Counter(each.label for each in found)
     heading = ", ".join(f"{name}: {count}" for name, count in counts.most_common())
@@ -41,6 +39,4 @@ def objects(
             print(plain(f"[{number}] {each.label}: {', '.join(spans)}"))
     if not found:
         log.info("None was found.")
-    if save:
-        firsts = [replace(each.sightings[0], text=each.label) for each in found]
-        log.info("Saved %s", save_evidence(firsts, save, heading))
+    save_moments([replace(each.sightings[0], text=each.label) for each in found], save, heading)

@@ -37,7 +37,12 @@ Preset = Annotated[
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A preset of your own, in YAML.")]
 Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a setting of `mmmem presets default`; repeatable.",
+    ),
 ]
 Model = Annotated[
     str | None,

@@ -3,11 +3,16 @@
 import json
 import logging
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tqdm import tqdm
+
 from mmmem.clock import format_seconds
+from mmmem.progress import busy
 
 if TYPE_CHECKING:
     from mmmem.editing.spans import Stretch
@@ -54,15 +59,31 @@ def print_answer(answer: "Answer") -> None:
     print_moments(answer.evidence)
 
 
-class Typewriter:
-    """Prints pieces as they come, without the space that models start with."""
+class Typewriter(ExitStack):
+    """Shows that it waits, and then prints pieces as they come, without a model's first space."""
 
-    started = False
+    def __init__(self, is_mute: bool) -> None:
+        super().__init__()
+        self._is_mute, self._has_started = is_mute, False
+        self.enter_context(busy("Answering"))
 
     def __call__(self, piece: str) -> None:
-        piece = piece if self.started else piece.lstrip()
-        self.started = self.started or bool(piece)
-        print(plain(piece), end="", flush=True)
+        if not self._is_mute and (piece := piece if self._has_started else piece.lstrip()):
+            self.close()
+            self._has_started = True
+            print(plain(piece), end="", flush=True)
+
+
+def save_moments(moments: Sequence["Moment"], folder: Path | None, title: str) -> None:
+    from mmmem.qa.sheet import save_evidence
+
+    if folder and moments:
+        log.info("Saved %s", save_evidence(moments, folder, title))
+
+
+def print_failures(failures: Iterable[object]) -> None:
+    for failure in failures:
+        tqdm.write(plain(f"mmmem: {failure}"), file=sys.stderr)
 
 
 def print_stretches(state: str, spans: Sequence["Stretch"], as_json: bool) -> None:

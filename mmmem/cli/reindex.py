@@ -6,6 +6,7 @@ from mmmem.cli import options
 from mmmem.cli.groups import Opening
 from mmmem.cli.output import print_info, print_json
 from mmmem.errors import InputError
+from mmmem.progress import busy
 
 
 def reindex(
@@ -23,6 +24,6 @@ def reindex(
     if encoder:
         opening.assignments = ["encoder.revision=null", *(opening.assignments or ())]
         opening.set("encoder.model", encoder)
-    with opening.memory() as memory:
+    with opening.memory() as memory, busy("Reindexing"):
         held = memory.reindex()
     print_json(held.to_json()) if as_json else print_info(held)

@@ -9,6 +9,7 @@ from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_json
 from mmmem.errors import InputError
 from mmmem.paths import prepare_folder
+from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +27,13 @@ def rollout(
     ] = "object",
     agent: options.Agent = "retrieval",
     no_memory: Annotated[
-        bool, Option("--no-memory", help="The agent has not seen the tour.")
+        bool,
+        Option(
+            "--no-memory", help="Leave out the tour, so that it starts with nothing remembered."
+        ),
     ] = False,
     no_video: Annotated[
-        bool, Option("--no-video", help="Write only figures and memories.")
+        bool, Option("--no-video", help="Write only the metrics and memories.")
     ] = False,
     pose_noise: Annotated[float, Option(metavar="X", help="In metres and radians.")] = 0,
     depth_noise: Annotated[float, Option(metavar="X", help="In metres at one metre.")] = 0,
@@ -50,11 +54,12 @@ def rollout(
     as_json: options.Json = False,
 ) -> None:
     """Show an agent around a simulated house, then send it back to something that it saw."""
-    from mmmem.embodied.agents.choice import check_agent, default_preset
-    from mmmem.embodied.env import HouseEnv
-    from mmmem.embodied.habitat import HabitatEnv
-    from mmmem.embodied.rollout import Rollout
-    from mmmem.embodied.scoring import FIGURES
+    with busy("Starting"):
+        from mmmem.embodied.agents.choice import check_agent, default_preset
+        from mmmem.embodied.env import HouseEnv
+        from mmmem.embodied.habitat import HabitatEnv
+        from mmmem.embodied.rollout import Rollout
+        from mmmem.embodied.scoring import FIGURES
 
     writing.preset = writing.preset or (None if writing.config else default_preset(agent))
     settings, device = writing.settings(), writing.device
@@ -62,10 +67,13 @@ def rollout(
     if habitat and (task != "object" or pose_noise or depth_noise):
         raise InputError("Habitat has the task object only, without noise; drop those flags")
     with (
-        HabitatEnv(habitat, scenes, habitat_python)
-        if habitat
-        else HouseEnv(task, None, False, pose_noise, depth_noise)
-    ) as env:
+        busy("Rolling out"),
+        (
+            HabitatEnv(habitat, scenes, habitat_python)
+            if habitat
+            else HouseEnv(task, None, False, pose_noise, depth_noise)
+        ) as env,
+    ):
         plan = Rollout(
             settings, prepare_folder(out), task, agent, not no_memory, not no_video, device, weights
         )
@@ -75,4 +83,8 @@ def rollout(
     else:
         shown = FIGURES if task == "multi" else FIGURES[:2]
         print(", ".join(f"{name} {summary[name]:.2f}" for name in shown if name in summary))
-    log.info("Figures%s and memories are in %s", "" if no_video else ", videos", out)
+    last = summary["episodes"][-1]
+    log.info(
+        "Saved %s",
+        ", ".join(filter(None, [last["video"], last["memory"], str(out / "metrics.json")])),
+    )

@@ -6,8 +6,9 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import print_json, print_json_lines, print_moments
+from mmmem.cli.output import print_json, print_json_lines, print_moments, save_moments
 from mmmem.errors import InputError
+from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 def search(
     opening: Opening,
     filters: Filters,
-    text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
+    text: Annotated[str | None, Argument(metavar="TEXT", help="What to look for.")] = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most moments to list.")] = 5,
     image: Annotated[
         Path | None, Option(metavar="FILE", help="Look for what resembles this picture.")
@@ -36,7 +37,6 @@ def search(
     as_json: options.Json = False,
 ) -> None:
     """Find moments by how they look, by what is said or written, or by an example picture."""
-    from mmmem.qa.sheet import save_evidence
     from mmmem.recall.query import check_count, make_query, parse_point
 
     # A mistake should not have to wait for an ingest.
@@ -50,7 +50,7 @@ def search(
     if out:
         raise InputError("--out is for --queries; for one search, use --json")
     make_query(text, image, **where)
-    with opening.memory() as memory:
+    with opening.memory() as memory, busy("Searching"):
         moments = memory.search(text, k, image=image, always=always, **where)
     if as_json:
         print_json({"moments": [moment.to_json() for moment in moments]})
@@ -58,8 +58,7 @@ def search(
         print_moments(moments)
     if not moments:
         log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
-    if save:
-        log.info("Saved %s", save_evidence(moments, save, text or f"Like {image}"))
+    save_moments(moments, save, text or f"Like {image}")
 
 
 def _search_file(

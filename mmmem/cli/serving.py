@@ -19,6 +19,7 @@ from typer import Option
 from mmmem.cli.output import plain
 from mmmem.clock import format_seconds
 from mmmem.errors import InputError
+from mmmem.progress import busy
 
 if TYPE_CHECKING:
     from mmmem.live.plan import Plan
@@ -70,13 +71,18 @@ class Serving:
             # Under nohup, a closed terminal is ignored and stays so.
             if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
                 signal.signal(ending, signal.default_int_handler)
-        watch = Watch(folder, plan, partial(_print_alert, listener.url, self.as_json), **opening)
+        with busy("Starting"):
+            watch = Watch(
+                folder, plan, partial(_print_alert, listener.url, self.as_json), **opening
+            )
         with suppress(KeyboardInterrupt), listener.serving(watch):
             log.info("The page is at %s; Ctrl-C stops", listener.url)
             if not self.no_browser and sys.stderr.isatty():
                 secret = f"/#token={quote(self.token, safe='')}" if self.token else ""
                 _open_page(listener.url + secret)
-            watch.wait()
+            with suppress(KeyboardInterrupt):
+                watch.wait()
+            log.info("Stopping")
 
 
 def _open_page(url: str) -> None:

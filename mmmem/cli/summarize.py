@@ -1,4 +1,5 @@
 import json
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +9,12 @@ from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import write_result
 from mmmem.paths import prepare_folder
+from mmmem.progress import busy
 
 if TYPE_CHECKING:
     from mmmem.values import Summary
+
+log = logging.getLogger(__name__)
 
 
 def summarize(
@@ -38,9 +42,11 @@ def summarize(
         else {"markdown": "md", "webvtt": "vtt"}.get(format_name or "", format_name)
     )
     kind = options.chosen_format(name, out, ("md", "json", "vtt"))
-    with opening.memory(will_ask=write) as memory:
+    with opening.memory(will_ask=write) as memory, busy("Summarising"):
         check_is_no_source(memory.store, out)
         summary = memory.summarize(chapters, write=write, **filters.arguments())
+    if not summary.text:
+        log.warning("There are no captions or words to sum up; --preset default writes captions")
     if kind == "vtt":
         write_result(as_chapter_track(summary), out)
         return

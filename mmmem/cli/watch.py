@@ -19,8 +19,9 @@ def watch(
     sources: Annotated[
         list[str] | None,
         Argument(
-            metavar="[[NAME=]SOURCE]...",
-            help="webcam, browser, an rtsp:// or http:// address, a video file, or sim.",
+            metavar="SOURCE",
+            help="webcam, browser, an rtsp:// or http:// address, a video file, or sim. "
+            "NAME=SOURCE names it.",
         ),
     ] = None,
     memory: Annotated[

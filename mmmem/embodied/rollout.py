@@ -4,10 +4,11 @@ import json
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium
@@ -68,19 +69,19 @@ class Rollout:
                 )
                 if info["scene"] != scene or not self.with_memory:
                     opened.close()
-                    memory, scene = opened.enter_context(self._new_memory(number)), info["scene"]
+                    folder, scene = self.out / f"episode-{number}.mem", info["scene"]
+                    memory = opened.enter_context(self._new_memory())
                 result = self._episode(env, observation, memory, number)
-                log.info("Episode %d: %s", number, _verdict(result))
-                yield result | {
-                    "memory": str(memory.store.database.folder),
-                    "bytes": memory.info().bytes,
-                }
+                if holds_memory(folder):  # an earlier run's stays until now
+                    shutil.rmtree(folder)
+                memory.backup(folder)
+                log.info(
+                    "Episode %d, %s: %s", number, result["goal"] or "a picture", _verdict(result)
+                )
+                yield result | {"memory": str(folder), "bytes": memory.info().bytes}
 
-    def _new_memory(self, number: int) -> Memory:
-        folder = self.out / f"episode-{number}.mem"
-        if holds_memory(folder):
-            shutil.rmtree(folder)
-        return Memory(folder, overrides=self.settings.model_dump(), device=self.device)
+    def _new_memory(self) -> Memory:
+        return Memory(overrides=self.settings.model_dump(), device=self.device)
 
     def _episode(
         self, env: gymnasium.Env[Observation, Any], first: Observation, memory: Memory, number: int
@@ -88,7 +89,7 @@ class Rollout:
         source, path = f"episode {number}", self.out / f"episode-{number}.mp4"
         agent = make_agent(self.agent, memory, source, self.with_memory, self.weights)
         with ExitStack() as opened:
-            video = opened.enter_context(closing(RolloutVideo(path))) if self.with_video else None
+            video = opened.enter_context(_filming(path)) if self.with_video else None
             if self.with_memory and isinstance(env, HouseEnv):
                 _take_tour(env, memory, video)
             bar = opened.enter_context(Progress(f"Episode {number}", None, "steps"))
@@ -102,6 +103,14 @@ class Rollout:
             if video:
                 video.end(_verdict(result))
         return {"episode": number, "goal": first["goal"], **result, "video": video and str(path)}
+
+
+@contextmanager
+def _filming(path: Path) -> Iterator[RolloutVideo]:
+    with TemporaryDirectory(dir=path.parent) as folder:
+        with closing(RolloutVideo(unfinished := Path(folder, path.name))) as video:
+            yield video
+        unfinished.replace(path)
 
 
 def _take_tour(env: HouseEnv, memory: Memory, video: RolloutVideo | None) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mmmem.backends.protocols import Encoder
 from mmmem.encoders.gate import ChangeGate
+from mmmem.errors import ModelError
 from mmmem.pictures import Box, Picture, crop
 from mmmem.values import Crop, Features, Frame
 
@@ -45,6 +47,9 @@ def _in_batches(
     pictures: Iterator[Picture], encoder: Encoder, size: int
 ) -> Iterator[tuple[Tensor, Tensor]]:
     while batch := list(islice(pictures, size)):
-        for key, grid in zip(*encoder.encode_pictures(batch), strict=True):
+        keys, grids = encoder.encode_pictures(batch)
+        if not (isinstance(keys, np.ndarray) and np.allclose(np.square(keys).sum(1), 1, atol=0.02)):
+            raise ModelError(f"{encoder.identity} must give a NumPy array of keys of unit length")
+        for key, grid in zip(keys.astype(np.float32, copy=False), grids, strict=True):
             # Copies, so that one frame in the FIFO does not keep its whole batch alive.
             yield torch.tensor(key), torch.tensor(grid)

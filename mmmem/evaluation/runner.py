@@ -85,7 +85,7 @@ class Run:
     ) -> None:
         replay = Replay(video, memory)
         label = ", ".join(dict.fromkeys(job.method.name for job in jobs))
-        with Progress(f"Asking {label}", len(jobs), "items") as bar:
+        with Progress(f"Evaluating {label}", len(jobs), "items") as bar:
             for time, due in groupby(sorted(jobs, key=lambda job: job.time), lambda job: job.time):
                 replay.play_until(time)
                 info = memory.info()

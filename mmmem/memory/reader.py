@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from mmmem.errors import InputError
 from mmmem.memory.tokens import TIERS, Tokens
 
 _METRES = 0.5, 1, 2, 4, 8, 16
@@ -49,6 +50,8 @@ class MemoryReader(nn.Module):
         pose: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """What `forward` gives, and the mean attention that each row got, [batch, rows]."""
+        if tokens.mask.ndim != 2 or queries.ndim != 3:
+            raise InputError("the reader takes batches; make one with Tokens.stack([tokens])")
         mask = tokens.mask.bool()
         in_fifo = tokens.time.masked_fill(~mask | (tokens.tier != 0), -math.inf)
         newest = torch.arange(len(mask), device=mask.device), in_fifo.argmax(dim=1)

@@ -41,6 +41,12 @@ class Tokens:
             **{name: torch.stack([vars(one)[name] for one in each]) for name in vars(each[0])}
         )
 
+    def to(self, device: str | torch.device) -> Tokens:
+        """MPS has no float64, so there the times become float32."""
+        time = self.time.float() if torch.device(device).type == "mps" else self.time
+        moved = {name: each.to(device) for name, each in (vars(self) | {"time": time}).items()}
+        return Tokens(**moved)
+
     @classmethod
     def from_observation(cls, observation: Mapping[str, Any]) -> Tokens:
         """Of an environment that `mmmem.embodied.wrappers` wrapped, batched or not."""

@@ -55,7 +55,7 @@ def support_needed(scope: Scope, inquiry: Inquiry) -> float:
     if not (rules.min_support and (premise := premise_of(inquiry.text))):
         return 0
     scores = score(scope, Query(subject(premise)), encoder, recall)
-    is_found = believed(scope, scores, encoder, recall)
+    is_found = believed(scope, subject(premise), scores, encoder, recall)
     return rules.min_support if is_found else max(rules.min_support, rules.min_support_in_doubt)
 
 

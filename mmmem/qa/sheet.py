@@ -43,7 +43,7 @@ def contact_sheet(moments: Sequence[Moment], title: str) -> Image.Image:
         x, y = _MARGIN + number % columns * cell[0], top + number // columns * cell[1]
         if moment.jpeg:
             sheet.paste(ImageOps.pad(_picture(moment), _TILE), (x, y))
-        label = f"[{number + 1}] {format_seconds(moment.time)}  {moment.tier}  {moment.source}"
+        label = f"[{number + 1}] {format_seconds(moment.time)}  {moment.source}"
         y += _TILE[1] + _LINE // 4
         _write(sheet, x, y, _wrapped(label, cell[0], 1), _INK)
         _write(sheet, x, y + _LINE, _wrapped(moment.text, cell[0], _NOTE_LINES - 1), _FAINT_INK)

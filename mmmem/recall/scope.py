@@ -191,7 +191,8 @@ def scope_of(store: Store, query: Query) -> Iterator[Scope]:
 def tell_coverage(scope: Scope) -> None:
     if (share := covered(scope.streams.values())) < 1:
         log.info(
-            "Ingest has covered %d%% of the footage; the rest is sketched at most", share * 100
+            "Ingest has covered %d%% of the footage; of the rest, it has a few frames at most",
+            share * 100,
         )
 
 

@@ -1,5 +1,6 @@
 """One list of moments from the keyframes and the text tier."""
 
+import logging
 from collections.abc import Iterator
 from itertools import islice
 
@@ -17,6 +18,8 @@ from mmmem.store.budget import note_uses
 from mmmem.store.store import Store
 from mmmem.values import Moment, Passage, Query
 
+log = logging.getLogger(__name__)
+
 # Small, so that chatter over a frame does not take the frame's place.
 _WORTH_OF_A_FRAME = 0.25
 _FEWEST_PASSAGES = 10
@@ -30,6 +33,10 @@ def search(
     with scope_of(store, query) as scope:
         shortlist(scope, [query.text] if query.text else [], query.picture, models, k)
         moments = find_moments(scope, query, models, rules, k, always)
+    if scope.streams and not (
+        moments or any(scope.overlaps(s.id, 0, s.expected_end) for s in scope.streams.values())
+    ):
+        log.info("Nothing was recorded at that time; `info` shows each source's length")
     tell_coverage(scope)
     note_uses(store, moments[:1])
     return moments
@@ -67,7 +74,11 @@ def _seen(
 ) -> Iterator[Moment]:
     if scores is None:
         return
-    if always or query.picture is not None or believed(scope, scores, models.encoder, rules):
+    if (
+        always
+        or query.picture is not None
+        or believed(scope, query.text or "", scores, models.encoder, rules)
+    ):
         for hit in hits(scope, scores, always):
             yield scope.moment(hit.best, hit.score, hit.rows)
 

@@ -83,7 +83,10 @@ def discover(named: SourceLike, options: LogOptions = _NO_OPTIONS) -> list[Sourc
     if not isinstance(named, str | os.PathLike):
         if special := format_of(named):
             return [special.as_source(named, options)]
-        raise InputError(f"cannot ingest a {type(named).__name__}; give a path, or call observe")
+        raise InputError(
+            f"cannot ingest a {type(named).__name__}; give a path or an object with describe, "
+            "fingerprint and frames, or call observe"
+        )
     path = Path(named).expanduser()
     if path.is_dir():
         if sources := list(_in_folder(path, options)):

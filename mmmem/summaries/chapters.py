@@ -12,7 +12,6 @@ import numpy as np
 
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import VideoLLM
-from mmmem.clock import format_seconds
 from mmmem.recall.passages import rows_in_scope
 from mmmem.recall.scope import Scope
 from mmmem.store.passages import BY_HAND
@@ -40,19 +39,18 @@ def chapters_of(scope: Scope, models: Models, count: int | None = None) -> list[
             title = title or (
                 max(seen, key=_seconds).text if seen else said[0].text if said else ""
             )
-            title = (
-                shorten(title, _TITLE_CHARACTERS, placeholder="...").rstrip(".") if title else ""
-            )
-            title = title or f"From {format_seconds(start)}"
+            title = shorten(title.rstrip("."), _TITLE_CHARACTERS, placeholder="...")
+            title = title or f"Chapter {len(chapters) + 1}"
             chapters.append(Chapter(stream.name, start, end, title, seen, said, picture))
     return chapters
 
 
 def summary_of(chapters: Sequence[Chapter]) -> Summary:
     """The titles of the longest chapters, in order."""
-    longest = sorted(chapters, key=lambda each: each.start - each.end)[:_IN_THE_SUMMARY]
+    worded = (each for each in chapters if each.seen or each.said)
+    longest = sorted(worded, key=lambda each: each.start - each.end)[:_IN_THE_SUMMARY]
     titles = dict.fromkeys(each.title for each in chapters if each in longest)
-    sentences = (title if title.endswith(("!", "?")) else f"{title}." for title in titles)
+    sentences = (title if title.endswith(("!", "?", ".")) else f"{title}." for title in titles)
     return Summary(" ".join(sentences), list(chapters))
 
 

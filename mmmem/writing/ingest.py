@@ -10,6 +10,7 @@ from mmmem.backends.models import Models
 from mmmem.clock import format_seconds
 from mmmem.encoders.chunks import read_ahead
 from mmmem.errors import SourceError, name_some
+from mmmem.pictures import as_picture, is_picture, shrink
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.audio_file import AudioFile
@@ -17,6 +18,7 @@ from mmmem.sources.source import Source
 from mmmem.sources.video_piece import VideoPiece
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
+from mmmem.values import Frame
 from mmmem.writing.objects import write_objects
 from mmmem.writing.recognising import stream_for
 from mmmem.writing.stream_writer import StreamWriter
@@ -90,14 +92,22 @@ def _write_pictures(
     return writer.stream
 
 
+def _fitted(frame: Frame, longest_side: int) -> Frame:
+    """A source of the user's may give what `observe` takes."""
+    if is_picture(frame.picture) and max(frame.picture.shape) <= longest_side:
+        return frame
+    return replace(frame, picture=shrink(as_picture(frame.picture), longest_side))
+
+
 def _write_frames(writer: StreamWriter, source: Source) -> None:
     stream = writer.stream
     sampling = stream.settings.sampling
     after = stream.last_time if stream.frames_seen else None
-    frames = source.frames(sampling.fps, stream.settings.pictures.longest_side, after)
+    side = stream.settings.pictures.longest_side
+    frames = (_fitted(frame, side) for frame in source.frames(sampling.fps, side, after))
     with (
         closing(read_ahead(frames, sampling.chunk_seconds)) as chunks,
-        Progress(f"Watching {stream.name}", stream.stated_seconds, "s", stream.end_time) as bar,
+        Progress(f"Ingesting {stream.name}", stream.stated_seconds, "s", stream.end_time) as bar,
     ):
         for chunk in chunks:
             writer.write(chunk)

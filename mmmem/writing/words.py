@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from mmmem.backends.models import Models
@@ -51,7 +52,12 @@ class Pass(NamedTuple):
 
 
 def passes_over(
-    source: Source, store: Store, stream: Stream, models: Models, settings: Settings
+    source: Source,
+    store: Store,
+    stream: Stream,
+    models: Models,
+    settings: Settings,
+    tell_missing: bool = True,
 ) -> Iterator[Pass]:
     rules, is_subtitled = settings.words, False
     if not rules.enabled:
@@ -69,7 +75,8 @@ def passes_over(
     if rules.screen and not isinstance(source, AudioFile):
         frames = partial(_sharp_frames, source, store, stream)
         how = f"RapidOCR {rules.screen_seconds:g}"
-        if is_installed("ocr", "reading on-screen text", "rapidocr"):
+        purpose = "reading on-screen text (words.screen)"
+        if is_installed("ocr", purpose, "rapidocr") if tell_missing else find_spec("rapidocr"):
             yield Pass("screen", how, partial(_read, frames, models, settings))
 
 
@@ -97,7 +104,7 @@ def write_words(
 def has_words_to_come(
     store: Store, stream: Stream, source: Source, models: Models, settings: Settings
 ) -> bool:
-    passes = passes_over(source, store, stream, models, settings)
+    passes = passes_over(source, store, stream, models, settings, tell_missing=False)
     return any(store.passes.position(stream.id, each.origin, each.how) != DONE for each in passes)
 
 

@@ -51,6 +51,9 @@ def test_ingest_then_search(mmmem, tmp_path):
     assert moment["at"].startswith("2026-05-01T12:00:2")
     (example,) = tmp_path.glob("s/01_*.jpg")
     assert "(00:20-00:25" in mmmem("search", "m", "--image", example).out.splitlines()[0]
+    sheet = (tmp_path / "s/sheet.jpg").read_bytes()
+    assert "Nothing was recorded" in mmmem("search", "m", "a bus", "--after", 99, "--save", "s").err
+    assert (tmp_path / "s/sheet.jpg").read_bytes() == sheet
     assert json.loads(mmmem("search", "m", "a snowman", "--before", "0:09", "--json").out) == {
         "moments": []
     }
@@ -85,6 +88,8 @@ def test_ctrl_c_says_how_to_go_on(mmmem, monkeypatch):
         (["ingest", SAMPLE, "--memory", "m", "--device", "tpu"], "no device 'tpu'"),
         (["ingest", SAMPLE, "--start", "Tuesday"], "not a date"),
         (["ask", "missing.mp4", "Why?"], "missing.mp4 does not exist"),
+        (["ingest", SAMPLE, "home.mem"], "write --memory home.mem"),
+        (["ask", "Where is it?", SAMPLE], "folder first"),
         (["ask", "folder", "Why?"], "folder is not a memory"),
         (["ask", SAMPLE, " "], "question is empty"),
         (["search", SAMPLE], "nothing to search for"),
@@ -104,7 +109,14 @@ def test_bad_input_gets_one_line_and_leaves_nothing(mmmem, tmp_path, arguments, 
 
 def test_a_wrong_flag_gets_one_line(mmmem):
     (line,) = mmmem("search", "m", "boat", "--jsno", status=2).err.splitlines()
-    assert "--json" in line
+    assert "--json" in line and line.endswith("see mmmem search --help")
+    assert "in quotes" in mmmem("ask", "m", "what", "is", "it", status=2).err
+
+
+def test_help_and_presets(mmmem):
+    assert mmmem("help", "ask").out == mmmem("ask", "-h").out != mmmem("help").out
+    assert "fast" in mmmem("presets").out.split()
+    assert "fps: 1  # frames" in mmmem("presets", "Default").out
 
 
 def test_another_encoder_is_refused_without_a_download(mmmem, sample_folder):

@@ -2,9 +2,11 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from mmmem import Memory
 from mmmem.backends import shared
 from tests.docs.pages import PAGES, blocks, commands
 from tests.support import ROOT, SAMPLE, Blind, ScriptedLLM, flat
@@ -54,9 +56,14 @@ def test_the_guide_to_video(mmmem):
         assert Path(name).stat().st_size
 
 
-def test_the_guide_to_robots(mmmem, printed):
+def test_the_guide_to_robots(mmmem, printed, monkeypatch):
     rollout, locate = (mmmem(*arguments).out for arguments in commands("docs/robots.md")[:2])
     assert rollout.startswith("success 1.00") and locate.startswith("At ")
+    finished = {file: file.read_bytes() for file in Path("rollouts").rglob("*") if file.is_file()}
+    with monkeypatch.context() as patch:
+        patch.setattr(Memory, "observe", Mock(side_effect=KeyboardInterrupt))
+        assert mmmem("rollout", status=130).err.endswith("mmmem: interrupted\n")
+    assert {file: file.read_bytes() for file in finished} == finished
     assert " is at (" in printed("docs/robots.md")
     assert printed("docs/simulators.md") == ""
 
@@ -64,7 +71,7 @@ def test_the_guide_to_robots(mmmem, printed):
 def test_the_python_api(printed):
     output = printed("docs/python.md")
     assert output.startswith("sample.mp4 5")
-    assert "torch.Size([72, 768]) 10" in output
+    assert output.endswith("torch.Size([72, 768]) 10\ntorch.Size([72, 32])\n")
 
 
 def test_code_of_your_own(printed):

@@ -104,3 +104,18 @@ def test_a_doubtful_match_counts_only_if_it_leads_the_common_sights(open_toy, co
     assert memory.search("a giraffe") == []
     assert spans(memory.search("a giraffe", 1, always=True)) == [(20, 40)]
     assert (0, 10) in spans(memory.search("maybe"))
+
+
+def test_a_common_sight_need_only_tie_with_the_others(open_toy):
+    class Faint(ColourEncoder):
+        """Every text is a little like red, and a dog more so."""
+
+        def encode_texts(self, texts):
+            keys = np.zeros((len(texts), 9), np.float32)
+            keys[:, 0] = [{"a dog": 0.1, "a cat": 0.082}.get(text, 0.095) for text in texts]
+            return keys
+
+    memory = open_toy(encoder=Faint())
+    memory.observe(flat("red"), 0)
+    texts = "a person", "People", "the dogs", "an empty room", "a cat", "a penguin"
+    assert [bool(memory.search(text)) for text in texts] == [True] * 4 + [False] * 2

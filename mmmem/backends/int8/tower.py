@@ -18,6 +18,7 @@ from mmmem.backends.protocols import Floats, unit_length
 from mmmem.errors import ModelError, first_line
 from mmmem.paths import cache_folder
 from mmmem.pictures import Picture
+from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Int8Tower:
         name = f"{checkpoint.revision}-{largest_weight()}-{RECIPE}.onnx"
         path = cache_folder() / "int8" / name
         if not path.exists():
-            with FileLock(path.with_suffix(".lock")):
+            with busy("Quantising"), FileLock(path.with_suffix(".lock")):
                 if not path.exists():
                     _build(checkpoint, to_pixels, path)
         try:
@@ -51,7 +52,7 @@ class Int8Tower:
 
 
 def _build(checkpoint: Checkpoint, to_pixels: ToPixels, path: Path) -> None:
-    log.info("Quantising %s for this processor (once; about 20 seconds)", checkpoint.name)
+    log.info("Quantising %s for this processor (done once)", checkpoint.name)
     from transformers import SiglipVisionModel
 
     model = pretrained(SiglipVisionModel, checkpoint, torch.float32)

@@ -44,6 +44,8 @@ async def _as_one_line(request: Request, error: Exception) -> Response:
     status, text = _STATUSES.get(type(error), 503), str(error)
     if isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
+        if text in ("Not Found", "Method Not Allowed"):
+            text = f"there is no route {request.method} {request.url.path}; see /api/openapi.json"
     elif isinstance(error, RequestValidationError):
         problem = error.errors()[0]
         status, text = 400, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
