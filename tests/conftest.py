@@ -1,9 +1,12 @@
 import logging
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from mmmem import Memory
@@ -33,10 +36,21 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """A folder that all of this run's workers share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(tmp_path_factory, made_once):
+    cache = tmp_path_factory.mktemp("cache")
+    (made_once / "int8").mkdir(exist_ok=True)
+    with suppress(OSError):  # Windows may refuse, and each worker then quantises for itself
+        (cache / "int8").symlink_to(made_once / "int8")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MMMEM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MMMEM_CACHE", str(cache))
         yield
 
 
@@ -93,12 +107,13 @@ def heard(open_toy, talk, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def sample_folder(tmp_path_factory):
+def sample_folder(tmp_path_factory, made_once):
     """The sample video, remembered and captioned by the real models."""
     folder = tmp_path_factory.mktemp("sample") / "sample.mem"
-    with Memory.open(folder, overrides={"video_llm.model": SMALL_LLM}) as memory:
-        memory.ingest(SAMPLE)
-    return folder
+    with FileLock(made_once / "sample.lock"):
+        with Memory(made_once / "sample.mem", model=SMALL_LLM) as memory:
+            memory.ingest(SAMPLE)
+        return shutil.copytree(made_once / "sample.mem", folder)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from mmmem import Memory
 from mmmem.archive import cluster
 from tests.support import SAMPLE
 
-PIECES = {"sampling.chunk_seconds": 5, "sampling.piece_chunks": 1}
+PIECES = {"sampling.chunk_seconds": 5, "sampling.piece_chunks": 1, "sampling.fps": 0.4}
 
 
 @pytest.fixture

@@ -21,9 +21,8 @@ def test_help_loads_nothing_heavy():
 def test_a_second_question_ingests_nothing_whatever_the_file_is_called(
     mmmem, monkeypatch, tmp_path
 ):
-    output = mmmem(
-        "ask", SAMPLE, "What colour was the boat?", "--model", SMALL_LLM, "--save", "out"
-    )
+    quick = "--model", SMALL_LLM, "--set=sampling.fps=0.4", "--set=words.screen=false"
+    output = mmmem("ask", SAMPLE, "What colour was the boat?", *quick, "--save", "out")
     assert "red" in output.out.splitlines()[0].lower()
     assert "[1] sample.mp4 at 00:0" in output.out
     assert (tmp_path / "out/sheet.jpg").exists()
@@ -31,10 +30,10 @@ def test_a_second_question_ingests_nothing_whatever_the_file_is_called(
     monkeypatch.delattr(StreamWriter, "write")
     shutil.copy(SAMPLE, "holiday.mp4")
     question = "What colour is the bus?", "--option", "pink", "--option", "yellow"
-    answer = json.loads(mmmem("ask", "holiday.mp4", *question, "--model", SMALL_LLM, "--json").out)
+    answer = json.loads(mmmem("ask", "holiday.mp4", *question, *quick, "--json").out)
     assert (answer["answer"], answer["choice"], answer["abstained"]) == ("yellow", 1, False)
     assert answer["evidence"][0]["source"] == "holiday.mp4"
-    info = json.loads(mmmem("info", "holiday.mp4", "--json").out)
+    info = json.loads(mmmem("info", "holiday.mp4", *quick, "--json").out)
     assert (info["events"], info["captions"]) == (6, 2)
 
 

@@ -1,19 +1,28 @@
-"""The manual's examples, with the real encoder and simulator, and a stand-in for the video-LLM."""
+"""The manual's examples, with the real encoder and a stand-in for the video-LLM."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 
-from mmmem import Memory
 from mmmem.backends import shared
+from mmmem.evaluation.cache import ResultCache
+from mmmem.presets import load_settings
 from tests.docs.pages import PAGES, blocks, commands
-from tests.support import ROOT, SAMPLE, Blind, ScriptedLLM, flat
+from tests.support import ROOT, SAMPLE, Blind, ColourEncoder, ScriptedLLM, flat
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    """Most examples begin with the same video."""
+    with closing(ResultCache()) as cache:
+        yield cache.models(load_settings(), "auto")["encoder"]
 
 
 @pytest.fixture(autouse=True)
-def in_a_clone(tmp_path, monkeypatch):
+def in_a_clone(tmp_path, monkeypatch, encoder):
+    monkeypatch.setattr(shared, "shared_encoder", lambda *_: encoder)
     shutil.copytree(ROOT / "assets", tmp_path / "assets")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(shared, "shared_video_llm", lambda *_: ScriptedLLM())
@@ -43,7 +52,7 @@ def test_the_readme(mmmem, printed):
     for name in "holiday.mp4", "monday.mp4", "lecture.mp4", "videos/a.mp4":
         shutil.copy(SAMPLE, name)
     for arguments in commands("README.md"):
-        if arguments[0] not in ("chat", "watch", "rollout"):  # they wait, or run further down
+        if arguments[0] not in ("chat", "watch", "rollout"):  # these have tests of their own
             mmmem(*arguments)
     assert Path("evidence/sheet.jpg").exists() and "## " in Path("lecture.md").read_text()
     assert printed("README.md", rgb=flat("red")) == ""
@@ -57,15 +66,11 @@ def test_the_guide_to_video(mmmem):
 
 
 def test_the_guide_to_robots(mmmem, printed, monkeypatch):
-    rollout, locate = (mmmem(*arguments).out for arguments in commands("docs/robots.md")[:2])
-    assert rollout.startswith("success 1.00") and locate.startswith("At ")
-    finished = {file: file.read_bytes() for file in Path("rollouts").rglob("*") if file.is_file()}
-    with monkeypatch.context() as patch:
-        patch.setattr(Memory, "observe", Mock(side_effect=KeyboardInterrupt))
-        assert mmmem("rollout", status=130).err.endswith("mmmem: interrupted\n")
-    assert {file: file.read_bytes() for file in finished} == finished
-    assert " is at (" in printed("docs/robots.md")
-    assert printed("docs/simulators.md") == ""
+    """tests/embodied/test_agents.py has the rollout, and the real encoder."""
+    monkeypatch.setattr(shared, "shared_encoder", lambda *_: ColourEncoder())
+    printed("docs/robots.md")
+    printed("docs/simulators.md")
+    assert "poses in lab" in mmmem("info", "lab.mem").out
 
 
 def test_the_python_api(printed):

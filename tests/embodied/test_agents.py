@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import av
 import numpy as np
@@ -44,6 +45,20 @@ def test_the_rollout_returns_to_the_object_and_films_it(rollout):
     assert (rollout["success"], rollout["spl"] > 0.8) == (1, True)
     with av.open(rollout["episodes"][0]["video"]) as video:
         assert video.streams.video[0].frames > rollout["episodes"][0]["steps"] + 50
+
+
+def test_an_interrupted_rollout_leaves_the_last_one_whole(rollout, mmmem, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    def files():
+        return {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
+
+    out = Path(rollout["episodes"][0]["video"]).parent
+    before = files()
+    monkeypatch.setattr(Memory, "observe", interrupt)
+    ended = mmmem("rollout", "--seed", HOUSE, "--out", out, status=130)
+    assert (ended.err, files()) == ("mmmem: interrupted\n", before)
 
 
 def test_its_memory_can_be_asked(rollout):

@@ -191,9 +191,10 @@ def test_the_picture_of_the_inside(open_latent, colours, tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["flash-vstream", "rekv"])
-def test_the_real_models_see_the_sample(preset):
+def test_the_real_models_see_the_sample(preset, tmp_path):
+    # In a folder, so that the two share their visual tokens.
     with Memory(
-        preset=preset, overrides={"video_llm.model": SMALL_LLM, "sampling.fps": 0.18}
+        tmp_path, preset=preset, model=SMALL_LLM, overrides={"sampling.fps": 0.18}
     ) as memory:
         memory.ingest(SAMPLE)
         assert (

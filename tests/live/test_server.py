@@ -92,7 +92,7 @@ print(json.dumps(server.search("red", near=(1, 2))))
             "1e9",
         ),
         ("GET", "api/pictures/99", None, 404, "does not have"),
-        ("GET", "api/pictures/..%2Fmemory.sqlite", None, 404, "Not Found"),
+        ("GET", "api/pictures/..%2Fmemory.sqlite", None, 404, "no route"),
         ("POST", "api/ask", {"question": "x" * 3000}, 400, "over 2,000"),
         ("POST", "api/ask", {"question": "x" * 200_000}, 413, "over 100,000 bytes"),
         ("POST", "api/frames", {"image": "aGVsbG8="}, 400, "no whole JPEG"),

@@ -18,7 +18,8 @@ from mmmem.store.streams import Streams
 folder, video, fatal = sys.argv[1:]
 calls, save_state = iter(range(1, 99)), Streams.save_state
 Streams.save_state = lambda *given: os._exit(9) if next(calls) == int(fatal) else save_state(*given)
-Memory.open(folder, preset="fast", overrides={"sampling.chunk_seconds": 7}).ingest(video)
+sampling = {"chunk_seconds": 7, "fps": 0.4}
+Memory.open(folder, preset="fast", overrides={"sampling": sampling}).ingest(video)
 """
 
 
