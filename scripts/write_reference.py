@@ -28,7 +28,8 @@ def commands() -> Iterator[str]:
         flags = {each.opts[0]: each for each in command.params if each not in arguments}
         shared = [group for group, members in SHARED.items() if flags.keys() >= set(members)]
         own = [flags[flag] for flag in flags if not any(flag in SHARED[each] for each in shared)]
-        usage = " ".join([name, *map(_in_usage, arguments), *shared])
+        needed = (f"{each.opts[0]} {each.metavar}" for each in own if each.required)
+        usage = " ".join([name, *map(_in_usage, arguments), *needed, *shared])
         yield f"### {name}\n\n`mmmem {usage}`\n\n{textwrap.fill(command.help, 110)}\n"
         if rows := [each for each in [*arguments, *own] if each.metavar != "TARGET"]:
             yield "\n".join(["| | |\n| --- | --- |", *map(_row, rows), ""])

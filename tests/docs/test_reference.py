@@ -10,6 +10,7 @@ import mmmem
 from mmmem.cli.ingest import with_ray_address
 from mmmem.cli.main import app
 from mmmem.evaluation.formats import format_names
+from mmmem.extras import EXTRAS
 from mmmem.live.server.app import make_app
 from mmmem.plugins import KINDS, built_in
 from mmmem.presets import load_settings, parse_assignments, preset_names
@@ -70,6 +71,7 @@ def test_the_fields_of_values():
 
 
 def test_presets_policies_and_formats():
+    assert table("docs/cli.md", "Extra").keys() == EXTRAS.keys()
     assert sorted(table("docs/presets.md", "Preset")) == preset_names()
     assert sorted(table("docs/latent.md", "Policy")) == built_in("abstract.policy")
     assert table("docs/extending.md", "Setting").keys() == KINDS.keys()
