@@ -23,10 +23,7 @@ def prepare(extra: str = "") -> None:
     if subprocess.call([sys.executable, "-m", "venv", FOLDER], stdout=sys.stderr):
         sys.exit("cannot make a virtual environment; on Debian or Ubuntu, install python3-venv")
     project = f"{ROOT}[{extra}]" if extra else str(ROOT)
-    # Most of PyTorch's files are never imported, and need not be compiled.
-    if subprocess.call(
-        [PYTHON, "-m", "pip", "install", "--no-compile", "--editable", project], stdout=sys.stderr
-    ):
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--editable", project], stdout=sys.stderr):
         sys.exit("the installation failed; see pip's message above, then run this again")
     receipt.write_text(wanted)
 
