@@ -91,6 +91,7 @@ def test_int8_agrees_with_fp32(largest_weight, pictures, exact, monkeypatch):
 def test_a_conversion_that_disagrees_is_not_used(pictures, monkeypatch, tmp_path):
     monkeypatch.setenv("MMMEM_CACHE", str(tmp_path))
     monkeypatch.setattr(tower, "largest_weight", lambda: 2)
+    monkeypatch.setattr(tower, "_CALIBRATION_SEEDS", [0])
     with pytest.raises(ModelError, match="precision=fp32"):
         SiglipEncoder(fetch(SIGLIP), "int8", "cpu").encode_pictures(pictures)
     assert not list(tmp_path.rglob("*.onnx"))

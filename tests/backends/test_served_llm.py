@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 import urllib3
 
 from mmmem import Memory, load_settings
+from mmmem.backends.hub import fetch
 from mmmem.backends.served_llm import ServedVideoLLM
 from mmmem.errors import InputError, ModelError
 from tests.support import SMALL_LLM, ColourEncoder, flat
@@ -134,6 +136,9 @@ def test_a_secret_in_the_url_is_refused_unquoted(url):
 
 
 def test_a_real_server_captions_and_answers(tmp_path):
+    model = shutil.copytree(fetch(SMALL_LLM).folder, tmp_path / "model")
+    rules = json.loads((file := model / "preprocessor_config.json").read_text())
+    file.write_text(json.dumps(rules | {"do_image_splitting": False}))  # each tile takes seconds
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     program = Path(sys.executable).with_name("transformers")
@@ -143,10 +148,10 @@ def test_a_real_server_captions_and_answers(tmp_path):
         try:
             patience = urllib3.Retry(200, backoff_factor=0.1, backoff_max=0.5)
             urllib3.request("GET", f"http://127.0.0.1:{port}/health", retries=patience)
-            settings = {"video_llm.model": f"{SMALL_LLM}@http://127.0.0.1:{port}/v1"}
+            settings = {"video_llm.model": f"{model}@http://127.0.0.1:{port}/v1"}
             settings |= {"captions.max_tokens": 12, "answer.option_rotations": 1}
             with Memory(overrides=settings, encoder=ColourEncoder()) as memory:
-                memory.observe(flat("red", 100, 640), 0)  # a strip makes few tiles
+                memory.observe(flat("red", 100, 640), 0)
                 answer = memory.ask("What colour fills the picture?", ["green", "red", "blue"])
         finally:
             process.kill()

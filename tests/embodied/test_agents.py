@@ -13,6 +13,7 @@ from mmmem import Memory
 from mmmem.depths import as_depth
 from mmmem.embodied.agents.choice import make_agent
 from mmmem.embodied.agents.policy import MemoryPolicy, checkpoint, scan_of
+from mmmem.embodied.agents.retrieval import RetrievalAgent
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.episode import run_episode
 from mmmem.embodied.training import imitation
@@ -75,9 +76,8 @@ def test_its_memory_can_be_asked(rollout):
 @pytest.mark.parametrize("task", ["image", "multi", "questions"])
 def test_the_other_tasks(toured, task):
     with HouseEnv(task, HOUSE, tour=False) as env:
-        result = run_episode(
-            env, env.reset(seed=1)[0], make_agent("retrieval", toured, "next", True)
-        )
+        agent = RetrievalAgent(toured, "tour", remembers=False)  # the tour is enough
+        result = run_episode(env, env.reset(seed=1)[0], agent)
     assert result["success"] == 1
 
 

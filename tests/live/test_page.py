@@ -76,7 +76,8 @@ def test_watch_search_ask_jump_and_get_an_alert_by_keyboard(page, tmp_path):
 
 def test_serve_takes_a_dropped_video_behind_a_token(page, tmp_path):
     token = "a-token-that-is-long-enough"
-    with command(tmp_path, "serve", tmp_path / "new.mem", "--preset=fast", "--token", token) as url:
+    flags = "--preset=fast", "--set=sampling.fps=0.4", "--token", token
+    with command(tmp_path, "serve", tmp_path / "new.mem", *flags) as url:
         page.goto(url)
         page.get_by_label("needs its token").fill(token)
         page.keyboard.press("Enter")
