@@ -77,7 +77,8 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return get_close_matches(name, list(valid), n=1, cutoff=0)[0]
 
 
-def name_some(names: Sequence[str], most: int = 10) -> str:
+def name_some(names: Sequence[str]) -> str:
+    most = 10
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 

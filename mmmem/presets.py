@@ -39,7 +39,7 @@ def preset_file(name: str) -> Path:
 
 
 def with_shorthands(
-    overrides: Overrides | None, model: str | None, budget: str | int | None
+    overrides: Overrides | None, model: str | None = None, budget: str | int | None = None
 ) -> dict[str, Any]:
     """For the settings that have a flag and an argument of their own."""
     named = {"video_llm.model": model, "storage.budget": budget}

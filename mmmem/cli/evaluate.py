@@ -9,7 +9,7 @@ from mmmem.cli import options
 from mmmem.cli.groups import Overriding
 from mmmem.cli.output import plain, print_json
 from mmmem.errors import InputError, SourceError
-from mmmem.plugins import names_in
+from mmmem.evaluation.formats import format_names
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def evaluate(
         Option(
             "--format",
             metavar="NAME",
-            help=", ".join(names_in("evaluation/formats")).replace("_", "-") + ".",
+            help=", ".join(format_names()) + ".",
         ),
     ] = "mmmem",
     presets: Annotated[

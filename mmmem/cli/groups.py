@@ -43,7 +43,7 @@ class Overriding:
     def overrides(self) -> dict[str, Any]:
         from mmmem.presets import parse_assignments, with_shorthands
 
-        return with_shorthands(parse_assignments(self.assignments or ()), self.model, None)
+        return with_shorthands(parse_assignments(self.assignments or ()), model=self.model)
 
 
 @dataclass(kw_only=True)
@@ -67,8 +67,10 @@ class Configuring(Overriding):
 class Writing(Configuring):
     budget: options.Budget = None
 
-    def __post_init__(self) -> None:
-        self.set("storage.budget", self.budget)
+    def overrides(self) -> dict[str, Any]:
+        from mmmem.presets import with_shorthands
+
+        return with_shorthands(super().overrides(), budget=self.budget)
 
 
 @dataclass(kw_only=True)

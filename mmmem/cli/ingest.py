@@ -120,8 +120,9 @@ def _open(folder: Path | None, source: "Source", writing: Writing) -> "Memory":
 
     if folder is None:
         return open_cached(source, writing.settings(), device=writing.device)
+    arguments = writing.arguments()
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         # A model that cannot be had must not leave an empty memory behind.
-        with Memory(**writing.arguments()) as trial:
+        with Memory(**arguments) as trial:
             trial.models.check(with_video_llm=trial.settings.captions.enabled)
-    return Memory(folder, **writing.arguments())
+    return Memory(folder, **arguments)

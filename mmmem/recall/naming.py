@@ -21,7 +21,7 @@ COMMON_SIGHTS = (
     "a floor", "an empty room", "a table", "a chair", "a box", "a bag", "a screen", "a sign",
     "a tree", "grass", "the sky", "water", "food", "a machine", "a shadow",
 )  # fmt: skip
-_SIGHTS = {f"a {_LEAD_IN.sub('', sight).removesuffix('s')}" for sight in COMMON_SIGHTS}
+_SIGHTS = {_LEAD_IN.sub("", sight).removesuffix("s") for sight in COMMON_SIGHTS}
 _PEOPLE = re.compile(r"people|(?:wo)?m[ae]n|humans?|(?:some|any)(?:one|body)")
 
 
@@ -32,7 +32,7 @@ def wording(text: str) -> str:
 
 def is_a_common_sight(text: str) -> bool:
     noun = wording(text).removeprefix("a ")
-    return bool(_PEOPLE.fullmatch(noun)) or f"a {noun.removesuffix('s')}" in _SIGHTS
+    return bool(_PEOPLE.fullmatch(noun)) or noun.removesuffix("s") in _SIGHTS
 
 
 def rivals(text: str) -> list[str]:

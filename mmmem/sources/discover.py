@@ -127,11 +127,13 @@ def _in_folder(folder: Path, options: LogOptions) -> Iterator[Source]:
     except OSError as error:
         log.warning("%s is left out (%s)", folder, error.strerror)
         return
-    recordings = [
-        file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES or format_of(file)
-    ]
-    yield from (_of_file(file, options) for file in recordings)
-    if pictures := [file for file in files if _is_picture(file) and not format_of(file)]:
+    pictures = []
+    for file in files:
+        if file.suffix.lower() in _MEDIA_SUFFIXES or format_of(file):
+            yield _of_file(file, options)
+        elif _is_picture(file):
+            pictures.append(file)
+    if pictures:
         yield _of_pictures(folder, pictures, options)
     for entry in entries:
         if entry.is_dir() and not entry.is_symlink():

@@ -163,9 +163,8 @@ class Database:
         except sqlite3.Error as error:
             # Python's own errors, as for a text that is no UTF-8, have no name.
             name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
-            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise self.damage(first_line(error)) from error
-            if str(error).startswith(("no such table", "no such column")):
+            has_other_tables = str(error).startswith(("no such table", "no such column"))
+            if has_other_tables or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise self.damage(first_line(error)) from error
             way_out = _WAYS_OUT.get(name, "check its permissions and disk")
             raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
