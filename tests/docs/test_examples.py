@@ -1,4 +1,4 @@
-"""The manual's examples, with the real encoder and a stand-in for the video-LLM."""
+"""The manual's examples, with the real encoder and mostly a stand-in for the video-LLM."""
 
 import shutil
 from contextlib import closing
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from mmmem.backends import shared
+from mmmem.backends.shared import shared_video_llm
 from mmmem.evaluation.cache import ResultCache
 from mmmem.presets import load_settings
 from tests.docs.pages import PAGES, blocks, commands
@@ -73,9 +74,12 @@ def test_the_guide_to_robots(mmmem, printed, monkeypatch):
     assert "poses in lab" in mmmem("info", "lab.mem").out
 
 
-def test_the_python_api(printed):
+def test_the_python_api(printed, sample_folder, monkeypatch):
+    shutil.copytree(sample_folder, "sample.mem")  # spares the test the larger model
+    monkeypatch.setattr(shared, "shared_video_llm", shared_video_llm)
     output = printed("docs/python.md")
     assert output.startswith("sample.mp4 5")
+    assert "yellow 1 [" in output
     assert output.endswith("torch.Size([72, 768]) 10\ntorch.Size([72, 32])\n")
 
 
@@ -84,4 +88,5 @@ def test_code_of_your_own(printed):
     figures = {name: float(figure) for name, figure in lines}
     assert [figures[name] for name in ("rows", "green at", "seconds")] == [72, 1, 4]
     assert min(figures[name] for name in ("object lightest_pair", "kmeans")) > 0.08
+    assert list(figures)[2:5] == ["object lightest_pair", "neighbour_merge", "kmeans"]
     assert figures["right"] > 0.9

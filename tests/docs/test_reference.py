@@ -28,7 +28,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), link
         if anchor:
             headings = re.findall(r"^#+ (.+)", read(target), re.MULTILINE)
-            assert anchor in [re.sub(",", "", h).lower().replace(" ", "-") for h in headings], link
+            assert anchor in [h.lower().replace(" ", "-") for h in headings], link
 
 
 def test_the_readme_lists_every_page():
