@@ -11,7 +11,12 @@ from pathlib import Path
 SCRIPTS = Path(__file__).parent
 ALWAYS = "recall.min_text_similarity=-1,recall.min_lead=-1"  # as search --always
 BUDGETS = "5MB", "2MB", "1MB", "0.6MB"
-RECALL_ABLATIONS = ["recall.caption_weight=0", "gate.frame_change=0", "recall.join_margin=0"]
+RECALL_ABLATIONS = [
+    "recall.caption_weight=0",
+    "gate.frame_change=0",
+    "recall.join_margin=0",
+    ALWAYS,
+]
 TIER_ABLATIONS = [
     "answer.recent_frames=0",
     "answer.coverage_frames=0",

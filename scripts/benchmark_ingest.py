@@ -1,4 +1,4 @@
-"""Times `mmmem ingest --preset fast` beside the baseline, each as a whole process. Unix only."""
+"""Times `mmmem ingest` beside the baseline, each as a whole process. Unix only."""
 
 import argparse
 import os
@@ -55,11 +55,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
     parser.add_argument("--queries", type=Path, help="labelled as for mmmem eval")
+    parser.add_argument("--preset", default="fast")
     parser.add_argument("--no-baseline", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         folder, index = Path(work, "memory"), Path(work, "index")
-        ingest = "-m", "mmmem", "ingest", "--preset", "fast", "--memory"
+        ingest = "-m", "mmmem", "ingest", "--preset", arguments.preset, "--memory"
         sample = Path(__file__).parents[1] / "assets/sample.mp4"
         timed("warm-up (downloads and quantises once)", *ingest, Path(work, "warm"), sample)
         ours = timed("mmmem", *ingest, folder, arguments.video)

@@ -1,4 +1,4 @@
-"""A source, an encoder and a policy are each added by one file, in a copy of the package."""
+"""Sources, an encoder and a policy are each added by one file, in a copy of the package."""
 
 import shutil
 import subprocess
@@ -46,6 +46,23 @@ class ENCODER:
     def encode_texts(self, texts):
         return np.eye(4, dtype="f4")[[3 * (each == "bright") for each in texts]]
 """,
+    "live/feeds/lamp.py": """
+import numpy as np
+from mmmem.live.addresses import Address
+from mmmem.live.feed import Glimpse, Kind
+from mmmem.live.inbox import Shot
+
+def parse(text, folder):
+    return Address("lamp", text[7:], text, "lamp") if text.startswith("lamp://") else None
+
+def shine(shade, rig):
+    shot = Shot(np.full((8, 8, 3), int(shade), np.uint8))
+    yield Glimpse(shot.clock, lambda: shot)
+    shot.written.result()
+    rig.crew.stopping.set()
+
+KIND = Kind(parse, shine)
+""",
     "memory/policies/newest.py": """
 def newest(slots, size):
     return slots[-size:]
@@ -53,6 +70,8 @@ def newest(slots, size):
 }
 PROGRAM = """
 import mmmem
+from mmmem.live.plan import LiveSource, Plan
+from mmmem.live.watch import Watch
 
 settings = {"encoder.backend": "brightness", "encoder.model": "weights"}
 settings |= {"abstract.policy": "newest", "abstract.slots": 2}
@@ -60,6 +79,11 @@ with mmmem.Memory.open(preset="fast", overrides=settings) as memory:
     memory.ingest("footage")
     (moment,), tokens = memory.search("bright"), memory.tokens()
     print(moment.source, moment.time, tokens.time[tokens.tier == 1].tolist())
+plan = Plan([LiveSource.parse("lamp://255")])
+with Watch("seen", plan, preset="fast", overrides=settings) as watch:
+    watch.wait()
+    with watch.searching() as memory:
+        print(memory.search("bright")[0].source)
 """
 
 
@@ -71,4 +95,4 @@ def test_each_is_found_by_its_file(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, cwd=tmp_path)
-    assert done.stdout.split(maxsplit=2) == [b"day.shades", b"2.0", b"[2.0, 3.0]\n"], done.stderr
+    assert done.stdout.splitlines() == [b"day.shades 2.0 [2.0, 3.0]", b"lamp"], done.stderr

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mmmem import MmmemError, load_settings
 from mmmem.batch import read_requests
 from mmmem.clock import parse_when
-from mmmem.live.addresses import parse_address
+from mmmem.live.feeds import parse_address
 from mmmem.live.zones import as_polygon
 from mmmem.presets import parse_assignments
 from mmmem.qa.premise import premise_of

@@ -2,25 +2,19 @@
 
 import os
 import re
-import sys
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal
 from urllib.parse import quote, urlsplit
 
 from mmmem.errors import InputError
 
-Kind = Literal["webcam", "network", "file", "sim", "browser", "push"]
-
 MAX_NAME_CHARACTERS = 200
-_STREAM_SCHEMES = "rtsp", "rtsps", "http", "https"
-_NUMBERED = re.compile(r"(?P<kind>webcam|sim)(?::(?P<number>\d{1,6}))?")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 @dataclass(frozen=True)
 class Address:
-    kind: Kind
+    kind: str
+    """The name of its file in `feeds/`."""
     target: str = field(repr=False)
     """A URL, a path, or the number of a camera or house."""
     shown: str
@@ -39,30 +33,10 @@ def checked_name(name: str) -> str:
     return name
 
 
-def parse_address(text: str, folder: Path = Path()) -> Address:
-    """Paths count from `folder`."""
-    text = expanded(text.strip())
-    if text in ("browser", "push"):
-        return Address("browser" if text == "browser" else "push", "", text, text)
-    if device := re.fullmatch(r"(?:/dev/video)?(\d{1,3})", text):
-        text = f"webcam:{device[1]}"
-    if numbered := _NUMBERED.fullmatch(text):
-        number = str(int(numbered["number"] or 0))
-        if numbered["kind"] == "sim":
-            return Address("sim", number, text, f"house {number}")
-        if sys.platform == "linux" and not Path(f"/dev/video{number}").exists():
-            raise InputError(f"there is no camera /dev/video{number}; try: mmmem watch browser")
-        return Address("webcam", number, text, "webcam" if number == "0" else f"webcam {number}")
-    if "://" in text:
-        url, shown = checked_url(text, _STREAM_SCHEMES)
-        return Address("network", url, shown, shown.partition("://")[2])
-    if not os.path.isfile(path := folder / os.path.expanduser(text)):  # noqa: PTH111, PTH113
-        mistyped_url = "@" in text or re.match(r"\w{3,}:", text)
-        raise InputError(
-            f"{'that source' if mistyped_url else text} is no file; give a video, an rtsp:// or "
-            "http:// address, webcam, browser or sim"
-        )
-    return Address("file", str(path), path.name, path.name)
+def number_in(text: str, word: str) -> str | None:
+    """3 in `word:3`, and 0 in `word`."""
+    found = re.fullmatch(rf"{word}(?::(\d{{1,6}}))?", text)
+    return found and str(int(found[1] or 0))
 
 
 def checked_url(url: str, schemes: tuple[str, ...]) -> tuple[str, str]:

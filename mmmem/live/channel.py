@@ -8,7 +8,8 @@ from typing import Any, Literal
 from mmmem.errors import MissingError
 from mmmem.live.crew import Crew, Stopped
 from mmmem.live.events import Events
-from mmmem.live.feeds.feed import Feed, Interruption
+from mmmem.live.feed import SHOWN_FPS, Feed, Interruption
+from mmmem.live.feeds import kind_of
 from mmmem.live.inbox import Inbox, Shot
 from mmmem.live.plan import LiveSource
 from mmmem.live.recorder import SILENCE_SECONDS
@@ -18,7 +19,6 @@ log = logging.getLogger(__name__)
 
 State = Literal["connecting", "waiting", "live", "interrupted", "ended"]
 
-SHOWN_FPS = 12
 _SHOWN_SIDE, _SHOWN_QUALITY = 960, 80
 _SECONDS_A_VIEWER_STAYS = 3
 _RETRY_SECONDS = 0.5, 1, 2, 4
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 0.5, 1, 2, 4
 class Channel:
     def __init__(self, source: LiveSource, inbox: Inbox, events: Events, is_patient: bool) -> None:
         self.source, self._inbox, self._events = source, inbox, events
-        self.is_pushed = source.address.kind in ("browser", "push")
+        self.is_pushed = kind_of(source.address).feed is None
         self._is_patient = is_patient
         self._state: State = "waiting" if self.is_pushed else "connecting"
         self._detail = ""

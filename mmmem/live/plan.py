@@ -14,9 +14,9 @@ from mmmem.live.addresses import (
     checked_name,
     checked_url,
     expanded,
-    parse_address,
     split_name,
 )
+from mmmem.live.feeds import parse_address
 from mmmem.live.zones import Zones, as_polygon
 from mmmem.presets import read_yaml
 

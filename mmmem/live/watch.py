@@ -16,14 +16,13 @@ import torch
 
 from mmmem.api import Memory
 from mmmem.errors import InputError
-from mmmem.live.addresses import checked_name, parse_address
-from mmmem.live.channel import SHOWN_FPS, Channel
+from mmmem.live.addresses import checked_name
+from mmmem.live.channel import Channel
 from mmmem.live.couriers import Alert, Courier
 from mmmem.live.crew import Crew
 from mmmem.live.events import Events
-from mmmem.live.feeds.camera import film
-from mmmem.live.feeds.feed import Feed, Pace
-from mmmem.live.feeds.playback import play
+from mmmem.live.feed import Rig
+from mmmem.live.feeds import kind_of, parse_address
 from mmmem.live.housekeeping import keep_house
 from mmmem.live.inbox import Shot
 from mmmem.live.lookout import Lookout
@@ -35,7 +34,6 @@ from mmmem.live.uploads import Uploads
 from mmmem.live.webhooks import webhook
 from mmmem.presets import load_settings
 from mmmem.recall.naming import COMMON_SIGHTS
-from mmmem.sources.video_file import VideoFile
 from mmmem.store.database import holds_memory
 from mmmem.values import Moment
 from mmmem.writing.observer import check_observable
@@ -71,9 +69,8 @@ class Watch:
         self.crew.start("housekeeping", partial(keep_house, self._handle().store, self.crew))
         for courier in self._couriers:
             courier.start(self._courier_crew)
-        for channel, feed in self._feeds:
-            follow = partial(channel.follow, feed, self.settings.sampling.fps, self.crew)
-            self.crew.start("source", follow, 2)
+        for source in self.plan.sources:
+            self._follow(self.channels[source.name])
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -159,16 +156,15 @@ class Watch:
         )
         self.uploads = Uploads(self._handle({"encoder.batch_size": 2}), crew, events, load)
         lookout = Lookout(writer, self.standing, self.thinker, self._fire)
-        channels = [self._add_channel(source) for source in plan.sources]
-        self._feeds = [(each, self._feed(each)) for each in channels if not each.is_pushed]
+        for source in plan.sources:
+            self._add_channel(source)
         known = {*self.channels, *(stream.name for stream in writer.store.streams.all()), None}
         for name in {question.source for question in plan.questions} - known:
             log.warning("a standing question is for %r, and no source has that name yet", name)
 
     def _check_sources_and_models(self, memory: Memory) -> None:
         for source in self.plan.sources:
-            if source.address.kind == "file":
-                VideoFile(Path(source.address.target)).describe(1)
+            kind_of(source.address).check(source.address.target)
         memory.models.check(with_video_llm=memory.settings.captions.enabled)
         if memory.settings.latent.method:
             memory.models.latent_llm(memory.store.meta.latent_model())
@@ -182,28 +178,22 @@ class Watch:
         options: dict[str, Any] = self._options | {"overrides": overrides}
         return self._handles.enter_context(Memory(self.folder, **options))
 
-    def _add_channel(self, source: LiveSource) -> Channel:
+    def _add_channel(self, source: LiveSource) -> None:
         with self.viewing() as memory, memory.store.locks.for_stream(source.name):
             check_observable(memory.store.streams.with_name(source.name))
-        kind = source.address.kind
-        if is_patient := kind == "sim" or (kind == "file" and self.plan.speed != 1):
+        if is_patient := kind_of(source.address).is_patient(self.plan.speed):
             self.recorder.patient.add(source.name)
         self.channels[source.name] = Channel(source, self.recorder.inbox, self.events, is_patient)
-        return self.channels[source.name]
 
-    def _feed(self, channel: Channel) -> Feed:
-        address, plan = channel.source.address, self.plan
-        side, pace = self.settings.pictures.longest_side, partial(Pace, self.crew, plan.speed)
-        if address.kind == "file":
-            fps = max(self.settings.sampling.fps, SHOWN_FPS / plan.speed)
-            return lambda: play(VideoFile(Path(address.target)), fps, side, pace(), plan.loop)
-        if address.kind == "sim":
-            from mmmem.live.feeds.simulation import roam
-
+    def _follow(self, channel: Channel) -> None:
+        source, plan = channel.source, self.plan
+        if connect := kind_of(source.address).feed:
             opener = partial(Memory, self.folder, **self._options)
             say = partial(channel.report, "live")
-            return lambda: roam(int(address.target), channel.source.name, opener, pace(), say)
-        return partial(film, address, side, self.crew, plan.loop)
+            rig = Rig(source.name, self.settings, plan.speed, plan.loop, self.crew, opener, say)
+            feed = partial(connect, source.address.target, rig)
+            follow = partial(channel.follow, feed, self.settings.sampling.fps, self.crew)
+            self.crew.start("source", follow, 2)
 
     def _fire(self, question: StandingQuestion, moment: Moment, confirmed: bool | None) -> None:
         alert = {"question": question.question, "confirmed": confirmed, "moment": moment.to_json()}
@@ -215,8 +205,8 @@ class Watch:
 
 def _for_a_new_memory(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
     if not (options.get("preset") or options.get("config")):
-        kinds = {source.address.kind for source in plan.sources}
-        options = options | {"preset": "robot" if kinds == {"sim"} else "live"}
+        presets = {kind_of(source.address).preset for source in plan.sources}
+        options = options | {"preset": presets.pop() if len(presets) == 1 else "live"}
     overrides = options.get("overrides") or {}
     chosen = load_settings(options.get("preset"), options.get("config"), overrides)
     is_decided = chosen.storage.budget or options.get("budget") or "storage.budget" in overrides

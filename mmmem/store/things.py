@@ -9,6 +9,7 @@ import numpy as np
 from mmmem.memory.things import Thing
 from mmmem.pictures import shrink, to_jpeg
 from mmmem.store.database import Database
+from mmmem.store.key_table import KEY_TYPE
 from mmmem.values import Pose
 
 _CROP_SIDE, _CROP_QUALITY = 112, 70
@@ -44,7 +45,7 @@ class Things:
             Thing(
                 position=np.array([x, y, z]),
                 seen_from=Pose.of(json.loads(seen_from), world),
-                key=np.frombuffer(key, "<f2").astype(np.float32),
+                key=np.frombuffer(key, KEY_TYPE).astype(np.float32),
                 **dict(zip(_PLAIN, plain, strict=True)),
             )
             for x, y, z, seen_from, key, *plain in rows
@@ -57,7 +58,7 @@ class Things:
             row |= {
                 "world": thing.seen_from.world,
                 "seen_from": json.dumps(np.round(thing.seen_from.numbers(), 6).tolist()),
-                "key": thing.key.astype("<f2").tobytes(),
+                "key": thing.key.astype(KEY_TYPE).tobytes(),
             }
             if not thing.misses or thing.id is None:
                 row["last_write"] = write

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
@@ -15,12 +15,12 @@ from mmmem.api import Memory
 from mmmem.errors import BusyError, MmmemError
 from mmmem.live.server.bodies import Question, moment_json
 from mmmem.live.server.watching import Watching
+from mmmem.live.views import Json
 from mmmem.live.watch import Watch
 from mmmem.qa.question import checked_question
 from mmmem.recall.query import DEFAULT_RADIUS, make_query, parse_point
 
 router = APIRouter()
-Json = dict[str, Any]
 Sources = Annotated[list[str] | None, Query()]
 
 

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import AsyncIterator
 from time import monotonic
-from typing import Annotated, Any
+from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Header, HTTPException, Path, Query
@@ -13,10 +13,10 @@ from fastapi.responses import Response, StreamingResponse
 
 from mmmem.live import views
 from mmmem.live.server.watching import Watching
+from mmmem.live.views import Json
 from mmmem.pictures import from_jpeg, shrink, to_jpeg
 
 router = APIRouter()
-Json = dict[str, Any]
 _POLL_SECONDS, _KEEP_ALIVE_SECONDS, _SECONDS_FOR_A_PICTURE = 0.02, 15, 1
 
 

@@ -1,7 +1,5 @@
 """The routes that add frames, videos and standing questions."""
 
-from typing import Any
-
 import anyio
 from fastapi import APIRouter, HTTPException, Request
 
@@ -11,9 +9,9 @@ from mmmem.live.plan import StandingQuestion
 from mmmem.live.server.bodies import NewStandingQuestion, SentFrame
 from mmmem.live.server.watching import Watching
 from mmmem.live.standing import as_json
+from mmmem.live.views import Json
 
 router = APIRouter()
-Json = dict[str, Any]
 
 
 @router.post("/frames")

@@ -1,12 +1,21 @@
-"""What a channel asks of a live source."""
+"""What a watch asks of a live source, and what it gives one."""
 
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from mmmem.errors import MmmemError
+from mmmem.live.addresses import Address
 from mmmem.live.crew import Crew
 from mmmem.live.inbox import Shot
+from mmmem.settings import Settings
+
+if TYPE_CHECKING:
+    from mmmem.api import Memory
+
+SHOWN_FPS = 12
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,32 @@ class Glimpse:
 
 Feed = Callable[[], Iterator[Glimpse]]
 """One connection. It raises `Interruption` if another is worth trying."""
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What a feed has to work with."""
+
+    name: str
+    settings: Settings
+    speed: float
+    loop: bool
+    crew: Crew
+    open_memory: Callable[[], "Memory"]
+    say: Callable[[str], None]
+    """Tells the page what the source is doing."""
+
+
+class Kind(NamedTuple):
+    parse: Callable[[str, Path], Address | None]
+    """None if the text is another kind's. Paths count from the folder."""
+    feed: Callable[[str, Rig], Iterator[Glimpse]] | None = None
+    """Connects to an address's target. Without it, frames are pushed."""
+    check: Callable[[str], object] = lambda target: None
+    """Refuses a target before a memory is made for it."""
+    is_patient: Callable[[float], bool] = lambda speed: False
+    """Whether it waits for the memory, and sheds nothing."""
+    preset: str = "live"
 
 
 class Interruption(Exception):  # noqa: N818

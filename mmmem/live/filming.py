@@ -1,6 +1,5 @@
-"""Webcams, and RTSP and HTTP streams, through FFmpeg."""
+"""Reads a camera or a stream through FFmpeg, and says why it stopped."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,9 +9,8 @@ import av
 from av.container import InputContainer
 from av.video.frame import VideoFrame
 
-from mmmem.live.addresses import Address
 from mmmem.live.crew import Crew
-from mmmem.live.feeds.feed import Glimpse, Interruption, Pace
+from mmmem.live.feed import Glimpse, Interruption, Pace, Rig
 from mmmem.live.inbox import Shot
 from mmmem.sources.container import LENIENT
 from mmmem.sources.display import Display
@@ -20,22 +18,20 @@ from mmmem.sources.display import Display
 WATCHDOG_SECONDS = 10
 # Cameras lock an account after a few wrong logins.
 _SECONDS_AFTER_A_REFUSAL = 60
-_NETWORK = {
-    "rtsp_transport": "tcp",
-    "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,rtp",  # no playlist reads a file
-    "analyzeduration": "1000000",
-}
 _SILENT = f"no picture came for {WATCHDOG_SECONDS} seconds"
 
 
-def film(address: Address, longest_side: int, crew: Crew, loop: bool) -> Iterator[Glimpse]:
+def film(target: str, demuxer: str | None, options: dict[str, str], rig: Rig) -> Iterator[Glimpse]:
+    timeout = WATCHDOG_SECONDS, WATCHDOG_SECONDS
     last_sign, cause = time.monotonic(), "the stream stopped"
     try:
-        with _connect(address) as container:
-            for glimpse in _glimpses(container, longest_side, crew):
+        with av.open(
+            target, "r", demuxer, container_options=options, timeout=timeout, **LENIENT
+        ) as container:
+            for glimpse in _glimpses(container, rig.settings.pictures.longest_side, rig.crew):
                 last_sign = time.monotonic()
                 yield glimpse
-            if container.duration and not loop:
+            if container.duration and not rig.loop:
                 return
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
         raise Interruption("the login was refused", _SECONDS_AFTER_A_REFUSAL) from None
@@ -43,25 +39,6 @@ def film(address: Address, longest_side: int, crew: Crew, loop: bool) -> Iterato
         cause = (error.strerror or "it failed").lower()  # the whole message names the address
     # FFmpeg reports a timeout as whatever its demuxer was doing.
     raise Interruption(_SILENT if time.monotonic() - last_sign >= WATCHDOG_SECONDS else cause)
-
-
-def _connect(address: Address) -> InputContainer:
-    target, kind, options = address.target, None, _NETWORK
-    if address.kind == "webcam":
-        target, kind, options = _device(address.target)
-    timeout = WATCHDOG_SECONDS, WATCHDOG_SECONDS
-    container: InputContainer = av.open(
-        target, "r", kind, container_options=options, timeout=timeout, **LENIENT
-    )
-    return container
-
-
-def _device(number: str) -> tuple[str, str, dict[str, str]]:
-    if sys.platform == "darwin":
-        return number, "avfoundation", {"framerate": "30"}
-    return (
-        (number, "vfwcap", {}) if sys.platform == "win32" else (f"/dev/video{number}", "v4l2", {})
-    )
 
 
 def _glimpses(container: InputContainer, longest_side: int, crew: Crew) -> Iterator[Glimpse]:

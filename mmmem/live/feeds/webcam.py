@@ -1,0 +1,31 @@
+"""A camera of this computer, as `webcam`, `webcam:1`, `1` or `/dev/video1`."""
+
+import re
+import sys
+from pathlib import Path
+
+from mmmem.errors import InputError
+from mmmem.live.addresses import Address, number_in
+from mmmem.live.feed import Kind
+from mmmem.live.filming import film
+
+
+def _parse(text: str, _: Path) -> Address | None:
+    if device := re.fullmatch(r"(?:/dev/video)?(\d{1,3})", text):
+        text = f"webcam:{device[1]}"
+    if (number := number_in(text, "webcam")) is None:
+        return None
+    if sys.platform == "linux" and not Path(f"/dev/video{number}").exists():
+        raise InputError(f"there is no camera /dev/video{number}; try: mmmem watch browser")
+    return Address("webcam", number, text, "webcam" if number == "0" else f"webcam {number}")
+
+
+def _device(number: str) -> tuple[str, str, dict[str, str]]:
+    if sys.platform == "darwin":
+        return number, "avfoundation", {"framerate": "30"}
+    if sys.platform == "win32":
+        return number, "vfwcap", {}
+    return f"/dev/video{number}", "v4l2", {}
+
+
+KIND = Kind(_parse, lambda number, rig: film(*_device(number), rig))
