@@ -1,18 +1,27 @@
-"""Keys, captions and visual tokens, kept between runs and shared between methods."""
+"""Keys, captions, words and visual tokens, kept between runs and shared between methods."""
 
 import functools
+import hashlib
+import json
 import sqlite3
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mmmem.backends.protocols import Encoder, EncoderIdentity, Floats, VideoLLM
-from mmmem.backends.shared import shared_encoder, shared_video_llm
+from mmmem.backends.shared import (
+    shared_encoder,
+    shared_screen_reader,
+    shared_transcriber,
+    shared_video_llm,
+)
 from mmmem.journal import digest
 from mmmem.paths import cache_folder
 from mmmem.pictures import Picture, picture_digest
 from mmmem.settings import Settings
+from mmmem.values import Passage
 
 Input = TypeVar("Input", str, Picture)
 
@@ -46,6 +55,11 @@ class ResultCache:
                 self.put(name, value)
                 results[name] = value
         return [results[name] for name in names]
+
+    def as_json(self, name: str, make: Callable[[], Any]) -> Any:
+        if (stored := self.get(name)) is None:
+            self.put(name, stored := json.dumps(make()).encode())
+        return json.loads(stored)
 
     def models(self, settings: Settings, device: str) -> dict[str, Any]:
         """Arguments for `Memory`."""
@@ -106,6 +120,31 @@ class CachedVideoLLM:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loaded(), name)
+
+
+class CachedTranscriber:
+    def __init__(self, cache: ResultCache, model: str, device: str) -> None:
+        self._cache, self.name, self._device = cache, model, device
+
+    def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
+        def hear() -> list[tuple[Any, ...]]:
+            heard = shared_transcriber(self.name, self._device).transcribe(samples, language, usual)
+            return list(map(astuple, heard))
+
+        sound = hashlib.sha256(samples.tobytes()).hexdigest()
+        name = digest(self.name, self._device, language, usual, sound)
+        return [Passage(*fields) for fields in self._cache.as_json(name, hear)]
+
+
+class CachedScreenReader:
+    name = "RapidOCR"
+
+    def __init__(self, cache: ResultCache) -> None:
+        self._cache = cache
+
+    def lines(self, picture: Picture) -> list[str]:
+        name = digest(self.name, picture_digest(picture))
+        return list(self._cache.as_json(name, lambda: shared_screen_reader().lines(picture)))
 
 
 def _name(content: str | Picture) -> str:

@@ -8,7 +8,7 @@ from time import perf_counter
 
 from mmmem.api import Memory
 from mmmem.encoders.chunks import read_ahead
-from mmmem.evaluation.cache import ResultCache
+from mmmem.evaluation.cache import CachedScreenReader, CachedTranscriber, ResultCache
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.source import Source
@@ -24,6 +24,11 @@ def scratch_memory(settings: Settings, device: str, cache: ResultCache | None) -
         TemporaryDirectory(prefix="mmmem-") as folder,
         Memory(folder, overrides=settings.model_dump(), device=device, **models) as memory,
     ):
+        if cache:
+            memory.models.transcriber = CachedTranscriber(
+                cache, settings.words.speech_model, device
+            )
+            memory.models.screen_reader = CachedScreenReader(cache)
         yield memory
 
 

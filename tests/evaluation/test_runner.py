@@ -1,5 +1,8 @@
 import json
+from contextlib import closing
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from mmmem.evaluation import cache
@@ -9,7 +12,8 @@ from mmmem.evaluation.needle import needle_test
 from mmmem.evaluation.report import as_markdown, make_report
 from mmmem.evaluation.runner import Run
 from mmmem.presets import load_settings
-from tests.support import ColourEncoder, ScriptedLLM, write_video
+from mmmem.values import Passage
+from tests.support import Blind, ColourEncoder, ScriptedLLM, write_video
 
 ROWS = [
     {"text": "lime", "start": 10, "end": 15},
@@ -32,6 +36,7 @@ def models(monkeypatch, tmp_path):
     monkeypatch.setenv("MMMEM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "shared_encoder", lambda *_: encoder)
     monkeypatch.setattr(cache, "shared_video_llm", lambda *_: video_llm)
+    monkeypatch.setattr(cache, "shared_screen_reader", Blind)
     return encoder, video_llm
 
 
@@ -84,6 +89,28 @@ def test_a_run_resumes_and_another_reuses_its_encodings(models, colours, tmp_pat
     assert json.dumps(evaluate(tmp_path, ROWS, colours)[0]) == json.dumps(first)
     evaluate(tmp_path, ROWS[:3], colours, ["fast,abstract.slots=2"], name="other")
     assert (len(encoder.batches), len(video_llm.prompts)) == work
+
+
+def test_on_screen_text_is_read_once_for_all_presets(models, colours, tmp_path, monkeypatch):
+    reader = Mock(lines=Mock(return_value=["Chapter two"]))
+    monkeypatch.setattr(cache, "shared_screen_reader", lambda: reader)
+    rows = [{"text": "chapter", "start": 0, "end": 45}]
+    first, _ = evaluate(tmp_path, rows, colours, baselines=())
+    readings = reader.lines.call_count
+    second, _ = evaluate(tmp_path, rows, colours, ["default,abstract.slots=2"], ())
+    assert first[0]["moments"][0]["text"] == second[0]["moments"][0]["text"] == "Chapter two"
+    assert reader.lines.call_count == readings
+
+
+def test_a_sound_is_heard_once_for_each_language(models, monkeypatch):
+    heard = [Passage(0.5, 2, "Grüß dich.", "speech", "de")]
+    transcriber = Mock(transcribe=Mock(return_value=heard))
+    monkeypatch.setattr(cache, "shared_transcriber", lambda *_: transcriber)
+    with closing(cache.ResultCache()) as results:
+        cached = cache.CachedTranscriber(results, "ears", "cpu")
+        for level, language in (0, None), (0, None), (0, "de"), (1, None):
+            assert cached.transcribe(np.full(160, level, "f4"), language, None) == heard
+    assert transcriber.transcribe.call_count == 3
 
 
 def test_missing_videos_are_reported_and_never_scored(models, colours, tmp_path):
