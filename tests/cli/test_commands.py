@@ -140,7 +140,8 @@ def test_eval_and_needle(mmmem, tmp_path):
     ]
     (tmp_path / "items.json").write_text(json.dumps(rows))
     flags = "--preset", "fast", "--baseline", "no-video", "--model", SMALL_LLM, "--json"
-    report = json.loads(mmmem("eval", "items.json", "--videos", SAMPLE, *flags).out)
+    sparse = "--set", "sampling.fps=0.4"
+    report = json.loads(mmmem("eval", "items.json", "--videos", SAMPLE, *flags, *sparse).out)
     assert [report["measures"][name]["fast"]["mean"] for name in ("recall at 1", "accuracy")] == [
         1,
         1,

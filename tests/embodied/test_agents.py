@@ -62,11 +62,9 @@ def test_an_interrupted_rollout_leaves_the_last_one_whole(rollout, mmmem, monkey
     assert (ended.err, files()) == ("mmmem: interrupted\n", before)
 
 
-def test_its_memory_can_be_asked(rollout):
+def test_its_memory_can_be_asked(rollout, mmmem):
     folder = rollout["episodes"][0]["memory"]
-    found = json.loads(
-        run_python("-m", "mmmem", "locate", folder, "the watering can", "--json").stdout
-    )
+    found = json.loads(mmmem("locate", folder, "the watering can", "--json").out)
     assert found["location"]["position"][:2] == pytest.approx([4.8, 1.45], abs=0.3)
     with Memory(folder, overrides={"video_llm.model": SMALL_LLM}) as memory:
         assert memory.ask("What colour is the watering can?", ["red", "green", "blue"]).choice == 1

@@ -4,13 +4,15 @@ from contextlib import closing
 
 import pytest
 
+from mmmem import Memory
 from mmmem.errors import SourceError
 from mmmem.store.database import FILE_NAME, Database
 from mmmem.store.streams import Streams
 from tests.support import COLOURS, SAMPLE, ColourEncoder, ScriptedLLM, run_python, write_video
 
+SAMPLING = {"chunk_seconds": 7, "fps": 0.4}
 # Dies without any clean-up, in the middle of the n-th transaction that stores tier state.
-KILLED_INGEST = """
+KILLED_INGEST = f"""
 import os, sys
 from mmmem import Memory
 from mmmem.store.streams import Streams
@@ -18,8 +20,7 @@ from mmmem.store.streams import Streams
 folder, video, fatal = sys.argv[1:]
 calls, save_state = iter(range(1, 99)), Streams.save_state
 Streams.save_state = lambda *given: os._exit(9) if next(calls) == int(fatal) else save_state(*given)
-sampling = {"chunk_seconds": 7, "fps": 0.4}
-Memory.open(folder, preset="fast", overrides={"sampling": sampling}).ingest(video)
+Memory.open(folder, preset="fast", overrides={{"sampling": {SAMPLING}}}).ingest(video)
 """
 
 
@@ -46,13 +47,13 @@ def test_batches_keep_to_their_size(open_toy, colours):
 
 
 def test_killed_three_times_with_the_real_encoder(tmp_path):
-    def ingest(name, fatal):
-        return run_python("-c", KILLED_INGEST, tmp_path / name, SAMPLE, fatal).returncode
-
+    for fatal in 1, 2, 3:
+        assert run_python("-c", KILLED_INGEST, tmp_path / "killed", SAMPLE, fatal).returncode == 9
     with closing(Database(tmp_path / "unbroken")) as database:
         Streams(database).reserve_id()  # as the kill before the first commit uses one up
-    assert ingest("unbroken", 0) == 0
-    assert [ingest("killed", fatal) for fatal in (1, 2, 3, 0)] == [9, 9, 9, 0]
+    for name in "killed", "unbroken":
+        with Memory(tmp_path / name, preset="fast", overrides={"sampling": SAMPLING}) as memory:
+            memory.ingest(SAMPLE)
     assert dump(tmp_path / "killed") == dump(tmp_path / "unbroken")
 
 
