@@ -118,3 +118,9 @@ def to_jpeg(picture: Picture, quality: int) -> bytes:
 @stored_content("a picture")
 def from_jpeg(jpeg: bytes) -> Picture:
     return np.array(Image.open(io.BytesIO(jpeg)))
+
+
+@stored_content("a picture")
+def longest_side_of(jpeg: bytes) -> int:
+    """From its header alone."""
+    return max(Image.open(io.BytesIO(jpeg)).size)

@@ -4,19 +4,20 @@ Each statement leaves the memory sound, so that this may also run beside a write
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from mmmem.backends.protocols import Floats, unit_length
 from mmmem.memory.policies import named_policy
 from mmmem.memory.thinning import Kept, thinning_order
-from mmmem.pictures import from_jpeg, shrink, to_jpeg
+from mmmem.pictures import from_jpeg, longest_side_of, shrink, to_jpeg
 from mmmem.store.database import Database
 from mmmem.store.key_table import KEY_TYPE
 from mmmem.store.marks import touches
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
-from mmmem.store.word_trimming import thin_words, word_bytes
+from mmmem.store.word_trimming import lower_word_pictures, thin_words, word_bytes
 
 PICTURE_LEVELS = {1: (384, 60), 2: (192, 45)}
 """The longest side and JPEG quality of each level. Level 0 is as it was written."""
@@ -35,6 +36,8 @@ def trim(store: Store, stream: Stream, wanted: float) -> int:
     fifo = 1 if stream.complete else stream.settings.spatial.frames
     for level in PICTURE_LEVELS:
         freed += _lower_pictures(database, stream, level, fifo, wanted - freed)
+        lowered = partial(_no_larger_than, level=level)
+        freed += _take(lower_word_pictures(database, stream, lowered), wanted - freed)
     freed += _lower_pictures(database, stream, _LOWEST, 0, wanted - freed)
     freed += _take(_lower_crops(database, stream), wanted - freed)
     if freed < wanted and stream.complete and stream.frames_seen:
@@ -157,11 +160,15 @@ def _shrink_state(store: Store, stream: Stream) -> int:
 
 def _lower_newest(store: Store, stream: Stream) -> int:
     jpeg = store.streams.newest_jpeg(stream)
-    if not jpeg or max(from_jpeg(jpeg).shape) <= PICTURE_LEVELS[_LOWEST][0]:
+    if not jpeg or (smaller := _no_larger_than(jpeg, _LOWEST)) == jpeg:
         return 0
-    smaller = _at_level(jpeg, _LOWEST)
     store.streams.save_newest_jpeg(stream, smaller)
     return len(jpeg) - len(smaller)
+
+
+def _no_larger_than(jpeg: bytes, level: int) -> bytes:
+    """For pictures whose level is not stored, and which must not be compressed again and again."""
+    return _at_level(jpeg, level) if longest_side_of(jpeg) > PICTURE_LEVELS[level][0] else jpeg
 
 
 def _at_level(jpeg: bytes, level: int) -> bytes:

@@ -1,5 +1,7 @@
 """The ways in which a stream's words and sightings give up bytes. Notes and pins give up none."""
 
+from collections.abc import Callable, Iterator
+
 from mmmem.store.database import Database
 from mmmem.store.marks import touches
 from mmmem.store.streams import Stream
@@ -24,6 +26,18 @@ def word_bytes(database: Database, stream: Stream) -> int:
     return sum(
         size for chosen, _ in _STEPS for _, size in database.run(f"SELECT id, {chosen}", stream.id)
     )
+
+
+def lower_word_pictures(
+    database: Database, stream: Stream, lowered: Callable[[bytes], bytes]
+) -> Iterator[int]:
+    """Lowers one for each step that the caller takes, oldest first, and gives the bytes saved."""
+    pictured = f"SELECT id FROM {_TEXTS} AND jpeg IS NOT NULL ORDER BY time"
+    for (row,) in database.run(pictured, stream.id):
+        jpeg = database.value("SELECT jpeg FROM texts WHERE id = ?", row)
+        if jpeg and len(smaller := lowered(jpeg)) < len(jpeg):
+            database.run("UPDATE texts SET jpeg = ? WHERE id = ? AND jpeg = ?", smaller, row, jpeg)
+            yield len(jpeg) - len(smaller)
 
 
 def thin_words(database: Database, stream: Stream, wanted: float) -> int:

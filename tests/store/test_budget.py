@@ -6,9 +6,11 @@ from PIL import Image
 
 from mmmem import Memory
 from mmmem.errors import InputError, StoreError
-from mmmem.pictures import from_jpeg
+from mmmem.pictures import from_jpeg, to_jpeg
 from mmmem.store.budget import make_room, surpluses
 from mmmem.store.database import FILE_NAME
+from mmmem.values import Passage
+from mmmem.writing.words import save_passages
 from tests.support import flat
 
 BUDGET = 240_000
@@ -60,6 +62,21 @@ def test_picture_quality_goes_before_any_keyframe_and_the_present_stays_sharp(op
     assert memory.info().keyframes == 21
     assert from_jpeg(memory.search("red")[0].jpeg).shape[1] < 640
     assert from_jpeg(memory.search("blue")[0].jpeg).shape[1] == 640
+
+
+def test_pictures_of_on_screen_text_lose_quality_before_any_keyframe_goes(open_toy):
+    memory = open_toy(preset="default", budget=BUDGET, overrides=SMALL)
+    film(memory, ["red", "blue"] * 25)
+    keyframes = memory.info().keyframes
+    signs = [
+        (Passage(n + 0.5, n + 1, f"Platform {n}", "screen"), to_jpeg(textured("lime", n), 85))
+        for n in range(5)
+    ]
+    save_passages(memory.store, memory.store.streams.named("camera"), signs, "test", memory.models)
+    assert (memory.info().keyframes, keyframes) == (50, 50)
+    sign = memory.search("Platform 0")[0]
+    assert (sign.text, sign.keyframe) == ("Platform 0", None)
+    assert from_jpeg(sign.jpeg).shape[1] < 640
 
 
 def test_a_camera_does_not_evict_an_archive(open_toy):
