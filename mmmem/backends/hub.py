@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from mmmem.errors import ModelError, explained, first_line
@@ -19,6 +20,9 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Weights come as safetensors only: the other formats are pickles.
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 _IN_SUBFOLDERS = ["*/*"]
+# While transformers builds a model, it changes torch's default dtype for the whole process. Two
+# loads that overlap would leave it changed, and code that runs beside one must name its dtypes.
+_ONE_LOAD_AT_A_TIME = Lock()
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ def loading(name: str) -> Iterator[None]:
 
 def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
     """A transformers model of class `kind`, with every weight it needs from the checkpoint."""
-    with loading(checkpoint.name), quiet_transformers():
+    with _ONE_LOAD_AT_A_TIME, loading(checkpoint.name), quiet_transformers():
         model, report = kind.from_pretrained(
             checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True
         )

@@ -17,7 +17,7 @@ class OpenEvent:
         self._settings = settings
         self.number = -1
         self._start = 0.0
-        self._key_sum = torch.empty(0)
+        self._key_sum = torch.empty(0, dtype=torch.float32)
         self.resting = RestingView()
         self._has_crops = False
 

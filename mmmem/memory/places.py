@@ -27,7 +27,7 @@ class PlaceGraph:
         self.keys = torch.empty(0, dtype=torch.float16)
         self._nodes = torch.empty(0, 12, dtype=torch.float64)
         self._edges = torch.empty(0, 0, dtype=torch.bool)
-        self._mean = torch.empty(0)
+        self._mean = torch.empty(0, dtype=torch.float32)
         self.current, self._count = -1, 0
 
     # Only in this mode can state be changed in place whichever mode the last caller was in.
@@ -61,7 +61,8 @@ class PlaceGraph:
         belief = (similarity + (reachable * self._nodes[:, _BELIEF]).amax(dim=1)) / 2
         possible = keys @ key >= _LEAST_COSINE
         if frame.pose:
-            away = (self._nodes[:, _POSE][:, :3] - torch.tensor(frame.pose.position)).norm(dim=1)
+            here = torch.tensor(frame.pose.position, dtype=torch.float32)
+            away = (self._nodes[:, _POSE][:, :3] - here).norm(dim=1)
             possible &= away <= self._settings.radius
         self._nodes[:, _BELIEF] = belief = belief * possible
         return int(belief.argmax()) if belief.max() >= self._settings.belief else None

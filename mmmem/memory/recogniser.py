@@ -52,7 +52,7 @@ class TrainedPair(nn.Module):
 
     @classmethod
     def load(cls, folder: Path = bundled("models")) -> Self:  # noqa: B008
-        pair = cls().eval()
+        pair = cls().float().eval()
         for name, part in pair.named_children():
             safetensors.torch.load_model(part, folder / f"memory-{name}.safetensors")
         return pair

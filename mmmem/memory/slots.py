@@ -54,7 +54,7 @@ def merge(parts: Sequence[Slot]) -> Slot:
     """Their mean, weighted by their seconds."""
     if len(parts) == 1:
         return parts[0]
-    weights = torch.tensor([part.weight for part in parts]).clamp(min=1e-6)
+    weights = torch.tensor([part.weight for part in parts], dtype=torch.float32).clamp(min=1e-6)
     shares = weights / weights.sum()
     mean = shares @ torch.stack([part.mean.flatten() for part in parts])
     keys = [part.key for part in parts if part.key is not None]
@@ -88,7 +88,9 @@ def slots_to_tensors(slots: Sequence[Slot]) -> dict[str, Tensor]:
     rows = [[slot.weight, slot.time, *slot.pose] for slot in slots]
     spans = [[number, *span] for number, slot in enumerate(slots) for span in slot.spans]
     return {
-        "abstract.means": torch.stack([slot.mean for slot in slots]) if slots else torch.empty(0),
+        "abstract.means": torch.stack([slot.mean for slot in slots])
+        if slots
+        else torch.empty(0, dtype=torch.float32),
         "abstract.slots": torch.tensor(rows, dtype=torch.float64),
         "abstract.spans": torch.tensor(spans, dtype=torch.float64),
     }

@@ -41,7 +41,7 @@ class SpatialQueue:
         keys = [entry.key for entry in self.entries]
         rows = [[entry.time, *entry.pose] for entry in self.entries]
         return {
-            "spatial.keys": torch.stack(keys) if keys else torch.empty(0),
+            "spatial.keys": torch.stack(keys) if keys else torch.empty(0, dtype=torch.float32),
             "spatial.entries": torch.tensor(rows, dtype=torch.float64),
         }
 

@@ -71,10 +71,10 @@ def as_tokens(
     """A tier with more entries than rows gives its last."""
     sizes = tier_sizes(settings)
     tokens = Tokens(
-        features=torch.zeros(sum(sizes), width),
+        features=torch.zeros(sum(sizes), width, dtype=torch.float32),
         mask=torch.zeros(sum(sizes), dtype=torch.bool),
         time=torch.zeros(sum(sizes), dtype=torch.float64),
-        pose=torch.zeros(sum(sizes), 7),
+        pose=torch.zeros(sum(sizes), 7, dtype=torch.float32),
         tier=torch.repeat_interleave(torch.tensor(sizes)),
     )
     newest = [(each.key, each.time, each.pose) for each in recent]
@@ -86,5 +86,5 @@ def as_tokens(
             tokens.features[used] = torch.stack(features)
             tokens.mask[used] = True
             tokens.time[used] = torch.tensor(times, dtype=torch.float64)
-            tokens.pose[used] = torch.tensor(poses)
+            tokens.pose[used] = torch.tensor(poses, dtype=torch.float32)
     return tokens

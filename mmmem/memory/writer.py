@@ -82,7 +82,8 @@ def _least_squares(cues: Tensor) -> Tensor:
 
 
 def _cues(points: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    apart, itself = squared_distances(points), torch.eye(points.shape[1], device=points.device)
+    apart = squared_distances(points)
+    itself = torch.eye(points.shape[1], dtype=points.dtype, device=points.device)
     apart = apart / (apart.mean(dim=[1, 2], keepdim=True) + 1e-12)
     least, nearest = apart.masked_fill(itself.bool(), torch.inf).min(dim=2)
     share = weights / (weights.mean(dim=1, keepdim=True) + 1e-12)

@@ -105,7 +105,7 @@ class Decoder:
             cache.update(_turned(keys, cos, sin).to(self._dtype), values.to(self._dtype), layer)
 
     def _rotation(self, run: Run) -> tuple[Tensor, Tensor]:
-        in_fp32 = torch.empty(0, device=self._device)
+        in_fp32 = torch.empty(0, dtype=torch.float32, device=self._device)
         cos, sin = self._language.rotary_emb(in_fp32, self._position_ids(run))
         return cos[0], sin[0]
 

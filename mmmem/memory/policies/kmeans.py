@@ -16,7 +16,7 @@ _MOST_STEPS = 10
 
 def kmeans(slots: Sequence[Slot], size: int) -> list[Slot]:
     apart = squared_distances(points_of(slots))
-    weights = torch.tensor([float(slot.weight) for slot in slots]).clamp(min=1e-6)
+    weights = torch.tensor([slot.weight for slot in slots], dtype=torch.float32).clamp(min=1e-6)
     seeds = farthest_first(apart * weights, int(weights.argmax()), size)
     labels = torch.tensor(nearest_of(seeds, apart))
     for _ in range(_MOST_STEPS):

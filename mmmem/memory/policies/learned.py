@@ -17,7 +17,7 @@ _shipped = cache(TrainedPair.load)
 @torch.no_grad()
 def learned(slots: Sequence[Slot], size: int) -> list[Slot]:
     writer, points = _shipped().writer, points_of(slots)[None]
-    weights = torch.tensor([[float(slot.weight) for slot in slots]])
+    weights = torch.tensor([[slot.weight for slot in slots]], dtype=torch.float32)
     kept, memory = list(slots[:size]), Written(points[:, :size], weights[:, :size])
     for number in range(size, len(slots)):
         memory, _, given_up, heir = writer.step(memory, points[:, number], weights[:, number])

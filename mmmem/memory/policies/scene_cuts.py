@@ -34,4 +34,4 @@ def _peaks_before(cosines: Tensor) -> Tensor:
     for index in range(1, len(values)):
         if values[index - 1] >= values[index]:
             peaks[index] = peaks[index - 1]
-    return torch.tensor(peaks)
+    return torch.tensor(peaks, dtype=torch.float32)

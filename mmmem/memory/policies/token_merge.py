@@ -34,7 +34,9 @@ def token_merge(slots: Sequence[Slot], size: int) -> list[Slot]:
 
 
 def _seconds(slot: Slot, count: int) -> Tensor:
-    return torch.full([count], slot.weight + 1e-6) if slot.per_token is None else slot.per_token
+    if slot.per_token is not None:
+        return slot.per_token
+    return torch.full([count], slot.weight + 1e-6, dtype=torch.float32)
 
 
 def _summed(rows: Tensor, target: Tensor) -> Tensor:
@@ -43,6 +45,7 @@ def _summed(rows: Tensor, target: Tensor) -> Tensor:
 
 def _best_pair(slots: Sequence[Slot], weights: Tensor) -> int:
     """The one whose merging leaves the slots' borders nearest to those of `weights`."""
-    borders, wanted = torch.tensor([slot.weight for slot in slots]).cumsum(0), weights.cumsum(0)
+    borders = torch.tensor([slot.weight for slot in slots], dtype=torch.float32).cumsum(0)
+    wanted = weights.cumsum(0)
     gain_of_moving_on = (borders[:-1] - wanted).abs() - (borders[1:] - wanted).abs()
     return int(gain_of_moving_on.flip(0).cumsum(0).flip(0).argmax())

@@ -15,7 +15,7 @@ from mmmem.memory.slots import Slot
 
 def usage(slots: Sequence[Slot], size: int) -> list[Slot]:
     logits = attention_logits(points_of(slots))
-    seconds = torch.tensor([float(slot.weight) for slot in slots]).clamp(min=1e-6)
+    seconds = torch.tensor([slot.weight for slot in slots], dtype=torch.float32).clamp(min=1e-6)
     not_before = torch.ones_like(logits, dtype=torch.bool).triu()
     paid = logits.masked_fill(not_before, -torch.inf)[1:].softmax(dim=1)
     ages = seconds.flip(0).cumsum(0).flip(0)
