@@ -77,6 +77,7 @@ map:
 
 storage:
   budget: null  # the most bytes that the database may take, such as 50MB
+  live_budget: null  # the most for its cameras alone; watch and serve give a new memory 250MB
   max_keyframes: null  # for comparing memories at an equal number of keys
 
 captions:

@@ -1,8 +1,9 @@
 """`Memory`, the one door to everything below."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -15,14 +16,22 @@ from mmmem.care.backup import back_up
 from mmmem.care.checking import check
 from mmmem.care.merging import merge, opened_together
 from mmmem.care.reindexing import reindex
-from mmmem.clock import When, parse_date
+from mmmem.clock import When, parse_date, parse_zone
 from mmmem.depths import as_depth
 from mmmem.editing.clipping import clip
-from mmmem.editing.forgetting import forget, forget_in_cached_memories, scrub
+from mmmem.editing.forgetting import (
+    check_may_forget,
+    erase_note,
+    finish_forgetting,
+    forget,
+    scrub,
+    scrub_if_interrupted,
+    with_versions,
+)
 from mmmem.editing.notes import add_note
 from mmmem.editing.pins import pin, unpin
 from mmmem.editing.rebuilding import finish_latent
-from mmmem.editing.spans import Stretch, one_stretch, stretches
+from mmmem.editing.spans import Stretch, check_are_offsets, one_stretch, stretches
 from mmmem.errors import InputError, SourceError
 from mmmem.memory.occupancy import Map
 from mmmem.memory.tokens import Tokens
@@ -45,6 +54,7 @@ from mmmem.recall.visits import find_visits
 from mmmem.sources.discover import SourceLike, readable_sources
 from mmmem.sources.logs.options import LogOptions
 from mmmem.store.budget import note_uses, set_limits
+from mmmem.store.folded import refold_if_discarded
 from mmmem.store.store import Store
 from mmmem.store.summary import summarise
 from mmmem.store.value_cache import Values
@@ -67,6 +77,9 @@ from mmmem.values import (
 )
 from mmmem.writing.objects import write_objects
 from mmmem.writing.observers import Observers
+from mmmem.writing.recognising import redate
+
+_log = logging.getLogger(__name__)
 
 
 class Memory:
@@ -85,13 +98,16 @@ class Memory:
         create: bool = True,
         encoder: Encoder | None = None,
         video_llm: VideoLLM | None = None,
+        shrink: bool | Callable[[str], bool] = False,
     ) -> None:
         """Opens the memory in the folder `path`, or one in RAM without it.
 
         Its settings are those it was first written with, unless a `preset` or a `config` file is
         named; `overrides`, such as `{"sampling.fps": 2}`, apply on top. A `budget`, such as "50MB",
-        holds from the next write on. `model` names the video-LLM. The objects `encoder` and
-        `video_llm` replace the models that the settings name.
+        holds from the next write on, and "none" lifts it. If it would thin what is stored, that
+        write is refused, unless `shrink` is true or a function that agrees to what it is told.
+        `model` names the video-LLM. The objects `encoder` and `video_llm` replace the models that
+        the settings name.
         """
         overrides = with_shorthands(overrides, model, budget)
         load_settings(preset, config, overrides)  # a typing error must not leave a folder behind
@@ -99,10 +115,12 @@ class Memory:
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
             store.meta.set_settings(self.settings)
-        self._stored_limits = store.meta.limits()
+        self._stored_limits, self._shrink = store.meta.limits(), shrink
+        self._was_interrupted = scrub_if_interrupted(store)
         store.index.rules = self.settings.archive
         cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
-        if self.settings.storage.budget:  # whoever sets one minds the whole folder
+        limits = self.settings.storage
+        if limits.budget or limits.live_budget:  # whoever has one minds the whole folder
             cache_bytes = 0
             store.database.keep_log_short()
         # Latent presets each read every frame, so their memories share one cache.
@@ -126,15 +144,18 @@ class Memory:
         captions: bool = True,
         log: LogOptions | None = None,
         ray: str | None = None,
+        zone: str | tzinfo | None = None,
     ) -> Info:
         """Remembers recordings, logs, folders and decord readers: pictures, words, captions.
 
         What is already there is skipped, and what was interrupted is resumed. A source that cannot
         be read does not stop the others: `SourceError` is raised after them. `ray` is the
         address of a cluster that does the work, or "" for the one that Ray finds or starts.
+        `zone`, such as "Europe/Paris", is that of the files' dates which do not state theirs.
         """
         fps, hears = self.settings.sampling.fps, self.settings.words.enabled
-        found, failures = readable_sources(sources, fps, log or LogOptions(), hears)
+        zone = None if zone is None else parse_zone(zone)
+        found, failures = readable_sources(sources, fps, log or LogOptions(), hears, zone)
         if (start or name) and len(found) > 1:
             raise InputError("a start date or name fits one source; ingest them one by one")
         started_at = None if start is None else parse_date(start)
@@ -143,10 +164,12 @@ class Memory:
             self.flush()
             with self.store.locks.for_files():
                 self.models.check(with_video_llm=captions)
-                self._apply_limits()
+                self.apply_limits(found[0].describe(fps).name)
                 failures += ingest(
                     self.store, found, self.models, self.settings, name, started_at, captions, ray
                 )
+                if zone and not start:
+                    redate(self.store, found, fps)
         if failures:
             raise SourceError.of(failures)
         return self.info()
@@ -175,7 +198,7 @@ class Memory:
             raise InputError("give the pose as mmmem.Pose(position, quaternion); depth needs one")
         depth = None if depth is None else as_depth(depth, intrinsics, picture.shape)
         if self._observers.hierarchy(source) is None:
-            self._apply_limits()
+            self.apply_limits(source)
             self._observers.begin(source, start or (datetime.now() if time is None else None))
         self._observers.observe(source, picture, time, pose, depth, gap)
 
@@ -294,8 +317,10 @@ class Memory:
         return add_note(self.store, text, when, correct, self.models)
 
     def remove_note(self, note: int) -> None:
-        """Deletes the note with this `id`."""
-        if not self.store.passages.remove_note(note):
+        """Deletes the note with this `id` for good, as `forget` does."""
+        if self.store.passages.is_note(note):
+            erase_note(self.store, note)
+        elif not self._finish_forgetting():
             raise InputError(f"there is no note {note}; `mmmem note TARGET` lists them")
 
     def pin(self, *, remove: bool = False, **filters: Unpack[Filters]) -> list[Stretch]:
@@ -305,24 +330,44 @@ class Memory:
         (unpin if remove else pin)(self.store, spans)
         return spans
 
-    def forget(self, **filters: Unpack[Filters]) -> list[Stretch]:
-        """Removes a span, or with only a `source` all of it, from every tier and cache for good."""
+    def forget(
+        self, *, confirm: Callable[[str], bool] | None = None, **filters: Unpack[Filters]
+    ) -> list[Stretch]:
+        """Removes a span, or with only a `source` all of it, from every tier and cache for good.
+
+        Other versions of its file lose it too. `confirm` is told what would go, and must agree.
+        """
         query = filter_query(**filters)
         self.flush()
-        scrub(self.store)  # what an interrupted call has left
         is_whole = query.after is None and query.before is None
         if is_whole and not query.sources:
             raise InputError("name what to forget: a source, or a time with --after and --before")
-        spans = stretches(self.store, query)
+        try:
+            spans = with_versions(self.store, stretches(self.store, query), is_whole, query.sources)
+        except InputError as error:
+            if is_whole and self._finish_forgetting():  # the same call again, after an interruption
+                _log.warning("An interrupted `forget` is now finished. Beyond that, %s", error)
+                return []
+            raise
+        check_are_offsets(spans, filters.get("after"), filters.get("before"))
+        check_may_forget(self.store, spans, confirm)
         for span in spans if is_whole else ():
             self._observers.close(span.stream.name)
-        fingerprints = [self.store.fingerprints(span.stream) for span in spans]
         forget(self.store, spans, is_whole)
-        self._values.clear_ram()
-        scrub(self.store)
-        forget_in_cached_memories(self.store, spans, fingerprints, is_whole)
-        finish_latent(self.store, self.models)
+        self._finish_forgetting()
         return spans
+
+    def apply_limits(self, *sources: str) -> None:
+        """Applies the `budget` that it was opened with now, and not at the next write.
+
+        It is refused if streams with the names of `sources` would then have no room.
+        """
+        # Only if they were changed here, since another process may have set its own meanwhile.
+        if self.settings.storage != self._stored_limits:
+            shrink = self._shrink
+            agrees = shrink if callable(shrink) else lambda _: bool(shrink)
+            set_limits(self.store, self.settings, agrees, sources)
+            self._stored_limits = self.settings.storage
 
     def check(self, dry_run: bool = False) -> list[Fault]:
         """What is wrong with the memory. Unless it is a `dry_run`, what is derived is remade."""
@@ -338,7 +383,7 @@ class Memory:
         """Adds the streams of the memories in these folders, which stay as they are."""
         self.flush()
         with opened_together(others, self.store) as stores, self.store.locks.for_files():
-            self._apply_limits()
+            self.apply_limits()
             for each in stores:
                 merge(self.store, each)
             self.store.index.update()
@@ -450,11 +495,14 @@ class Memory:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _apply_limits(self) -> None:
-        """Only if they were changed here, since another process may have set its own meanwhile."""
-        if self.settings.storage != self._stored_limits:
-            set_limits(self.store, self.settings.storage)
-            self._stored_limits = self.settings.storage
+    def _finish_forgetting(self) -> bool:
+        """Tells whether anything was left to do, now or when the memory was opened."""
+        self._values.clear_ram()
+        was_unfinished = finish_forgetting(self.store) or self._was_interrupted
+        self._was_interrupted = False
+        refold_if_discarded(self.store)
+        finish_latent(self.store, self.models)
+        return was_unfinished
 
     def _scope_of(self, source: str | None) -> AbstractContextManager[Scope]:
         return self._scope(Query(sources=(source,) if source else ()))

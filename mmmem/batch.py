@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from mmmem.errors import InputError
 from mmmem.journal import digest, open_journal
-from mmmem.paths import cache_folder
+from mmmem.outputs import check_is_outside_memories
+from mmmem.paths import cache_part, private_file
 from mmmem.progress import Progress
 from mmmem.qa.question import checked_question
 from mmmem.recall.query import checked_text, make_query
@@ -35,6 +36,7 @@ def read_requests(path: Path, columns: Sequence[str], filters: dict[str, Any]) -
     requests = []
     for number, row in enumerate(read_rows(path, columns), 1):
         source = row.get("source")
+        row.check_are_no_dates("after", "before")
         own = {
             "after": row.when("after"),
             "before": row.when("before"),
@@ -92,7 +94,8 @@ def _resumable(
         job, _contents(memory.store), settings.model_dump(), settings.code_fingerprint()
     )
     keys = [digest(context, asdict(request)) for request in requests]
-    path = out or cache_folder() / "batches" / f"{digest(keys)}.jsonl"
+    path = out or private_file(cache_part("batches") / f"{digest(keys)}.jsonl")
+    check_is_outside_memories(path)
     with open_journal(path) as journal:
         done = sum(key in journal.records for key in keys)
         with Progress("Working", len(keys), "rows", done) as bar:
@@ -103,4 +106,4 @@ def _resumable(
                 bar.clear()
                 yield journal.records[key]
     if out is None:
-        path.unlink()
+        path.unlink(missing_ok=True)

@@ -16,6 +16,10 @@ class InputError(MmmemError, ValueError):
     """A question, option, time, picture or setting that cannot be used."""
 
 
+class UnconfirmedError(InputError):
+    """A change that would remove something, and that the user has not agreed to."""
+
+
 class SourceError(MmmemError):
     """A file or folder that gives no frames. Of a batch, `failures` has one error for each."""
 
@@ -43,6 +47,10 @@ class BusyError(MmmemError):
 
 class StoreError(MmmemError):
     """A memory that cannot be opened, read or written."""
+
+
+class LockedError(StoreError):
+    """Another program is writing what this one wants to write."""
 
 
 class DamageError(StoreError):

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from mmmem.errors import InputError
-from mmmem.paths import cache_folder
+from mmmem.paths import cache_part, file_lock
 
-_LINE_START = b'{"key": "'
+_KEY = re.compile(r"[0-9a-f]{20}")
+_LINE_START = b'{"key": "00000000000000000000"'
 
 
 def digest(*inputs: Any) -> str:
@@ -33,7 +35,7 @@ class Journal:
 
 @contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:
-    lock = FileLock(cache_folder() / "locks" / digest(path.resolve()), timeout=0)
+    lock = file_lock(cache_part("locks") / digest(path.resolve()), timeout=0)
     try:
         lock.acquire()
     except Timeout:
@@ -52,8 +54,9 @@ def _whole_records(file: BinaryIO, path: Path) -> dict[str, dict[str, Any]]:
     *lines, unfinished = file.read().split(b"\n")
     try:
         records = {record["key"]: record for record in map(json.loads, filter(bytes.strip, lines))}
-        ours = _LINE_START.startswith(unfinished[: len(_LINE_START)])
-    except (ValueError, KeyError, TypeError):
+        start = unfinished[: len(_LINE_START)] + _LINE_START[len(unfinished) :]
+        ours = all(map(_KEY.fullmatch, [*records, json.loads(start + b"}")["key"]]))
+    except (ValueError, KeyError, TypeError, RecursionError):
         ours = False
     if not ours:
         raise InputError(f"{path} holds something other than mmmem's results; name a new file")

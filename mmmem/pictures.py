@@ -2,12 +2,16 @@
 
 import hashlib
 import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageColor, ImageOps
 
 from mmmem.errors import InputError, first_line, stored_content
 
@@ -18,8 +22,11 @@ PictureLike: TypeAlias = Any
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of a picture."""
 
+LARGEST_SIDE, MAX_PIXELS = 4096, 70_000_000
 _CHANNELS = (1, 3, 4)
 _CROP_MARGIN = 1.35
+_BLANK_RANGE = 8
+_COLOURS = "black gray white red orange yellow green lime cyan blue navy magenta".split()  # noqa: SIM905
 
 
 def as_picture(image: PictureLike) -> Picture:
@@ -43,13 +50,37 @@ def is_picture(image: PictureLike) -> bool:
     return isinstance(image, np.ndarray) and (image.dtype, image.shape[2:]) == (np.uint8, (3,))
 
 
-def _read(path: Path) -> Picture:
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    """Reads only its header. A picture that would take too much RAM is refused."""
+    _know_heic()
     try:
-        with Image.open(path) as image:
-            return _from_pil(image)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            image.draft(None, fitted_size(*image.size, LARGEST_SIDE))  # only JPEG can
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"the picture {path} has over {MAX_PIXELS // 10**6} million pixels; scale it down"
+        ) from None
+    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise InputError(f"cannot read the picture {path} ({cause}); give a JPEG or PNG") from None
+
+
+@cache
+def _know_heic() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
+def _read(path: Path) -> Picture:
+    with open_picture(path) as image:
+        if image.mode in ("L", "RGB", "RGBA"):  # before the copies that converting makes
+            image.thumbnail((LARGEST_SIDE, LARGEST_SIDE), reducing_gap=1)
+        return _from_pil(image)
 
 
 def _from_pil(image: Image.Image) -> Picture:
@@ -107,6 +138,16 @@ def crop(picture: Picture, box: Box) -> Picture:
 def is_small(box: Box | None) -> TypeGuard[Box]:
     """Too small for a model to make out in the whole picture."""
     return box is not None and max(box[2] - box[0], box[3] - box[1]) <= 0.4
+
+
+def blank_colour(picture: Picture) -> str | None:
+    """The colour of a picture that shows nothing else, as with a lens cap or without a signal."""
+    # Averaging takes out a sensor's noise, and leaves any line of text.
+    cells = np.asarray(Image.fromarray(picture).resize((64, 36), Image.Resampling.BOX), np.int16)
+    if np.ptp(cells, axis=(0, 1)).max() > _BLANK_RANGE:
+        return None
+    mean = cells.mean(axis=(0, 1))
+    return min(_COLOURS, key=lambda name: np.abs(mean - ImageColor.getrgb(name)).sum())
 
 
 def to_jpeg(picture: Picture, quality: int) -> bytes:

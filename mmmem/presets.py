@@ -2,7 +2,9 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +44,10 @@ def with_shorthands(
     overrides: Overrides | None, model: str | None = None, budget: str | int | None = None
 ) -> dict[str, Any]:
     """For the settings that have a flag and an argument of their own."""
-    named = {"video_llm.model": model, "storage.budget": budget}
-    return {**(overrides or {}), **{key: each for key, each in named.items() if each is not None}}
+    named: dict[str, Any] = {} if model is None else {"video_llm.model": model}
+    if budget is not None:
+        named["storage.budget"] = None if str(budget).lower() == "none" else budget
+    return {**(overrides or {}), **named}
 
 
 def load_settings(
@@ -69,6 +73,8 @@ def load_settings(
     if config is not None:
         given = _with_code_admitted(given, Path(config).parent)
     on_top = _with_code_admitted(_dotted(overrides or {}), Path())
+    if "storage.budget" in on_top:  # the user's choice takes the place of the cameras' default
+        on_top.setdefault("storage.live_budget", None)
     for key, value in (limits | given | on_top).items():
         if key not in values:
             raise InputError(f"unknown setting {key!r}; did you mean {_meant(key, values)!r}?")
@@ -80,7 +86,11 @@ def load_settings(
     if re.search(r"://(?:[^/]*@|.*[?#])", str(values["video_llm.model"])):
         raise InputError("a server's URL must hold no secret; put its key in MMMEM_API_KEY")
     settings = _validated(values)
-    if settings.storage.budget and settings.storage.budget < (floor := settings.smallest_budget()):
+    budgets, floor = (
+        (settings.storage.budget, settings.storage.live_budget),
+        settings.smallest_budget(),
+    )
+    if any(budget and budget < floor for budget in budgets):
         raise InputError(
             f"the budget is below this preset's floor of {floor / 1e6:g} MB; "
             "raise it, or lower abstract.slots"
@@ -102,7 +112,13 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 def read_yaml(path: Path) -> dict[str, Any]:
     text = read_text(path, MAX_FILE_BYTES).expandtabs(2)  # YAML forbids tabs for indenting
     try:
+        if _expanded_size(yaml.compose(text, yaml.SafeLoader), {}) > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} is over {MAX_FILE_BYTES // 1000} KB with its aliases; shorten it"
+            )
         content = yaml.safe_load(text)
+    except InputError:
+        raise
     except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         # Its whole message would quote the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
@@ -111,6 +127,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict | None):
         raise InputError(f"{path} has no sections; write sections of keys, as in default.yaml")
     return content or {}
+
+
+def _expanded_size(node: yaml.Node | None, known: dict[int, int]) -> int:
+    """About the characters that it would take with its aliases written out."""
+    if not isinstance(node, yaml.CollectionNode):
+        return len(node.value) if node else 0
+    if id(node) not in known:
+        parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        known[id(node)] = 1 + sum(max(1, _expanded_size(part, known)) for part in parts)
+    return known[id(node)]
 
 
 def _with_code_admitted(values: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -142,5 +168,5 @@ def _validated(values: Overrides) -> Settings:
         return Settings.model_validate(sections)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"]))
-        raise InputError(f"{key} cannot be {problem['input']!r}: {problem['msg']}") from None
+        key, given = ".".join(map(str, problem["loc"])), reprlib.repr(problem["input"])
+        raise InputError(f"{key} cannot be {given}: {problem['msg']}") from None

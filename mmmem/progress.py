@@ -5,10 +5,14 @@ Of work within work, the innermost is shown. Its clock runs also while a step ta
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import ClassVar, Self
 
 from tqdm import tqdm
+
+from mmmem.plain_text import one_line
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +24,13 @@ class Progress:
     _last_line: ClassVar[float] = 0
 
     def __init__(self, label: str, total: float | None, unit: str, done: float = 0) -> None:
-        self._label, self._unit = label, unit
+        self._label, self._unit = one_line(label), unit
         self._total = max(total, done) if total else None
         self._first = self._done = done
         self._started, self._closed = monotonic(), threading.Event()
         self.clear()
         self._bar = tqdm(
-            desc=label,
+            desc=self._label,
             total=self._total,
             initial=done,
             unit=unit,
@@ -68,6 +72,19 @@ class Progress:
         """Makes room for a line of output."""
         for shown in self._open[-1:]:
             shown._bar.clear()
+
+    @classmethod
+    @contextmanager
+    def paused(cls) -> Iterator[None]:
+        """Shows nothing meanwhile, so that a question stays on the terminal."""
+        shown = list(cls._open)
+        cls._open.clear()
+        for each in shown[-1:]:
+            each._bar.clear()
+        try:
+            yield
+        finally:
+            cls._open[:0] = shown
 
     def _layout(self, bar: str) -> str:
         if not self._total:

@@ -186,6 +186,18 @@ class AgentSettings(Section):
 class StorageSettings(Section):
     budget: Annotated[ByteSize, Field(gt=0)] | None
     max_keyframes: Annotated[int, Field(ge=1)] | None
+    live_budget: Annotated[ByteSize, Field(gt=0)] | None = None
+
+    def has_any(self) -> bool:
+        return any(self.model_dump().values())
+
+    def is_below(self, other: "StorageSettings") -> bool:
+        """Whether any of its limits is lower than the other's."""
+        theirs = other.model_dump()
+        return any(
+            (limit or math.inf) < (theirs[name] or math.inf)
+            for name, limit in self.model_dump().items()
+        )
 
 
 class ArchiveSettings(Section):

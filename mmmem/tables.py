@@ -10,13 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mmmem.clock import parse_when
+from mmmem.clock import check_is_no_date, parse_when
 from mmmem.errors import InputError, first_line
 from mmmem.extras import needing
 from mmmem.text_files import read_text
 
 _SEPARATORS = ",;\t|"
-_TITLE_ROWS = 20
+_TITLE_ROWS, _DEEPEST = 20, 32
+_TOTAL = re.compile(r"(?:grand |sub ?)?(?:total[se]?|sum|summe|gesamt\w*):?", re.I)
 _OPTION_COLUMN = re.compile(r"(?:option|choice)_?(?:\d+|[a-z])|a\d|[a-h]")
 
 
@@ -50,6 +51,14 @@ class Row:
         except InputError as error:
             raise self.error(error) from None
 
+    def check_are_no_dates(self, *names: str) -> None:
+        """A spreadsheet saves a date as a bare number when its cell has lost its format."""
+        for cell in map(self.get, names):
+            try:
+                check_is_no_date(cell.replace(",", ".") if isinstance(cell, str) else None, False)
+            except InputError as error:
+                raise self.error(error) from None
+
     def seconds(self, name: str) -> float | None:
         time = self.when(name)
         if not isinstance(time, float | None):
@@ -79,6 +88,8 @@ class Row:
 def as_row(cells: Any, where: str) -> Row:
     if not isinstance(cells, dict):
         raise InputError(f"{where}: expected an object with named fields")
+    if _is_too_deep(cells):
+        raise InputError(f"{where}: its values are nested over {_DEEPEST} deep; flatten them")
     stripped = {_name(k): v.strip() if isinstance(v, str) else v for k, v in cells.items()}
     return Row({name: cell for name, cell in stripped.items() if cell not in ("", None)}, where)
 
@@ -114,6 +125,15 @@ def _json(text: str, where: str) -> Any:
         raise InputError(f"{where}: not valid JSON ({error})") from None
 
 
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_DEEPEST):
+        lists = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [e for own in lists for e in own if isinstance(e, dict | list)]):
+            return False
+    return True
+
+
 def _parquet(path: Path) -> Any:
     with needing("parquet", f"reading {path.name}"):
         import pyarrow.parquet
@@ -137,12 +157,21 @@ def _table(text: str, path: Path, columns: Collection[str]) -> list[Row] | None:
             titles = (list(map(_name, cells)) for cells in islice(reader, _TITLE_ROWS))
             header = next((names for names in titles if set(names) & set(columns)), None)
             if header:
-                return [
-                    _zipped(header, cells, f"{path}, line {reader.line_num}") for cells in reader
-                ]
+                rows = [_zipped(header, row, f"{path}, line {reader.line_num}") for row in reader]
+                return _without_totals([row for row in rows if row.cells])
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}; check its quotes") from None
     return None
+
+
+def _without_totals(rows: list[Row]) -> list[Row]:
+    """A spreadsheet's last rows may hold only such a word, and sums of the columns."""
+    while rows[1:]:
+        texts = [cell for cell in rows[-1].cells.values() if re.search(r"[^\W\d_]", cell)]
+        if len(texts) != 1 or not _TOTAL.fullmatch(texts[0]):
+            break
+        rows.pop()
+    return rows
 
 
 def _zipped(header: list[str], cells: list[str], where: str) -> Row:

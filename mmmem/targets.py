@@ -1,21 +1,37 @@
 """A target is a memory's folder, or a video file whose memory is kept in the cache."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from mmmem.api import Memory
 from mmmem.backends.hub import fetch
 from mmmem.errors import StoreError
-from mmmem.paths import cache_folder
+from mmmem.journal import digest
+from mmmem.paths import cache_part
 from mmmem.presets import Overrides, load_settings, with_shorthands
 from mmmem.settings import Settings
 from mmmem.sources.discover import discover
 from mmmem.sources.formats import format_of
 from mmmem.sources.source import Source, SourceInfo
+from mmmem.store import cache
+from mmmem.store.database import holds_memory
+from mmmem.store.marks import Span
 from mmmem.store.store import Store
-from mmmem.store.streams import storable
+from mmmem.store.streams import Stream, storable
+from mmmem.writing.recognising import (
+    as_stream,
+    forgotten_in,
+    has_grown,
+    is_tagged_anew,
+    keep_forgotten,
+    stream_for,
+    with_packets,
+)
 from mmmem.writing.words import has_words_to_come
 
 
@@ -44,13 +60,13 @@ def open_target(
     (source,) = discover(path)
     memory = open_cached(source, load_settings(preset, config, overrides), **options)
     try:
-        store, streams = memory.store, memory.store.streams.all()
-        is_whole = streams and streams[0].complete
-        if not is_whole or has_words_to_come(
-            store, streams[0], source, memory.models, memory.settings
+        store = memory.store
+        stream = store.streams.with_fingerprint(source.fingerprint())
+        if not (stream and stream.complete) or has_words_to_come(
+            store, stream, source, memory.models, memory.settings
         ):
             memory.models.check(with_video_llm=will_ask)
-            memory.ingest(source, captions=False)
+            cache.hold_to_bound(memory.ingest(source, captions=False).bytes)
     except BaseException:
         memory.close()
         raise
@@ -58,38 +74,90 @@ def open_target(
 
 
 def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
-    """The memory for this content under these write settings, whatever the file is called."""
-    info = source.describe(settings.sampling.fps)
-    encoder, video_llm = (
-        settings.encoder,
-        settings.video_llm.model if settings.latent.method else "",
-    )
-    decisive = [
-        source.fingerprint(),
+    """The memory for this content under these write settings, whatever the file is called.
+
+    A file that has grown or was tagged anew keeps its memory. One that gets a new memory keeps out
+    what its other memories have had forgotten.
+    """
+    info, decisive = source.describe(settings.sampling.fps), _decisive(settings)
+    wanted, variant = as_stream(source, info, settings), digest(decisive)
+    by_content = hashlib.sha256(" ".join([source.fingerprint(), *decisive]).encode()).hexdigest()[
+        :24
+    ]
+    names = (by_content + f"-{number}" * bool(number) for number in count())
+    folders = (cache_part(cache.MEMORIES) / name for name in names)
+    related = cache.linked([wanted.fingerprint, wanted.path])
+    alike = [each for each, its in related.items() if its == variant]
+    folder = next((each for each in alike if _is_for(each, source, wanted)), None)
+    folder = folder or next(e for e in folders if not holds_memory(e) or _is_for(e, source, wanted))
+    memory = Memory(folder, overrides=settings.model_dump(), **options)
+    cache.link(folder, variant, [wanted.fingerprint, wanted.path])
+    if memory.store.streams.all():
+        _follow_file(memory.store, info)
+    elif forgotten := [
+        span for each in related if each != folder for span in _forgotten(each, source, wanted)
+    ]:
+        keep_forgotten(memory.store, stream_for(memory.store, source, settings), forgotten)
+    return memory
+
+
+def cached_memory_of(path: Path) -> Path | None:
+    """For a file that no longer exists: the folder of a memory that still holds it."""
+    for folder in cache.memories():
+        for store in _opened(folder):
+            if store.streams.at_path(str(path.resolve())) or (
+                not store.meta.is_scrubbed() and folder in cache.linked([str(path.resolve())])
+            ):
+                return folder
+    return None
+
+
+def _decisive(settings: Settings) -> list[str]:
+    """All that changes what is written."""
+    encoder = settings.encoder
+    video_llm = settings.video_llm.model if settings.latent.method else ""
+    own_weights = (name for name in (encoder.model, video_llm) if name and Path(name).is_dir())
+    return [
         settings.for_stream().model_dump_json(),
-        settings.storage.model_dump_json(),
+        settings.storage.model_dump_json(exclude={"live_budget"}),
         encoder.model_dump_json(exclude={"batch_size"}),
         video_llm,
-        *(
-            fetch(name).revision
-            for name in (encoder.model, video_llm)
-            if name and Path(name).is_dir()
-        ),
+        *(fetch(name).revision for name in own_weights),
         settings.code_fingerprint(with_agent=False),
     ]
-    folder = (
-        cache_folder() / "memories" / hashlib.sha256(" ".join(decisive).encode()).hexdigest()[:24]
-    )
-    memory = Memory(folder, overrides=settings.model_dump(), **options)
-    _follow_file(memory.store, info)
-    return memory
+
+
+def _opened(folder: Path) -> Iterator[Store]:
+    """The store, or nothing if it cannot be read."""
+    with suppress(StoreError), closing((store := Store(folder, create=False)).database):
+        yield store
+
+
+def _is_for(folder: Path, source: Source, wanted: Stream) -> bool:
+    """Whether it holds this file, or what the file was before, and nothing else."""
+    for store in _opened(folder):
+        if not (streams := store.streams.all()):
+            return True
+        stream, *others = streams
+        return not others and (
+            stream.fingerprint == wanted.fingerprint
+            or (stream.path == wanted.path and has_grown(source, stream))
+            or is_tagged_anew(with_packets(wanted, source), stream)
+        )
+    return False
+
+
+def _forgotten(folder: Path, source: Source, wanted: Stream) -> list[Span]:
+    for store in _opened(folder):
+        versions = store.versions_of(with_packets(wanted, source), {source.fingerprint()})
+        return forgotten_in(store, versions, wanted, source)
+    return []
 
 
 def _follow_file(store: Store, info: SourceInfo) -> None:
     """Evidence should name the file that was asked about, and not the copy that came first."""
     name, path = storable(info.name), storable(str(info.path))
-    for stream in store.streams.all()[:1]:
-        if stream.complete and (stream.name, stream.path) != (name, path):
-            started_at = info.started_at or stream.started_at
-            name = name if name == stream.name else store.streams.free_name(name, info.path)
-            store.streams.save(replace(stream, name=name, path=path, started_at=started_at))
+    (stream,) = store.streams.all()
+    if stream.complete and (stream.name, stream.path) != (name, path):
+        started_at = info.started_at or stream.started_at
+        store.streams.save(replace(stream, name=name, path=path, started_at=started_at))

@@ -145,6 +145,8 @@ class Query:
     near: tuple[float, ...] | None = None
     """With `radius` in metres: only frames taken this close to x, y and, if it is given, z."""
     radius: float = 0.0
+    possible_dates: tuple[float, ...] = ()
+    """The time filters that were bare numbers which could also be dates."""
 
 
 @dataclass(frozen=True)
@@ -318,6 +320,10 @@ class StreamInfo:
     gaps: list[Gap] = field(default_factory=list)
     pinned: list[tuple[float, float]] = field(default_factory=list)
     forgotten: list[tuple[float, float]] = field(default_factory=list)
+    camera: str | None = None
+    """The name by which it is chosen together with the other files of a recorder's camera."""
+    thinned: bool = False
+    """A limit has taken something from it."""
 
 
 @dataclass(frozen=True)
@@ -347,6 +353,8 @@ class Info:
     objects: int = 0
     covered: float = 1.0
     """The share of the files' footage that the full pass has reached."""
+    live_budget: int | None = None
+    """The limit of its cameras alone."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

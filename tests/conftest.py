@@ -3,17 +3,25 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import suppress
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from mmmem import Memory
+from mmmem import Memory, load_settings
+from mmmem.backends import shared
 from mmmem.cli.main import main
 from tests.support import (
     SAMPLE,
     SMALL_LLM,
+    Blind,
+    ColourEncoder,
+    ScriptedLLM,
+    WordCounts,
     toy_memory,
     write_subtitles,
     write_video,
@@ -52,6 +60,22 @@ def private_cache(tmp_path_factory, made_once):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MMMEM_CACHE", str(cache))
         yield
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """For a test that looks at all that the cache holds."""
+    monkeypatch.setenv("MMMEM_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def in_bangkok():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "Asia/Bangkok")
+        time.tzset()
+        yield
+    time.tzset()
 
 
 @pytest.fixture(scope="session")
@@ -138,5 +162,24 @@ def mmmem(capsys, monkeypatch, tmp_path):
         output = capsys.readouterr()
         assert (ended.value.code or 0) == status, output.err
         return output
+
+    return run
+
+
+@pytest.fixture
+def toy_command(mmmem, monkeypatch, own_cache):
+    """The command with stand-in models. With `typed`, it runs on a terminal that answers so."""
+    encoder = ColourEncoder()
+    encoder.identity = replace(encoder.identity, model=load_settings().encoder.model)
+    monkeypatch.setattr(shared, "shared_encoder", lambda *_: encoder)
+    monkeypatch.setattr(shared, "shared_video_llm", lambda *_: ScriptedLLM())
+    monkeypatch.setattr(shared, "check_video_llm", lambda _: None)
+    monkeypatch.setattr(shared, "shared_sentence_encoder", lambda _: WordCounts())
+    monkeypatch.setattr(shared, "shared_screen_reader", Blind)
+
+    def run(*arguments, status=0, typed=None):
+        terminal = SimpleNamespace(isatty=lambda: typed is not None, readline=lambda: typed)
+        monkeypatch.setattr(sys, "stdin", terminal)
+        return mmmem(*arguments, status=status)
 
     return run

@@ -11,10 +11,12 @@ import av
 import numpy as np
 from PIL import ImageColor
 
-from mmmem import Memory
+from mmmem import Memory, load_settings
 from mmmem.backends.protocols import EncoderIdentity, unit_length
 from mmmem.recall.words import content_words
+from mmmem.sources.video_file import VideoFile
 from mmmem.summaries.formats import as_srt
+from mmmem.targets import open_cached
 from mmmem.values import Passage
 
 ROOT = Path(__file__).parents[1]
@@ -28,9 +30,11 @@ def flat(colour, height=36, width=64):
     return np.full((height, width, 3), ImageColor.getrgb(colour), np.uint8)
 
 
-def write_video(path, scenes, fps=5):
+def write_video(path, scenes, fps=5, **tags):
     """`scenes` are pairs of a colour and its seconds."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
+        container.metadata.update(tags)
         stream = container.add_stream("libx264", fps, {"g": "10"})
         stream.width, stream.height = 64, 36
         for colour, seconds in scenes:
@@ -135,6 +139,15 @@ def toy_memory(path=None, preset="fast", **options):
     return memory
 
 
+def cached_toy(video, **overrides):
+    """The memory of a bare file, as `open_target` makes it."""
+    models = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()}
+    memory = open_cached(VideoFile(video), load_settings(overrides=overrides), **models)
+    memory.models.sentence_encoder, memory.models.screen_reader = WordCounts(), Blind()
+    memory.ingest(video)
+    return memory
+
+
 def bytes_of(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file()).lower()
 
@@ -150,6 +163,11 @@ def write_subtitles(video, *cues):
     passages = [Passage(*cue, "subtitle") for cue in cues]
     video.with_suffix(".srt").write_text(as_srt(passages), "utf-8")
     return video
+
+
+def subtitles_of(video):
+    beside = VideoFile(video).subtitles_beside()
+    return beside if beside.has_words() else VideoFile(video).subtitles_inside()
 
 
 def write_sound(path, samples, rate=16_000):

@@ -73,7 +73,7 @@ def test_an_interrupted_batch_resumes(open_toy, colours, tmp_path, out):
     next(interrupted)
     interrupted.close()
     if out:
-        out.write_bytes(out.read_bytes() + b'{"key": "cut off by a ki')
+        out.write_bytes(out.read_bytes() + b'{"key": "0123abc')
     results = list(ask_all(memory, requests, out))
     assert [each["answer"] for each in results] == [
         f"Something {c}." for c in ("red", "lime", "blue")
@@ -109,3 +109,24 @@ def test_another_file_is_never_overwritten(open_toy, tmp_path):
     with pytest.raises(InputError, match="name a new file"):
         list(ask_all(open_toy(), requests, tmp_path / "questions.csv"))
     assert (tmp_path / "questions.csv").read_bytes() == b"question\nWhy?"
+
+
+def test_a_date_that_a_spreadsheet_saved_as_a_number_is_refused(tmp_path):
+    with pytest.raises(
+        InputError, match=r"line 2: 46143\.5 could be seconds or the date 2026-05-01"
+    ):
+        read(tmp_path, b"question;after\nWhat is red?;46143,5\n", "questions.csv")
+
+
+def test_deep_nesting_is_refused(tmp_path):
+    row = b'{"question": "Why?", "id": ' + b"[" * 900 + b"]" * 900 + b"}"
+    with pytest.raises(InputError, match=r"nested over 32 deep|not valid JSON"):
+        read(tmp_path, row, "questions.jsonl")
+
+
+def test_a_row_of_totals_is_no_question(tmp_path):
+    content = b"question,after\nWhat is red?,1\nTotal cost?,2\n,\nTotal,3\n"
+    assert [each.text for each in read(tmp_path, content, "q.csv")] == [
+        "What is red?",
+        "Total cost?",
+    ]

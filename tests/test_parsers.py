@@ -1,22 +1,24 @@
 """The parsers that mmmem has of its own, on files as people save them and on noise."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mmmem import MmmemError, load_settings
 from mmmem.batch import read_requests
-from mmmem.clock import parse_when
+from mmmem.clock import check_is_no_date, parse_when, parse_zone
 from mmmem.live.feeds import parse_address
 from mmmem.live.zones import as_polygon
 from mmmem.presets import parse_assignments
 from mmmem.qa.premise import premise_of
 from mmmem.qa.routing import route
 from mmmem.recall.query import parse_point
-from mmmem.sources.dates import start_date
+from mmmem.sources.dates import start_of
 from mmmem.sources.logs.pose_file import read_file_list, read_poses
-from mmmem.sources.subtitles import subtitles_of
-from tests.support import SAMPLE
+from mmmem.sources.recorders import read_stamp
+from tests.support import SAMPLE, subtitles_of
 
 
 def questions(path):
@@ -30,7 +32,7 @@ def poses(path):
 def subtitles(path):
     (video := path.with_suffix(".mp4")).unlink(missing_ok=True)
     video.symlink_to(SAMPLE)
-    return subtitles_of(video, 0).passages
+    return subtitles_of(video).passages
 
 
 def preset(path):
@@ -153,8 +155,11 @@ TEXTS = [
     (parse_point, "1.5,-2"),
     (as_polygon, "0.1,0.1,0.9,0.9"),
     (parse_address, "door=rtsp://user:word@127.0.0.1:8554/hd"),
-    (lambda text: start_date({"creation_time": text}, ""), "2026-05-01T14:30:00.000000Z"),
-    (lambda text: start_date({}, text), "VID_20260131_142233.mp4"),
+    (lambda text: start_of({"creation_time": text}, None, 4, None), "2026-05-01T14:30:00.000000Z"),
+    (lambda text: read_stamp(Path(text)), "VID_20260131_142233.mp4"),
+    (lambda text: read_stamp(Path(text)), "2026-04-26/17/front_door/06.10.mp4"),
+    (parse_zone, "+05:30"),
+    (check_is_no_date, "46143.5"),
     (lambda text: load_settings(overrides=parse_assignments([text])), "storage.budget=50MB"),
     (route, "What happens after the boat comes first?"),
     (premise_of, "What is the colour of the dog on the sofa?"),

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from mmmem.errors import InputError
-from mmmem.pictures import as_picture
+from mmmem.pictures import as_picture, blank_colour
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 FORMS = {
@@ -45,3 +45,10 @@ def test_files_come_out_as_a_viewer_shows_them(tmp_path):
 def test_what_is_no_picture_is_refused(wrong):
     with pytest.raises(InputError):
         as_picture(wrong)
+
+
+def test_a_small_word_or_a_dim_scene_is_not_blank():
+    slide = Image.new("RGB", (640, 360), "white")
+    ImageDraw.Draw(slide).text((300, 170), "End", "black")
+    dusk = np.tile(np.linspace(0, 20, 640, dtype=np.uint8)[None, :, None], (360, 1, 3))
+    assert [blank_colour(np.asarray(slide)), blank_colour(dusk)] == [None, None]

@@ -63,3 +63,14 @@ def test_a_models_folder_is_remembered_by_its_whole_path(tmp_path, monkeypatch):
     (tmp_path / "weights").mkdir()
     settings = load_settings(overrides={"video_llm.model": "weights"})
     assert settings.video_llm.model == str(tmp_path / "weights")
+
+
+@pytest.mark.parametrize("level", ["{0}: &{0} [{1}]", "{0}: &{0} {{<<: [{1}]}}"])
+def test_aliases_that_multiply_are_refused_in_a_short_line(tmp_path, level):
+    levels = (
+        level.format(new, ", ".join([f"*{old}"] * 9))
+        for old, new in zip("abcdefgh", "bcdefghi", strict=True)
+    )
+    (file := tmp_path / "a.yaml").write_text("\n".join(["a: &a {x: 1}", *levels, "name: *i"]))
+    with pytest.raises(InputError, match="over 100 KB with its aliases"):
+        load_settings(config=file)

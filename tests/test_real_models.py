@@ -1,10 +1,11 @@
 """The whole path on the sample video, with SigLIP2 and SmolVLM2."""
 
+import numpy as np
 import pytest
 
 from mmmem.errors import InputError
 from mmmem.pictures import from_jpeg
-from tests.support import SAMPLE_SCENES, SMALL_LLM, run_python
+from tests.support import SAMPLE_SCENES, SMALL_LLM, flat, run_python
 
 
 @pytest.mark.parametrize(("number", "scene"), list(enumerate(SAMPLE_SCENES)))
@@ -64,3 +65,11 @@ def test_the_example_script_offline(sample_folder):
     result = run_python("scripts/video_qa.py", *arguments, HF_ENDPOINT="http://127.0.0.1:9")
     assert result.returncode == 0, result.stderr
     assert "red" in result.stdout.splitlines()[1].lower()
+
+
+def test_a_blank_picture_gets_no_invented_caption(sample_memory):
+    noise = np.random.default_rng(0).integers(0, 14, (360, 640, 3), np.uint8)
+    pictures = [noise, flat("white"), flat("blue")]
+    assert sample_memory.models.captions(pictures, sample_memory.settings.captions) == [
+        f"A blank {colour} picture." for colour in ("black", "white", "blue")
+    ]

@@ -47,6 +47,31 @@ def test_speech_is_timed_in_its_language_and_music_is_not_speech(ffmpeg, tmp_pat
         assert memory.search("a tractor ploughs a field") == []
 
 
+def test_a_sentence_that_is_cut_off_is_not_finished(ffmpeg, tmp_path, monkeypatch):
+    if not shutil.which("espeak-ng"):
+        pytest.skip("needs the espeak-ng program")
+    text = "Good morning everyone. The meeting will start at nine in the small room."
+    subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "said.wav", text], check=True)
+    in_opposite_phase = "-i", tmp_path / "said.wav", "-af", "pan=stereo|c0=c0|c1=-1*c0"
+    ffmpeg(*in_opposite_phase, tmp_path / "whole.wav")
+    ffmpeg(*in_opposite_phase, "-t", 3.2, tmp_path / "cut.wav")
+    with open_memory(**{"words.language": "en"}) as memory:
+        # Whatever it is given from now on, the model writes the whole sentence.
+        model, written = memory.models.transcriber._model, []
+
+        def generate_once(generate=model.generate, **inputs):
+            written.extend([] if written else [generate(**inputs)])
+            return written[0]
+
+        monkeypatch.setattr(model, "generate", generate_once)
+        memory.ingest(tmp_path / "whole.wav", tmp_path / "cut.wav")
+        whole, cut = (
+            " ".join(each.text for each in memory.texts(source=name)).lower()
+            for name in ("whole.wav", "cut.wav")
+        )
+    assert "room" in whole and "meeting" in cut and "room" not in cut
+
+
 def test_a_transcript_that_goes_round_in_circles_loses_only_those():
     texts = ["Oh, yes.", "Oh, yes.", "la " * 40, "Over there!", *["Look!"] * 12]
     kept = without_circles([(n, n + 1, text) for n, text in enumerate(texts)])

@@ -30,7 +30,7 @@ from mmmem.sources.video_file import VideoFile
 from mmmem.store.database import FILE_NAME
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
-from mmmem.writing.ingest import failing_alone
+from mmmem.writing.ingest import failing_alone, is_evicted
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def spread(
         begun = set()
         for source, seconds in files.items():
             with failing_alone([]):  # the caller meets it again
-                if source.fingerprint() not in begun:
+                if not (source.fingerprint() in begun or is_evicted(store, source, settings)):
                     begun.add(source.fingerprint())
                     stream = stream_of(source)
                     spans = _spans_left(store, stream, source)

@@ -1,5 +1,6 @@
 """The steps of an ingest, in order."""
 
+import logging
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
@@ -15,6 +16,8 @@ from mmmem.store.store import Store
 from mmmem.writing.ingest import ingest_all
 from mmmem.writing.recognising import stream_for
 
+log = logging.getLogger(__name__)
+
 
 def ingest(
     store: Store,
@@ -29,6 +32,7 @@ def ingest(
     """Returns the failures. The caller holds the ingest lock."""
     stream_of = partial(stream_for, store, settings=settings, name=name, started_at=started_at)
     failed: dict[Source, SourceError] = {}
+    thinned_before = store.evictions.count()
     if ray is None:
         prepare_if_big(store, sources, models, settings, captions, stream_of)
     else:
@@ -38,4 +42,6 @@ def ingest(
     if captions:
         caption_events(store, models, settings)
     store.index.update()
+    if (thinned := store.evictions.count() - thinned_before) > 0:
+        log.info("To stay within its limit, the memory has thinned %d more of its sources", thinned)
     return [*failed.values(), *failures]

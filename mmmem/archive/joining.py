@@ -8,7 +8,7 @@ from mmmem.care.merging import agree_on_models
 from mmmem.encoders.gate import ChangeGate
 from mmmem.memory.folding import fold
 from mmmem.settings import Settings
-from mmmem.store.budget import check_room_for_a_stream, enforce
+from mmmem.store.budget import check_room, enforce
 from mmmem.store.folded import fold_in
 from mmmem.store.passes import DONE
 from mmmem.store.store import Store
@@ -36,11 +36,15 @@ def join(
         stream = store.streams.with_fingerprint(stream.fingerprint or "") or stream
         if not can_join(store, stream, start):
             return
-        check_room_for_a_stream(store, stream, settings)
+        check_room(store, settings, [stream.name])
         agree_on_models(store, shard)
         hierarchy, joined = store.streams.hierarchy(stream), _longer(store, stream, piece, end)
         store.streams.save(joined)
         store.keyframes.drop_sketch(stream.id, end)
+        for origin in "speech", "subtitle", "screen":
+            # A thinned stream that is being restored still has some words.
+            if not start and any(name == origin for name, *_ in shard.passes.of(piece.id)):
+                store.passages.remove(stream.id, origin)
         first_event = hierarchy.event.number + 1
         if piece.frames_seen:
             store.keyframes.hold_last_until(stream.id, piece.first_time)

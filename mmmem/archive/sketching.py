@@ -10,7 +10,7 @@ from mmmem.pictures import to_jpeg
 from mmmem.settings import Settings
 from mmmem.sources.source import Source
 from mmmem.sources.video_file import VideoFile
-from mmmem.store.budget import check_room_for_a_stream, enforce
+from mmmem.store.budget import check_room, enforce
 from mmmem.store.key_table import SKETCHED
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
@@ -28,7 +28,7 @@ def sketch(
     """One commit for a new stream. Its frames make way as the full pass reaches them."""
     if store.streams.with_name(stream.name):
         return
-    check_room_for_a_stream(store, stream, settings)
+    check_room(store, settings, [stream.name])
     seconds, rules = settings.archive.sketch_seconds, stream.settings.pictures
     frames: Iterator[Frame] = iter(())
     if isinstance(source, VideoFile) and seconds:

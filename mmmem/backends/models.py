@@ -1,6 +1,6 @@
 """The models of one memory: loaded on first use, and never mixed with another encoder's keys."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -20,7 +20,8 @@ from mmmem.backends.protocols import (
     VoiceDetector,
 )
 from mmmem.errors import ModelError
-from mmmem.settings import Settings
+from mmmem.pictures import Picture, blank_colour
+from mmmem.settings import CaptionSettings, Settings
 
 
 class Models:
@@ -96,6 +97,20 @@ class Models:
                 "set words.sentence_model to that"
             )
         return self.sentence_encoder
+
+    def captions(self, pictures: Sequence[Picture], rules: CaptionSettings) -> list[str]:
+        """A blank picture is not shown to the video-LLM, which would see a face or words in it.
+
+        The user's own model is spared only black ones: a plain colour may mean something to it.
+        """
+        colours = [blank_colour(picture) for picture in pictures]
+        if self._video_llm is not None:
+            colours = [colour if colour == "black" else None for colour in colours]
+        shown = [picture for picture, colour in zip(pictures, colours, strict=True) if not colour]
+        texts = iter(
+            self.video_llm.describe(shown, rules.prompt, rules.max_tokens) if shown else ()
+        )
+        return [f"A blank {colour} picture." if colour else next(texts) for colour in colours]
 
     def voice_detector(self) -> VoiceDetector:
         from mmmem.backends.voice import SileroDetector

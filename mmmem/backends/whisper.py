@@ -1,9 +1,11 @@
 """Speech to text, by any Whisper model of transformers."""
 
+import threading
 import zlib
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import AutoProcessor, WhisperForConditionalGeneration
 
@@ -17,6 +19,10 @@ from mmmem.values import SAMPLE_RATE, Passage
 _LEAST_LOG_PROBABILITY, _MOST_COMPRESSION = -1.0, 2.4
 _TOKENS_A_SECOND, _LEAST_TOKENS, _MOST_TOKENS = 14, 24, 440
 _SURE_OF_THE_LANGUAGE, _SECONDS_TO_TELL_IT = 0.7, 2.5
+_STEPS_A_SECOND = 50
+# A word is guessed if this much of its attention falls on the last steps of the sound or past them.
+_GUESSED, _LAST_STEPS = 0.8, 5
+_LAST_SAMPLES, _LOUD, _SURE_OF_A_WORD = 800, 0.3, 0.5
 
 Sentence = tuple[float, float, str]
 
@@ -41,6 +47,7 @@ class Whisper:
             self._processor = AutoProcessor.from_pretrained(checkpoint.folder)
         tokens = getattr(self._model.generation_config, "lang_to_id", None) or {}
         self._languages: dict[str, int] = {name[2:-2]: token for name, token in tokens.items()}
+        self._attending = threading.Lock()
 
     @torch.inference_mode()
     def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
@@ -65,13 +72,54 @@ class Whisper:
             )
         tokens = written.sequences[0, -len(written.scores) :]
         chances = torch.cat(written.scores).float().log_softmax(dim=1).gather(1, tokens[:, None])
-        if chances.mean() < _LEAST_LOG_PROBABILITY:
+        said = self._without_guesses(written.sequences, chances[:, 0].exp(), heard, samples)
+        if not said or chances[: len(said)].mean() < _LEAST_LOG_PROBABILITY:
             return []
         return [
             Passage(start, min(end, seconds), text, "speech", language or "en")
-            for start, end, text in without_circles(self._sentences(tokens.tolist(), seconds))
+            for start, end, text in without_circles(self._sentences(said, seconds))
             if start < seconds
         ]
+
+    def _without_guesses(
+        self, sequence: Any, chances: Any, heard: Any, samples: Floats
+    ) -> list[int]:
+        """The written tokens, but for the words with which it finishes a sentence that is cut.
+
+        Some heads of its cross-attention follow the sound. For such words they find none left.
+        A word that the cut has halved is heard as another, of which it is unsure.
+        """
+        model, count = self._model, len(chances)
+        tokens = list(sequence[0, -count:].tolist())
+        if not (heads := getattr(model.generation_config, "alignment_heads", None)):
+            return tokens
+        with self._attending:
+            model.set_attn_implementation("eager")  # the fast kernel gives no weights
+            try:
+                layers = model(
+                    encoder_outputs=heard,
+                    decoder_input_ids=sequence[:, :-1],
+                    output_attentions=True,
+                ).cross_attentions
+            finally:
+                model.set_attn_implementation("sdpa")
+        weights = torch.stack([layers[layer][0, head, -count:] for layer, head in heads]).mean(0)
+        sound = np.trim_zeros(samples, "b")
+        end = len(sound) * _STEPS_A_SECOND // SAMPLE_RATE
+        is_guessed = (weights[:, max(0, end - _LAST_STEPS) :].sum(1) >= _GUESSED).tolist()
+        with quiet_transformers():
+            pieces = [self._processor.decode([each], skip_special_tokens=True) for each in tokens]
+        lexical = [n for n, piece in enumerate(pieces) if any(map(str.isalnum, piece))]
+        kept = len(tokens)
+        while lexical and is_guessed[lexical[-1]]:
+            kept = lexical.pop()
+        is_cut = len(sound) < len(samples) and sound[-_LAST_SAMPLES:].std() > _LOUD * sound.std()
+        if is_cut and lexical and chances[lexical[-1]] < _SURE_OF_A_WORD:
+            kept = lexical[-1]
+        # Half a word is no word.
+        while 0 < kept < len(tokens) and pieces[kept][:1].isascii() and pieces[kept][:1].strip():
+            kept -= 1
+        return tokens[:kept]
 
     def _language(self, heard: Any, seconds: float, usual: str | None) -> str:
         """A word or two can pass for any language, so it takes more to leave the usual one."""

@@ -16,7 +16,7 @@ from mmmem.editing.rebuilding import lacks_latent, rebuild_latent, rebuild_state
 from mmmem.errors import DamageError, SourceError, name_some
 from mmmem.pictures import from_jpeg, to_jpeg
 from mmmem.progress import Progress
-from mmmem.store.folded import refold
+from mmmem.store.folded import refold, refold_if_discarded
 from mmmem.store.key_table import KEY_TYPE
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
@@ -59,6 +59,7 @@ def _findings(store: Store, models: Models, may_write: bool) -> Iterator[Finding
     if damaged := store.index.shelf.damaged():
         yield f"{len(damaged)} files of the index are damaged", partial(store.index.renew, damaged)
     if may_write:
+        refold_if_discarded(store)
         store.index.update()
 
 

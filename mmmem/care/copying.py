@@ -16,7 +16,7 @@ def copy_row(source: Database, target: Database, table: str, row_id: int, **chan
     names, marks = ", ".join(columns), ", ".join("?" * len(columns))
     (row,) = source.run(f"SELECT {names} FROM {table} WHERE rowid = ?", row_id)
     changed = dict(zip(columns, row, strict=True)) | changes
-    insert = f"INSERT INTO {table} ({names}) VALUES ({marks}) RETURNING rowid"
+    insert = f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks}) RETURNING rowid"
     return int(target.value(insert, *changed.values()))
 
 
@@ -31,18 +31,27 @@ def copy_contents(
     other: Store, theirs: Stream, store: Store, ours: Stream, first_event: int = 0
 ) -> None:
     """All but the stream's row, its state and its passes. Objects are found again on demand."""
+    copy_pictures(other, theirs, store, ours, first_event)
+    sql = "SELECT id FROM texts WHERE stream = ? AND origin != 'caption' ORDER BY id"
+    for (old,) in other.database.run(sql, theirs.id):
+        copy_text(other.database, store.database, old, ours, None)
+    copy_rows_of(theirs, other.database, store.database, "marks", stream=ours.id)
+
+
+def copy_pictures(
+    other: Store, theirs: Stream, store: Store, ours: Stream, first_event: int = 0
+) -> None:
+    """With their captions, gaps and latent slots."""
     source, target = other.database, store.database
     sql = "SELECT id, event FROM keyframes WHERE stream = ? ORDER BY time"
     for old, event in source.run(sql, theirs.id):
         changes = {"stream": ours.id, "event": event + first_event}
         new = copy_row(source, target, "keyframes", old, **changes)
         copy_row(source, target, "pictures", old, keyframe=new)
-    for old, event in source.run(
-        "SELECT id, event FROM texts WHERE stream = ? ORDER BY id", theirs.id
-    ):
-        copy_text(source, target, old, ours, None if event is None else event + first_event)
-    for table in "gaps", "marks":
-        copy_rows_of(theirs, source, target, table, stream=ours.id)
+    sql = "SELECT id, event FROM texts WHERE stream = ? AND origin = 'caption' ORDER BY id"
+    for old, event in source.run(sql, theirs.id):
+        copy_text(source, target, old, ours, event + first_event)
+    copy_rows_of(theirs, source, target, "gaps", stream=ours.id)
     if jpeg := other.streams.newest_jpeg(theirs):
         store.streams.save_newest_jpeg(ours, jpeg)
     for slot_id, _, _ in other.latent.archive(theirs):

@@ -9,15 +9,17 @@ from itertools import combinations, count
 from pathlib import Path
 
 from mmmem.care.copying import copy_contents, copy_rows_of, copy_text, moved_hierarchy
+from mmmem.care.enriching import keep_out, keyframes_agree, take_what_is_richer
 from mmmem.errors import InputError, name_some
 from mmmem.presets import load_settings
 from mmmem.progress import Progress
 from mmmem.settings import Settings
-from mmmem.store.budget import check_room_for_a_stream, enforce
-from mmmem.store.folded import fold_in
+from mmmem.store.budget import check_room, enforce
+from mmmem.store.folded import fold_in, refold_if_discarded
 from mmmem.store.marks import touches
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
+from mmmem.writing.recognising import is_tagged_anew
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +31,25 @@ def merge(store: Store, other: Store) -> None:
         for stream in other.streams.all():
             if twin := _twin(store, other, stream):
                 twins.append((stream, twin))
-            else:
+            elif not (stream.fingerprint and store.evictions.is_evicted(stream.fingerprint)):
                 groups[stream.world or stream.id].append(stream)
         with store.database.transaction():
             agree_on_models(store, other)
-            for stream, twin in twins:
-                _add_what_the_user_did(other, stream, store, twin)
-            enforce(store)
-        if twins:
-            log.info("Already in the memory: %s", name_some([twin.name for _, twin in twins]))
+        known, enriched = list[str](), list[str]()
+        for stream, twin in twins:
+            with ExitStack() as held, store.database.transaction():
+                if store.streams.with_id(twin.id):  # the budget may have left nothing of it
+                    is_enriched = take_what_is_richer(other, stream, store, twin, held)
+                    (enriched if is_enriched else known).append(twin.name)
+                    _add_what_the_user_did(other, stream, store, twin)
+                    enforce(store)
+        refold_if_discarded(store)
+        for news, names in (
+            ("Already in the memory", known),
+            ("Taken from the richer copy", enriched),
+        ):
+            if names:
+                log.info("%s: %s", news, name_some(names))
         settings = load_settings(remembered=store.meta.settings())
         with Progress(f"Merging {other.database.folder}", len(groups), "streams") as bar:
             for group in groups.values():
@@ -53,7 +65,7 @@ def opened_together(folders: Sequence[str | Path], *beside: Store) -> Iterator[l
     with ExitStack() as held:
         stores = []
         for folder in folders:
-            stores.append(Store(Path(folder).expanduser(), create=False))
+            stores.append(Store(Path(folder).expanduser(), create=False, migrate=False))
             held.callback(stores[-1].database.close)
         for first, second in combinations([*beside, *stores], 2):
             _check_same_models(first, second)
@@ -87,8 +99,9 @@ def agree_on_models(store: Store, other: Store) -> None:
 
 def _twin(store: Store, other: Store, stream: Stream) -> Stream | None:
     if stream.fingerprint:
-        return store.stream_with_any(other.fingerprints(stream))
-    cameras = (each for each in store.streams.all() if not each.fingerprint)
+        tagged_anew = (e for e in store.streams.versions_of(stream) if is_tagged_anew(stream, e))
+        return store.stream_with_any(other.fingerprints(stream)) or next(tagged_anew, None)
+    cameras = store.streams.observed()
     return next((each for each in cameras if _is_one_camera(store, each, other, stream)), None)
 
 
@@ -98,6 +111,8 @@ def _is_one_camera(store: Store, ours: Stream, other: Store, theirs: Stream) -> 
         return False
     is_as_long = (ours.last_time, ours.frames_seen) == (theirs.last_time, theirs.frames_seen)
     if store.marks.of(ours.id, "forgotten") or other.marks.of(theirs.id, "forgotten"):
+        if (agree := keyframes_agree(store, ours, other, theirs)) is not None:
+            return agree
         return is_as_long or ours.started_at is not None or ours.name == theirs.name
 
     def slots(its: Store, each: Stream) -> object:
@@ -120,8 +135,11 @@ def _add_what_the_user_did(other: Store, theirs: Stream, store: Store, ours: Str
         store.marks.add(ours.id, "pinned", start, end)
     if set(other.marks.of(theirs.id, "forgotten")) - set(store.marks.of(ours.id, "forgotten")):
         log.warning("Part of %s is forgotten there, and stays here until you forget it", ours.name)
-    if theirs.end_time > ours.end_time:
-        log.warning("There is more of %s there, which is not added", ours.name)
+    if theirs.end_time > (store.streams.with_id(ours.id) or ours).end_time:
+        log.warning(
+            "There is more of %s there, which is not added, since this copy is the richer",
+            ours.name,
+        )
 
 
 def _add_group(
@@ -136,9 +154,13 @@ def _add_group(
             world=world,
             last_write=store.streams.next_write(),
         )
-        held.enter_context(store.locks.for_stream(ours.name))
-        check_room_for_a_stream(store, ours, settings)
+        if not ours.fingerprint:
+            held.enter_context(store.locks.for_stream(ours.name))
+        check_room(store, settings, [ours.name])
+        versions = [each for each in store.streams.versions_of(ours) if each.is_as_long_as(ours)]
         store.streams.save(ours)
+        if other.evictions.is_thinned(theirs):
+            store.evictions.note_thinned([ours.id], restorable=True)
         copy_contents(other, theirs, store, ours)
         for name, how, position in other.passes.of(theirs.id):
             if name != "objects":
@@ -149,8 +171,10 @@ def _add_group(
         if theirs.frames_seen:
             hierarchy = moved_hierarchy(other, theirs, ours)
             store.streams.save_state(ours, other.streams.state(theirs) | hierarchy.state_dict())
-            if ours.complete:
-                fold_in(store, hierarchy.abstract.slots, settings.abstract)
+        for version in versions:
+            keep_out(store, ours, store.marks.of(version.id, "forgotten"))
+        if ours.complete and ours.frames_seen:
+            fold_in(store, store.streams.hierarchy(ours).abstract.slots, settings.abstract)
 
 
 def _free_world(store: Store, world: str) -> str:

@@ -1,10 +1,10 @@
 """Moves a memory to another encoder. Its keys change in one commit, when all new ones are ready."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import apsw
 import numpy as np
 
 from mmmem.backends.protocols import Encoder
@@ -13,10 +13,12 @@ from mmmem.editing.rebuilding import drop_mixtures, rebuild_state
 from mmmem.encoders.streaming import encode
 from mmmem.errors import StoreError
 from mmmem.journal import digest
+from mmmem.paths import private_file, private_folder
 from mmmem.pictures import from_jpeg
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.store.budget import enforce
+from mmmem.store.database import connect
 from mmmem.store.folded import refold
 from mmmem.store.key_table import KEY_TYPE
 from mmmem.store.keyframes import packed_keys
@@ -53,24 +55,24 @@ def keys_of(
 
 
 @contextmanager
-def _waiting_keys(store: Store, encoder: Encoder) -> Iterator[sqlite3.Connection]:
+def _waiting_keys(store: Store, encoder: Encoder) -> Iterator[apsw.Connection]:
     """Beside the database, whose budget has no room for them."""
     folder, identity = store.database.folder, encoder.identity
     name = digest(identity.backend, identity.revision, identity.preprocessing)
     path = Path(folder, WAITING_KEYS, f"{name}.sqlite") if folder else None
     if path:
-        path.parent.mkdir(exist_ok=True)
+        private_folder(path.parent)
     try:
-        with closing(sqlite3.connect(path or ":memory:")) as waiting:
+        with closing(connect(private_file(path) if path else ":memory:")) as waiting:
             waiting.execute("CREATE TABLE IF NOT EXISTS keys (id INTEGER PRIMARY KEY, key, crops)")
             yield waiting
-    except sqlite3.Error as error:
+    except apsw.Error as error:
         way_out = "check the disk, or delete it" if path and path.exists() else "run it again"
         raise StoreError(f"cannot use {path} ({error}); {way_out}") from error
 
 
-def _encode_missing(store: Store, waiting: sqlite3.Connection, encoder: Encoder, size: int) -> None:
-    done = waiting.execute("SELECT coalesce(max(id), 0) FROM keys").fetchone()[0]
+def _encode_missing(store: Store, waiting: apsw.Connection, encoder: Encoder, size: int) -> None:
+    done = waiting.execute("SELECT coalesce(max(id), 0) FROM keys").get
     ids = [each for (each,) in store.database.run("SELECT id FROM keyframes WHERE id > ?", done)]
     with Progress("Encoding", len(ids), "keyframes") as bar:
         for start in range(0, len(ids), size):

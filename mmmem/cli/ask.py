@@ -5,7 +5,14 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import Typewriter, print_answer, print_json, print_json_lines, save_moments
+from mmmem.cli.output import (
+    Typewriter,
+    check_can_save,
+    print_answer,
+    print_json,
+    print_json_lines,
+    save_moments,
+)
 from mmmem.errors import InputError
 
 
@@ -44,6 +51,7 @@ def ask(
     if question is None or out:
         raise InputError("give a question in quotes, or --questions FILE with an optional --out")
     checked_question(question, choices)
+    check_can_save(save)
     with opening.memory(will_ask=True) as memory, Typewriter(as_json) as on_text:
         answer = memory.ask(question, choices, **filters.arguments(), on_text=on_text)
     if as_json:

@@ -5,8 +5,9 @@ from typer import Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Opening
-from mmmem.cli.output import plain, print_json
+from mmmem.cli.output import print_json
 from mmmem.errors import StoreError
+from mmmem.plain_text import one_line
 from mmmem.progress import busy
 
 
@@ -22,7 +23,7 @@ def check(
         print_json({"faults": list(map(asdict, faults))})
     else:
         lines = [f"{'Repaired' if each.repaired else 'Found'}: {each.problem}" for each in faults]
-        print(plain("\n".join(lines) or "The memory is sound."))
+        print("\n".join(map(one_line, lines)) or "The memory is sound.")
     if left := [each for each in faults if not each.repaired]:
         way_out = "restore a backup, or `forget` those spans"
         if all(each.repairable for each in left):

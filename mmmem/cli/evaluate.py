@@ -7,11 +7,15 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Overriding
-from mmmem.cli.output import plain, print_json
+from mmmem.cli.output import print_json
 from mmmem.errors import InputError, SourceError
 from mmmem.evaluation.formats import format_names
+from mmmem.outputs import check_replaceable, write_files
+from mmmem.plain_text import plain
 
 log = logging.getLogger(__name__)
+
+_OUTPUTS = "report.json", "report.md", "measures.png", "recall-by-bytes.png"
 
 Named = tuple[list[str], list[str], dict[str, Any]]
 """Presets, baselines and the settings that they share."""
@@ -87,6 +91,7 @@ def evaluate(
     load_settings(overrides=shared)  # a mistake should not have to wait for the import of torch
     named = presets or [], baselines or [], shared
     journal = out / "predictions.jsonl"
+    check_replaceable(*(out / name for name in _OUTPUTS))
     if files and videos and not houses:
         report = _on_footage(files, format_name, videos, named, k, device, not no_cache, journal)
     elif houses and not (files or videos):
@@ -98,8 +103,11 @@ def evaluate(
     from mmmem.evaluation.plots import plot_measures, plot_recall_by_bytes
     from mmmem.evaluation.report import as_markdown
 
-    (out / "report.json").write_text(json.dumps(report, indent=2))
-    (out / "report.md").write_text(as_markdown(report) + "\n", "utf-8")
+    texts = {
+        "report.json": json.dumps(report, indent=2),
+        "report.md": plain(as_markdown(report)) + "\n",
+    }
+    write_files({out / name: text.encode() for name, text in texts.items()})
     if report["measures"]:
         plot_measures(report, out / "measures.png")
     if "recall at 1" in report["measures"]:

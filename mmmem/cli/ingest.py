@@ -7,8 +7,8 @@ from typer import Argument, Exit, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Writing
-from mmmem.cli.output import print_failures, print_info, print_json
-from mmmem.clock import parse_date
+from mmmem.cli.output import asking, print_failures, print_info, print_json
+from mmmem.clock import parse_date, parse_zone
 from mmmem.errors import InputError, SourceError
 from mmmem.progress import busy
 
@@ -37,6 +37,10 @@ def ingest(
     start: Annotated[
         str | None, Option(metavar="DATE", help="When the recording began: 2026-05-01T14:30.")
     ] = None,
+    zone: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Of dates in names and tags: Europe/Paris, UTC or +05:30."),
+    ] = None,
     poses: Annotated[
         Path | None, Option(metavar="FILE", help="TUM poses for a video or pictures.")
     ] = None,
@@ -61,12 +65,14 @@ def ingest(
             metavar="[ADDRESS]", help="Spread the work over a Ray cluster: HOST:PORT, or Ray's own."
         ),
     ] = None,
+    yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
     """Remember videos and robots' logs. Run it again to resume, or to add more."""
     from mmmem.depths import as_intrinsics
     from mmmem.sources.discover import readable_sources
     from mmmem.sources.logs.options import LogOptions
+    from mmmem.store.cache import hold_to_bound
     from mmmem.store.database import holds_memory
 
     for path in sources:
@@ -74,11 +80,12 @@ def ingest(
             raise InputError(f"{path} is no footage; to add to it, write --memory {path}")
     settings = writing.settings()
     started_at = None if start is None else parse_date(start)
+    its_zone = None if zone is None else parse_zone(zone)
     lens = None if intrinsics is None else as_intrinsics(intrinsics.split(","))
     log = LogOptions(poses, image_topic, depth_topic, pose_topic, lens, world)
     with busy("Opening the sources"):
         found, unread = readable_sources(
-            sources, settings.sampling.fps, log, settings.words.enabled
+            sources, settings.sampling.fps, log, settings.words.enabled, its_zone
         )
     if start and len(found) > 1:
         raise InputError("--start fits one video; ingest them one by one")
@@ -88,12 +95,14 @@ def ingest(
     print_failures(unread)  # now, and not after hours of work
     infos, failures = [], list[SourceError]()
     for batch in batches:
-        with busy("Ingesting"), _open(memory, batch[0], writing) as opened:
+        with busy("Ingesting"), _open(memory, batch[0], writing, yes) as opened:
             try:
-                opened.ingest(*batch, start=started_at, ray=ray)
+                opened.ingest(*batch, start=started_at, ray=ray, zone=its_zone)
             except SourceError as error:
                 failures += error.failures
             infos.append(opened.info())
+            if memory is None:
+                hold_to_bound(infos[-1].bytes)
     if as_json and len(infos) > 1:
         totals = {name: sum(getattr(info, name) for info in infos) for name in _TOTALS}
         print_json(totals | {"memories": [info.to_json() for info in infos]})
@@ -114,7 +123,7 @@ def with_ray_address(arguments: list[str]) -> list[str]:
     ]
 
 
-def _open(folder: Path | None, source: "Source", writing: Writing) -> "Memory":
+def _open(folder: Path | None, source: "Source", writing: Writing, yes: bool) -> "Memory":
     from mmmem.api import Memory
     from mmmem.targets import open_cached
 
@@ -125,4 +134,4 @@ def _open(folder: Path | None, source: "Source", writing: Writing) -> "Memory":
         # A model that cannot be had must not leave an empty memory behind.
         with Memory(**arguments) as trial:
             trial.models.check(with_video_llm=trial.settings.captions.enabled)
-    return Memory(folder, **arguments)
+    return Memory(folder, shrink=asking(yes), **arguments)

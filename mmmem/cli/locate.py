@@ -6,8 +6,9 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Opening
-from mmmem.cli.output import plain, print_json, save_moments
+from mmmem.cli.output import check_can_save, print_json, save_moments
 from mmmem.clock import format_seconds
+from mmmem.plain_text import one_line
 from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def locate(
     from mmmem.recall.query import make_query
 
     make_query(text, image)
+    check_can_save(save)
     with opening.memory() as memory, busy("Searching"):
         found = memory.locate(text, image=image, source=source, always=always)
         has_poses = any(stream.world for stream in memory.info().streams)
@@ -36,10 +38,12 @@ def locate(
     elif found:
         place = f"At {_point(found.position)}, seen" if found.position else "Seen"
         print(
-            plain(f"{place} from {_point(found.seen_from.position)} in {found.seen_from.world!r}")
+            one_line(
+                f"{place} from {_point(found.seen_from.position)} in {found.seen_from.world!r}"
+            )
         )
         source, score = found.evidence.source, found.evidence.score
-        print(plain(f"Last at {format_seconds(found.time)} of {source} (score {score:.3f})"))
+        print(one_line(f"Last at {format_seconds(found.time)} of {source} (score {score:.3f})"))
     if not found:
         log.info(
             "It was not seen, or is gone." if has_poses else "This memory has no poses; use search."

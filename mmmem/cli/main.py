@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from mmmem.cli.ask import ask
 from mmmem.cli.backup import backup
+from mmmem.cli.cache import cache
 from mmmem.cli.chat import chat
 from mmmem.cli.check import check
 from mmmem.cli.clip import clip
@@ -25,7 +26,7 @@ from mmmem.cli.merge import merge
 from mmmem.cli.needle import needle
 from mmmem.cli.note import note
 from mmmem.cli.objects import objects
-from mmmem.cli.output import plain, print_failures
+from mmmem.cli.output import print_failures
 from mmmem.cli.pin import pin
 from mmmem.cli.presets import presets
 from mmmem.cli.reindex import reindex
@@ -35,6 +36,7 @@ from mmmem.cli.serve import serve
 from mmmem.cli.summarize import summarize
 from mmmem.cli.watch import watch
 from mmmem.errors import MmmemError, SourceError
+from mmmem.plain_text import one_line
 
 INTERRUPTED = 130
 
@@ -46,7 +48,7 @@ app = typer.Typer(
 )
 for command in (
     *(ingest, search, ask, chat, summarize, objects, locate, info),
-    *(note, pin, forget, clip, export, check, backup, merge, reindex),
+    *(note, pin, forget, clip, export, check, backup, merge, reindex, cache),
     *(watch, serve, mcp, rollout, evaluate, needle, presets),
 ):
     name, gist = "eval" if command is evaluate else None, (command.__doc__ or "").split(". ")[0]
@@ -73,7 +75,7 @@ def _program(
 class _LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "mmmem: warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(plain(prefix + record.getMessage()), file=sys.stderr)  # above any open bar
+        tqdm.write(one_line(prefix + record.getMessage()), file=sys.stderr)  # above any open bar
 
 
 def main() -> NoReturn:

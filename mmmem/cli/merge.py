@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmmem.cli import options
-from mmmem.cli.output import print_info, print_json
+from mmmem.cli.output import asking, print_info, print_json
 from mmmem.progress import busy
 
 
@@ -14,6 +14,7 @@ def merge(
     ],
     memory: Annotated[Path, Option(metavar="DIR", help="The memory to add to, or a new one.")],
     budget: options.Budget = None,
+    yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
     """Join memories. Run it again to resume."""
@@ -21,6 +22,10 @@ def merge(
     from mmmem.care.merging import opened_together
 
     # What cannot be merged must not leave an empty memory behind.
-    with opened_together(others), Memory(memory, budget=budget) as opened, busy("Merging"):
+    with (
+        opened_together(others),
+        Memory(memory, budget=budget, shrink=asking(yes)) as opened,
+        busy("Merging"),
+    ):
         held = opened.merge(*others)
     print_json(held.to_json()) if as_json else print_info(held)

@@ -10,6 +10,7 @@ from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_json
 from mmmem.clock import format_seconds, parse_when
 from mmmem.errors import InputError
+from mmmem.outputs import check_replaceable, write_files
 from mmmem.paths import prepare_folder
 
 log = logging.getLogger(__name__)
@@ -56,9 +57,9 @@ def needle(
     from mmmem.evaluation.plots import plot_needles
 
     clips = [clip, *(look_alikes or ())]
-    prepare_folder(out)
+    check_replaceable(prepare_folder(out) / "needle.json", out / "needle.png")
     trials = needle_test(video, clips, query, durations, depths, seconds, settings, writing.device)
-    (out / "needle.json").write_text(json.dumps({"trials": trials}, indent=2))
+    write_files({out / "needle.json": json.dumps({"trials": trials}, indent=2).encode()})
     plot_needles(trials, out / "needle.png")
     if as_json:
         print_json({"trials": trials})

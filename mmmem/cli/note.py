@@ -5,8 +5,10 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Opening
-from mmmem.cli.output import plain, print_json
+from mmmem.cli.output import print_json
 from mmmem.clock import format_seconds
+from mmmem.errors import InputError
+from mmmem.plain_text import one_line
 from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
@@ -34,17 +36,21 @@ def note(
     filter_query(at, until)
     text = text if text is None else checked_text(text, "note")
     with opening.memory() as memory, busy("Working"):
-        if remove is not None:
-            memory.remove_note(remove)
+        # Whatever is refused comes before whatever changes the memory.
+        if remove is not None and text is not None and not memory.store.passages.is_note(remove):
+            raise InputError(f"there is no note {remove}; `mmmem note TARGET` lists them")
+        memory.store.streams.chosen([source] if source else [])
         if text is not None:
             notes = [memory.note(text, at, until=until, source=source, correct=correct)]
             if opening.target.is_file():
                 log.info("It is kept in the cache; `ingest --memory` makes a memory that lasts")
-        else:
+        if remove is not None:
+            memory.remove_note(remove)
+        if text is None:
             notes = [t for t in memory.texts(source=source) if t.origin in ("note", "correction")]
     if as_json:
         print_json({"notes": [each.to_json() for each in notes]})
         return
     for each in notes:
         span = "-".join(dict.fromkeys(map(format_seconds, (each.start, each.end))))
-        print(plain(f"[{each.id}] {each.origin} at {span} of {each.source}: {each.text}"))
+        print(one_line(f"[{each.id}] {each.origin} at {span} of {each.source}: {each.text}"))

@@ -7,8 +7,9 @@ from typer import Argument
 
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import plain, print_json, save_moments
+from mmmem.cli.output import check_can_save, print_json, save_moments
 from mmmem.clock import format_seconds
+from mmmem.plain_text import one_line
 from mmmem.progress import busy
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ def objects(
     as_json: options.Json = False,
 ) -> None:
     """List the objects that were seen, each with its times."""
-
+    check_can_save(save)
     with opening.memory() as memory, busy("Finding objects"):
         found = memory.objects(label, **filters.arguments())
     counts = Counter(each.label for each in found)
@@ -30,13 +31,13 @@ def objects(
     if as_json:
         print_json({"counts": counts, "objects": [each.to_json() for each in found]})
     elif found:
-        print(plain(heading))
+        print(one_line(heading))
         for number, each in enumerate(found, 1):
             spans = (
                 f"{one.source} {format_seconds(one.start)}-{format_seconds(one.end)}"
                 for one in each.sightings
             )
-            print(plain(f"[{number}] {each.label}: {', '.join(spans)}"))
+            print(one_line(f"[{number}] {each.label}: {', '.join(spans)}"))
     if not found:
         log.info("None was found.")
     save_moments([replace(each.sightings[0], text=each.label) for each in found], save, heading)

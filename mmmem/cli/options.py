@@ -16,7 +16,8 @@ After = Annotated[
 ]
 Before = Annotated[str | None, Option(metavar="T", help="Only up to this time.")]
 Sources = Annotated[
-    list[str] | None, Option("--source", metavar="NAME", help="Only this stream; repeatable.")
+    list[str] | None,
+    Option("--source", metavar="NAME", help="Only this stream or camera; repeatable."),
 ]
 Save = Annotated[
     Path | None, Option(metavar="DIR", help="Write the pictures and a contact sheet here.")
@@ -26,8 +27,10 @@ Out = Annotated[
 ]
 Results = Annotated[Path, Option("--out", metavar="DIR", help="Where results and plots go.")]
 Budget = Annotated[
-    str | None, Option(metavar="SIZE", help="Hold the memory under this size, such as 50MB.")
+    str | None,
+    Option(metavar="SIZE", help="Hold the memory under this size, such as 50MB; none lifts it."),
 ]
+Yes = Annotated[bool, Option("--yes", "-y", help="Remove what must go without asking.")]
 Preset = Annotated[
     str | None,
     Option(

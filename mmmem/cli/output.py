@@ -2,9 +2,9 @@
 
 import json
 import logging
-import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from mmmem.clock import format_seconds
-from mmmem.progress import busy
+from mmmem.errors import UnconfirmedError
+from mmmem.outputs import check_replaceable, write_files
+from mmmem.plain_text import one_line, plain
+from mmmem.progress import Progress, busy
 
 if TYPE_CHECKING:
     from mmmem.editing.spans import Stretch
@@ -21,12 +24,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MOST_STREAMS = 100
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    """Without the characters that a terminal would obey."""
-    return _CONTROL_CHARACTERS.sub("?", text)
 
 
 def print_json(result: Any) -> None:
@@ -43,7 +40,7 @@ def print_moments(moments: Sequence["Moment"]) -> None:
         span = f"{format_seconds(moment.start)}-{format_seconds(moment.end)}"
         found_by = f"score {moment.score:.3f}" if moment.score else f"{moment.tier} tier"
         facts = ", ".join(filter(None, [span, moment.at, found_by]))
-        print(plain(f"[{number}] {moment.source} at {format_seconds(moment.time)} ({facts})"))
+        print(one_line(f"[{number}] {moment.source} at {format_seconds(moment.time)} ({facts})"))
         if moment.text and all(moment.text != earlier.text for earlier in moments[: number - 1]):
             label = "" if moment.origin == "caption" else f"{moment.origin.title()}: "
             print(plain(f"    {label}{moment.text}".replace("\n", " / ")))
@@ -54,7 +51,7 @@ def print_answer(answer: "Answer") -> None:
     print("\n" if answer.evidence or answer.trace else "")
     for number, step in enumerate(answer.trace, 1):
         times = ", ".join(format_seconds(moment.time) for moment in step.found)
-        print(plain(f'Round {number}: looked for "{step.looked_for}", and found {times}'))
+        print(one_line(f'Round {number}: looked for "{step.looked_for}", and found {times}'))
         print(plain(f"    {' '.join(step.answer.split())} (confidence {step.confidence:.2f})"))
     print_moments(answer.evidence)
 
@@ -74,6 +71,11 @@ class Typewriter(ExitStack):
             print(plain(piece), end="", flush=True)
 
 
+def check_can_save(folder: Path | None) -> None:
+    """A refusal should not have to wait for the answer."""
+    check_replaceable(folder and folder / "sheet.jpg")
+
+
 def save_moments(moments: Sequence["Moment"], folder: Path | None, title: str) -> None:
     from mmmem.qa.sheet import save_evidence
 
@@ -81,9 +83,31 @@ def save_moments(moments: Sequence["Moment"], folder: Path | None, title: str) -
         log.info("Saved %s", save_evidence(moments, folder, title))
 
 
+def asking(yes: bool, unattended: bool = False) -> Callable[[str], bool]:
+    """For a change that removes something: says what, and on a terminal asks.
+
+    Elsewhere it goes ahead only with `--yes`, or if it may run `unattended`.
+    """
+
+    def confirm(removal: str) -> bool:
+        sentence = one_line(removal[0].upper() + removal[1:])
+        if yes or (unattended and not sys.stdin.isatty()):
+            log.info("%s", sentence.replace(" would remove ", " removes ", 1))
+        elif not sys.stdin.isatty():
+            raise UnconfirmedError(f"{removal}; add --yes to allow it")
+        else:
+            with Progress.paused():
+                print(f"{sentence}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+                if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                    raise UnconfirmedError("nothing was changed")
+        return True
+
+    return confirm
+
+
 def print_failures(failures: Iterable[object]) -> None:
     for failure in failures:
-        tqdm.write(plain(f"mmmem: {failure}"), file=sys.stderr)
+        tqdm.write(one_line(f"mmmem: {failure}"), file=sys.stderr)
 
 
 def print_stretches(state: str, spans: Sequence["Stretch"], as_json: bool) -> None:
@@ -91,15 +115,20 @@ def print_stretches(state: str, spans: Sequence["Stretch"], as_json: bool) -> No
         rows = [{"source": stream.name, "start": start, "end": end} for stream, start, end in spans]
         print_json({state: rows})
     else:
-        print(plain("\n".join(f"{state.title()}: {span}" for span in spans)))
+        for span in spans[:_MOST_STREAMS]:
+            print(one_line(f"{state.title()}: {span}"))
+        if more := len(spans[_MOST_STREAMS:]):
+            print(f"and {more} more, which --json lists")
 
 
-def write_result(text: str, out: Path | None, encoding: str = "utf-8") -> None:
+def write_result(
+    text: str, out: Path | None, encoding: str = "utf-8", beside: Mapping[Path, bytes] | None = None
+) -> None:
+    """`beside` has the files that belong to `out`."""
     if out is None:
         print(plain(text), end="")
     else:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(text, encoding)
+        write_files({**(beside or {}), out: plain(text).encode(encoding)})
         log.info("Saved %s", out)
 
 
@@ -124,6 +153,12 @@ def print_info(info: "Info") -> None:
         lines.append(f"Latent    {info.latent_bytes / 1e6:.1f} MB")
     if info.budget:
         lines.append(f"Budget    {info.budget / 1e6:.1f} MB")
+    if info.live_budget:
+        lines.append(
+            f"Budget    {info.live_budget / 1e6:.1f} MB for cameras; files are not thinned"
+        )
+    cameras = Counter(stream.camera for stream in info.streams if stream.camera)
+    lines += [f"Camera    {name} ({count} files)" for name, count in cameras.items() if count > 1]
     for stream in info.streams[:_MOST_STREAMS]:
         since = stream.started_at and f"from {stream.started_at}"
         facts: list[Any] = [
@@ -133,12 +168,13 @@ def print_info(info: "Info") -> None:
             stream.gaps and f"gaps: {len(stream.gaps)}",
             *(f"pinned {_span(each)}" for each in stream.pinned),
             *(f"forgotten {_span(each)}" for each in stream.forgotten),
+            stream.thinned and "thinned",
             None if stream.complete else "not ended",
         ]
         lines.append(f"Stream    {stream.name} ({', '.join(filter(None, facts))})")
     if more := len(info.streams[_MOST_STREAMS:]):
         lines.append(f"          and {more} more, which --json lists")
-    print(plain("\n".join(lines)))
+    print("\n".join(map(one_line, lines)))
 
 
 def _span(span: tuple[float, float]) -> str:

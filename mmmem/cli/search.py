@@ -6,7 +6,13 @@ from typer import Argument, Option
 
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import print_json, print_json_lines, print_moments, save_moments
+from mmmem.cli.output import (
+    check_can_save,
+    print_json,
+    print_json_lines,
+    print_moments,
+    save_moments,
+)
 from mmmem.errors import InputError
 from mmmem.progress import busy
 
@@ -50,6 +56,7 @@ def search(
     if out:
         raise InputError("--out is for --queries; for one search, use --json")
     make_query(text, image, **where)
+    check_can_save(save)
     with opening.memory() as memory, busy("Searching"):
         moments = memory.search(text, k, image=image, always=always, **where)
     if as_json:

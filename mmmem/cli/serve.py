@@ -24,6 +24,7 @@ def serve(
 
             with open_target(target, **opening) as memory:
                 target = memory.store.database.folder or target
+            opening["only_reads"] = True
         elif not target.exists():
             log.info("%s does not exist, so a new memory begins there", target)
         serving.run_until_stopped(listener, target, None, opening)

@@ -16,9 +16,11 @@ from urllib.parse import quote
 
 from typer import Option
 
-from mmmem.cli.output import plain
+from mmmem.cli import options
+from mmmem.cli.output import asking
 from mmmem.clock import format_seconds
 from mmmem.errors import InputError
+from mmmem.plain_text import one_line
 from mmmem.progress import busy
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Serving:
         str, Option(metavar="SIZE", help="The largest video that the page takes.")
     ] = "4GB"
     no_browser: Annotated[bool, Option("--no-browser", help="Do not open the page.")] = False
+    yes: options.Yes = False
     as_json: Annotated[bool, Option("--json", help="Print alerts as JSON lines.")] = False
 
     @contextmanager
@@ -72,9 +75,8 @@ class Serving:
             if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
                 signal.signal(ending, signal.default_int_handler)
         with busy("Starting"):
-            watch = Watch(
-                folder, plan, partial(_print_alert, listener.url, self.as_json), **opening
-            )
+            on_alert = partial(_print_alert, listener.url, self.as_json)
+            watch = Watch(folder, plan, on_alert, shrink=asking(self.yes), **opening)
         with suppress(KeyboardInterrupt), listener.serving(watch):
             log.info("The page is at %s; Ctrl-C stops", listener.url)
             if not self.no_browser and sys.stderr.isatty():
@@ -99,5 +101,5 @@ def _print_alert(url: str, as_json: bool, alert: dict[str, Any]) -> None:
     when = format_seconds(moment["time"])
     if moment["at"]:
         when = f"{datetime.fromisoformat(moment['at']).astimezone():%Y-%m-%d %H:%M:%S}"
-    line = plain(f"{when} {moment['source']}: {alert['question']} {picture}")
+    line = one_line(f"{when} {moment['source']}: {alert['question']} {picture}")
     print(json.dumps(alert | {"picture": picture}) if as_json else line, flush=True)

@@ -8,7 +8,6 @@ from typer import Option
 from mmmem.cli import options
 from mmmem.cli.groups import Filters, Opening
 from mmmem.cli.output import write_result
-from mmmem.paths import prepare_folder
 from mmmem.progress import busy
 
 if TYPE_CHECKING:
@@ -50,22 +49,23 @@ def summarize(
     if kind == "vtt":
         write_result(as_chapter_track(summary), out)
         return
-    pictures = _saved_pictures(summary, out) if out else []
+    pictures, beside = _pictures_beside(summary, out) if out else ([], {})
     if kind == "md":
-        write_result(as_markdown(summary, pictures), out)
+        write_result(as_markdown(summary, pictures), out, beside=beside)
         return
     result = summary.to_json()
     for chapter, picture in zip(result["chapters"], pictures, strict=False):
         chapter["picture_file"] = picture
-    write_result(json.dumps(result, indent=2) + "\n", out)
+    write_result(json.dumps(result, indent=2) + "\n", out, beside=beside)
 
 
-def _saved_pictures(summary: "Summary", out: Path) -> list[str | None]:
-    """Their paths from the summary's folder."""
+def _pictures_beside(summary: "Summary", out: Path) -> tuple[list[str | None], dict[Path, bytes]]:
+    """The path of each chapter's from the summary's folder, and the files to write."""
     paths: list[str | None] = []
+    files = {}
     for number, chapter in enumerate(summary.chapters, 1):
-        paths.append(f"{out.stem}-pictures/{number:02}.jpg" if chapter.picture else None)
+        path = f"{out.stem}-pictures/{number:02}.jpg"
+        paths.append(path if chapter.picture else None)
         if chapter.picture:
-            folder = prepare_folder(out.parent / f"{out.stem}-pictures")
-            (folder / f"{number:02}.jpg").write_bytes(chapter.picture.jpeg)
-    return paths
+            files[out.parent / path] = chapter.picture.jpeg
+    return paths, files

@@ -1,7 +1,7 @@
 import logging
+import re
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
@@ -25,8 +25,10 @@ def watch(
         ),
     ] = None,
     memory: Annotated[
-        Path | None, Option(metavar="DIR", help="The memory to keep. Without it, none is kept.")
+        Path | None,
+        Option(metavar="DIR", help="The memory. Without it, watch-NAME.mem in this folder."),
     ] = None,
+    temporary: Annotated[bool, Option("--temporary", help="Delete the memory at the end.")] = False,
     plan_file: Annotated[
         Path | None,
         Option("--sources", metavar="FILE", help="Sources, zones, alerts and webhooks, in YAML."),
@@ -59,6 +61,7 @@ def watch(
 
         from mmmem.live.addresses import expanded
         from mmmem.live.plan import LiveSource, Plan, StandingQuestion, read_plan
+        from mmmem.store.cache import temporary_folder
 
         opening = writing.arguments()
         filed = read_plan(plan_file) if plan_file else Plan()
@@ -75,7 +78,12 @@ def watch(
             speed,
             loop,
         )
-        if memory is None:
-            memory = Path(opened.enter_context(TemporaryDirectory(prefix="mmmem-")))
-            log.info("This memory is deleted at the end; --memory DIR keeps one")
+        if temporary and memory:
+            raise InputError("--temporary makes a memory of its own; drop it, or drop --memory")
+        if temporary:
+            memory = opened.enter_context(temporary_folder())
+        elif memory is None:
+            name = re.sub(r"[^\w.-]+", "-", plan.sources[0].name)[:60]
+            memory = Path(f"watch-{name}.mem").absolute()
+            log.info("The memory is kept in %s; --memory DIR names another place", memory)
         serving.run_until_stopped(listener, memory, plan, opening)

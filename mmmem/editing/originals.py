@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mmmem.errors import InputError
+from mmmem.sources.library import Library
 from mmmem.sources.media_file import MediaFile
-from mmmem.sources.subtitles import subtitle_files
 from mmmem.store.store import Store
 
 
@@ -17,10 +17,11 @@ def check_is_no_source(store: Store, out: Path | None) -> None:
 
 
 def _subtitled_by(file: Path) -> list[Path]:
+    library = Library()
     namesakes = (
         each for each in file.parent.iterdir() if file.name.lower().startswith(each.stem.lower())
     )
-    return [each for each in namesakes if each.is_file() and file in subtitle_files(each)]
+    return [each for each in namesakes if each.is_file() and file in library.subtitle_files(each)]
 
 
 def _is_remembered(store: Store, file: Path) -> bool:

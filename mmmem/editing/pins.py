@@ -1,10 +1,11 @@
 """Spans that neither a limit nor `forget` may take."""
 
+import math
 from collections.abc import Sequence
 
 from mmmem.editing.spans import Stretch
 from mmmem.errors import InputError
-from mmmem.store.marks import touches
+from mmmem.store.contents import pinned_contents
 from mmmem.store.store import Store
 
 
@@ -13,15 +14,10 @@ def pin(store: Store, spans: Sequence[Stretch]) -> None:
     with store.database.transaction():
         for stream, start, end in spans:
             store.marks.add(stream.id, "pinned", start, end)
-        ((count, size),) = store.database.run(
-            f"""SELECT count(*), total(length(key) + length(crop_keys) + length(jpeg))
-                FROM keyframes JOIN pictures ON keyframe = id
-                WHERE {touches("pinned", "keyframes")}"""
-        )
-        limits = store.meta.limits()
-        if 2 * size > (limits.budget or 2 * size) or 2 * count > (
-            limits.max_keyframes or 2 * count
-        ):
+        (count, size), limits = pinned_contents(store.database), store.meta.limits()
+        has_cameras = any(not span.stream.fingerprint for span in spans)
+        budget = limits.budget or (limits.live_budget if has_cameras else None)
+        if 2 * size > (budget or math.inf) or 2 * count > (limits.max_keyframes or math.inf):
             raise InputError(
                 f"the pins would hold {count} keyframes and {size / 1e6:.2f} MB, over half of this "
                 "memory's limit; pin less, or give a larger --budget"

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium
@@ -20,9 +19,11 @@ from mmmem.embodied.episode import run_episode
 from mmmem.embodied.observations import Observation, remember
 from mmmem.embodied.scoring import FIGURES
 from mmmem.embodied.video import RolloutVideo
+from mmmem.errors import InputError
+from mmmem.outputs import check_replaceable, replacing, write_files
 from mmmem.progress import Progress
 from mmmem.settings import Settings
-from mmmem.store.database import holds_memory
+from mmmem.store.database import Database, holds_memory
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,10 @@ class Rollout:
     ) -> dict[str, Any]:
         """In the houses, episode n is in house `seed + n`. Writes `metrics.json` after each."""
         check_agent(self.agent, self.task, self.settings)
+        check_replaceable(self.out / "metrics.json")
+        for number in range(seed, seed + episodes):
+            check_replaceable(self.out / f"episode-{number}.mp4" if self.with_video else None)
+            _check_is_a_rollouts(self.out / f"episode-{number}.mem")
         results: list[dict[str, Any]] = []
         for result in self._episodes(env, range(seed, seed + episodes)):
             results.append(result)
@@ -54,7 +59,7 @@ class Rollout:
                 if name in result
             }
             summary = means | {"task": self.task, "agent": self.agent, "episodes": results}
-            (self.out / "metrics.json").write_text(json.dumps(summary, indent=2))
+            write_files({self.out / "metrics.json": json.dumps(summary, indent=2).encode()})
         return summary
 
     def _episodes(
@@ -107,10 +112,19 @@ class Rollout:
 
 @contextmanager
 def _filming(path: Path) -> Iterator[RolloutVideo]:
-    with TemporaryDirectory(dir=path.parent) as folder:
-        with closing(RolloutVideo(unfinished := Path(folder, path.name))) as video:
-            yield video
-        unfinished.replace(path)
+    with replacing(path) as unfinished, closing(RolloutVideo(unfinished)) as video:
+        yield video
+
+
+def _check_is_a_rollouts(folder: Path) -> None:
+    """An earlier run's memory is replaced, unless the user has added to it."""
+    if not holds_memory(folder):
+        return
+    with closing(Database(folder, create=False, migrate=False)) as database:
+        added = """SELECT 1 FROM streams WHERE name != 'tour' AND name NOT GLOB 'episode *'
+                   UNION ALL SELECT 1 FROM texts WHERE origin IN ('note', 'correction')"""
+        if database.run(added):
+            raise InputError(f"{folder} holds more than a rollout wrote; move it, or change --out")
 
 
 def _take_tour(env: HouseEnv, memory: Memory, video: RolloutVideo | None) -> None:

@@ -1,10 +1,13 @@
 """Sound becomes timed sentences. Only what holds a voice goes to the model, which invents else."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmmem.backends.protocols import Floats, Transcriber, VoiceDetector
 from mmmem.sources.sentences import as_sentences
@@ -15,12 +18,32 @@ _BEGINS, _GOES_ON = 0.5, 0.35
 _PAUSE_SECONDS, _MARGIN_SECONDS, _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.5, 0.3, 0.25, 28.0
 _STEPS_IN_A_BLOCK = 256
 _LOUDEST_GAIN = 30
+_CARRIED_SECONDS = 2.0
+"""With the longest stretch, this is all that Whisper reads at once."""
+_VOICE_TO_HEAR_AGAIN = 1.0
+_SAME_WORDS, _NEAR_SECONDS = 0.6, 1.0
 
 
-def utterances(
-    sound: Iterator[tuple[int, Floats]], detector: VoiceDetector
-) -> Iterator[tuple[float, float, Floats]]:
-    """The start, end and samples of each stretch of speech. Empty ones tell how far it has come.
+class Utterance(NamedTuple):
+    start: float
+    end: float
+    samples: Floats
+    voiced: NDArray[np.bool_]
+    """For each step of the detector, whether it is sure of a voice."""
+
+    def part(self, start: float, end: float) -> "Utterance":
+        step = len(self.samples) // len(self.voiced)
+        rate = SAMPLE_RATE / step
+        first, last = (round((max(time, self.start) - self.start) * rate) for time in (start, end))
+        samples, voiced = self.samples[first * step : last * step], self.voiced[first:last]
+        return Utterance(self.start + first / rate, self.start + last / rate, samples, voiced)
+
+    def voiced_seconds(self) -> float:
+        return float(self.voiced.mean()) * (self.end - self.start) if self.voiced.size else 0
+
+
+def utterances(sound: Iterator[tuple[int, Floats]], detector: VoiceDetector) -> Iterator[Utterance]:
+    """Each stretch of speech. Empty ones tell how far it has come.
 
     A stretch ends at a pause, or where the voice is least sure once it is as long as Whisper reads.
     """
@@ -49,13 +72,14 @@ def utterances(
                 first, samples, chances = first + end, samples[end * step :], chances[end:]
                 break
             if (chances[begin:end] >= _BEGINS).sum() >= _SHORTEST_SECONDS * rate:
-                yield (
+                yield Utterance(
                     float(first + begin) / rate,
                     float(first + end) / rate,
                     samples[begin * step : end * step],
+                    chances[begin:end] >= _BEGINS,
                 )
             first, samples, chances = first + end, samples[end * step :], chances[end:]
-        yield float(first) / rate, float(first) / rate, samples[:0]
+        yield Utterance(float(first) / rate, float(first) / rate, samples[:0], chances[:0] > 0)
 
 
 def _unbroken(sound: Iterator[tuple[int, Floats]], size: int) -> Iterator[tuple[int, Floats, bool]]:
@@ -75,13 +99,76 @@ def _louder(block: Floats) -> Floats:
 class Hearing:
     """Keeps to the language that has been spoken most, unless another plainly is."""
 
-    def __init__(self, language: str | None, spoken: Counter[str]) -> None:
-        self._language, self._spoken = language, spoken
+    def __init__(
+        self, transcriber: Callable[[], Transcriber], language: str | None, spoken: Counter[str]
+    ) -> None:
+        self._transcriber, self._language, self._spoken = transcriber, language, spoken
 
-    def hear(self, transcriber: Transcriber, start: float, samples: Floats) -> list[Passage]:
-        usual = max(self._spoken, key=self._spoken.__getitem__, default=None)
-        heard = transcriber.transcribe(samples, self._language, usual)
+    def hear(self, stretches: Iterable[Utterance]) -> Iterator[tuple[list[Passage], float]]:
+        """Passages, each time with the time up to which all has been heard.
+
+        Whisper leaves out a sentence that it takes for unfinished, and expects to get it again. So
+        a short rest of a stretch goes before the next, and a long one is heard by itself.
+        """
+        rest: Utterance | None = None
+        for each in stretches:
+            passages: list[Passage] = []
+            if rest and each.start > rest.end + 0.001:
+                passages, rest = self._again(rest), None
+            if len(each.samples):
+                if rest:
+                    joined = (np.concatenate(pair) for pair in zip(rest[2:], each[2:], strict=True))
+                    each = Utterance(rest.start, each.end, *joined)
+                own, rest = self._all_of(each)
+                passages += own
+            yield passages, rest.start if rest else each.end
+        if rest:
+            yield self._again(rest), rest.end
+
+    def _all_of(self, utterance: Utterance) -> tuple[list[Passage], Utterance | None]:
+        """Its passages, and its short rest if a voice is left in that."""
+        if not (passages := self._transcribed(utterance)):
+            return [], None
+        ends, starts = (each.end for each in passages), (each.start for each in passages)
+        gaps = zip([utterance.start, *ends], [*starts, utterance.end], strict=True)
+        *skipped, rest = (utterance.part(start, end) for start, end in gaps)
+        is_short = rest.end - rest.start <= _CARRIED_SECONDS
+        for gap in skipped if is_short else [*skipped, rest]:
+            passages += [each for each in self._again(gap) if not repeats(each, passages)]
+        is_carried = is_short and rest.voiced_seconds() >= _SHORTEST_SECONDS
+        return sorted(passages, key=lambda each: each.start), rest if is_carried else None
+
+    def _again(self, gap: Utterance) -> list[Passage]:
+        """Whisper's times are rough, so a little voice is only the end of a word that it has."""
+        return self._transcribed(gap) if gap.voiced_seconds() >= _VOICE_TO_HEAR_AGAIN else []
+
+    def _transcribed(self, utterance: Utterance) -> list[Passage]:
+        usual, start = (
+            max(self._spoken, key=self._spoken.__getitem__, default=None),
+            utterance.start,
+        )
+        heard = self._transcriber().transcribe(utterance.samples, self._language, usual)
         passages = as_sentences(each for each in heard if any(map(str.isalnum, each.text)))
         for each in passages:
             self._spoken[each.language or ""] += len(each.text)
         return [replace(each, start=start + each.start, end=start + each.end) for each in passages]
+
+
+def repeats(passage: Passage, others: Sequence[Passage]) -> bool:
+    """Whether those that are said meanwhile have most of its words, as in another mix of them."""
+    first, last = passage.start - _NEAR_SECONDS, passage.end + _NEAR_SECONDS
+    meanwhile = " ".join(each.text for each in others if each.start < last and each.end > first)
+    own = _words(passage.text)
+    return (own & _words(meanwhile)).total() >= _SAME_WORDS * own.total()
+
+
+def is_dubbed(passage: Passage, others: Sequence[Passage]) -> bool:
+    """Whether most of it lies over speech in another language."""
+    foreign = (each for each in others if each.language != passage.language)
+    shared = (min(each.end, passage.end) - max(each.start, passage.start) for each in foreign)
+    return sum(max(0, seconds) for seconds in shared) > (passage.end - passage.start) / 2
+
+
+def _words(text: str) -> Counter[str]:
+    """In a script without spaces, each character."""
+    return Counter(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W_]+", text.casefold()))

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from typing import Any, TypeVar
@@ -18,9 +17,11 @@ from mmmem.backends.shared import (
     shared_video_llm,
 )
 from mmmem.journal import digest
-from mmmem.paths import cache_folder
+from mmmem.paths import made_cache_folder, private_file
 from mmmem.pictures import Picture, picture_digest
 from mmmem.settings import Settings
+from mmmem.store.cache import EVALUATION, hold_to_bound
+from mmmem.store.database import connect
 from mmmem.values import Passage
 
 Input = TypeVar("Input", str, Picture)
@@ -28,21 +29,21 @@ Input = TypeVar("Input", str, Picture)
 
 class ResultCache:
     def __init__(self) -> None:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(
-            cache_folder() / "evaluation.sqlite", 60, isolation_level=None
-        )
-        self._database.executescript(
+        self._database = connect(private_file(made_cache_folder() / EVALUATION))
+        self._database.execute(
             """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
                CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, value BLOB)"""
-        )
+        ).fetchall()
+        self._added_bytes = 0
 
     def get(self, name: str) -> bytes | None:
-        row = self._database.execute("SELECT value FROM results WHERE name = ?", [name]).fetchone()
-        return None if row is None else bytes(row[0])
+        sql = "SELECT value FROM results WHERE name = ?"
+        value: bytes | None = self._database.execute(sql, [name]).get
+        return value
 
     def put(self, name: str, value: bytes) -> None:
         self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", [name, value])
+        self._added_bytes += len(value)
 
     def each(
         self, kind: str, inputs: Sequence[Input], make: Callable[[list[Input]], list[bytes]]
@@ -75,6 +76,7 @@ class ResultCache:
 
     def close(self) -> None:
         self._database.close()
+        hold_to_bound(self._added_bytes)
 
 
 class CachedEncoder:

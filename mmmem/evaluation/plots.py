@@ -9,6 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from mmmem.clock import format_seconds
+from mmmem.outputs import replacing
 
 _COLUMNS = 4
 _LITERAL: Any = {"text.parse_math": False}  # names come from the user's files
@@ -35,7 +36,8 @@ def plot_measures(report: dict[str, Any], path: Path) -> None:
         panel.grid(axis="x", alpha=0.3)
     for unused in panels[len(measures) :]:
         unused.remove()
-    figure.savefig(path, dpi=110)
+    with replacing(path) as unfinished:
+        figure.savefig(unfinished, dpi=110)
 
 
 @rc_context(_LITERAL)
@@ -50,7 +52,8 @@ def plot_recall_by_bytes(report: dict[str, Any], path: Path) -> None:
     panel.xaxis.set_major_formatter("{x:g}")
     panel.grid(which="both", alpha=0.3)
     figure.legend(loc="outside right center")
-    figure.savefig(path, dpi=110)
+    with replacing(path) as unfinished:
+        figure.savefig(unfinished, dpi=110)
 
 
 def plot_needles(trials: Sequence[dict[str, Any]], path: Path) -> None:
@@ -66,4 +69,5 @@ def plot_needles(trials: Sequence[dict[str, Any]], path: Path) -> None:
     panel.set_xticks(range(len(lengths)), [format_seconds(length) for length in lengths])
     panel.set_yticks(range(len(depths)), [f"{depth:.0%}" for depth in depths])
     panel.set(title="Rank of the needle", xlabel="length of the video", ylabel="depth")
-    figure.savefig(path, dpi=110)
+    with replacing(path) as unfinished:
+        figure.savefig(unfinished, dpi=110)

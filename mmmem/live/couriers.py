@@ -26,12 +26,14 @@ class Courier:
         except Full:
             log.warning("an alert is not sent to %s: %d wait for it", self._receiver, MOST_WAITING)
 
-    def start(self, crew: Crew) -> None:
+    def start(self, crew: Crew, is_remembered: Callable[[Alert], bool]) -> None:
         def run() -> None:
             while not (crew.stopping.is_set() and self._waiting.empty()):
                 try:
                     with suppress(Empty):
-                        self._deliver(*self._waiting.get(timeout=0.2))
+                        alert, jpeg = self._waiting.get(timeout=0.2)
+                        if is_remembered(alert):  # it may have waited long
+                            self._deliver(alert, jpeg)
                 except Exception as error:
                     log.warning("an alert did not reach %s: %s", self._receiver, first_line(error))
 

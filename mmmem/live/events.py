@@ -3,6 +3,8 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 KEPT_EVENTS = 2000
@@ -28,5 +30,15 @@ class Events:
 
     def since(self, number: int) -> list[Event]:
         with self._lock:
-            count = min(self.last_number - number, len(self._kept))
-            return [self._kept[-back] for back in range(count, 0, -1)]
+            newer = takewhile(lambda event: event.number > number, reversed(self._kept))
+            return list(newer)[::-1]
+
+    def rewrite(self, revise: Callable[[str, dict[str, Any]], dict[str, Any] | None]) -> None:
+        """Replaces each event's content by what `revise` gives, and drops it if that is None."""
+        with self._lock:
+            kept = list(self._kept)
+        revised = {event.number: revise(event.kind, event.content) for event in kept}
+        with self._lock:
+            contents = ((event, revised.get(event.number, event.content)) for event in self._kept)
+            events = [e._replace(content=content) for e, content in contents if content is not None]
+            self._kept = deque(events, KEPT_EVENTS)

@@ -59,6 +59,10 @@ class StandingQuestions:
             self._planned = [each for each in self._planned if name_of(each) != name]
             return len(self.all()) < count
 
+    def is_remembered(self, alert: dict[str, Any]) -> bool:
+        with self._lock:
+            return bool(remembered_alerts(self._store, [alert]))
+
     def has_fired(self, question: StandingQuestion, source: str) -> bool:
         told = ((each["question"], each["moment"]["source"]) for each in self.alerts)
         return (question.question, source) in told

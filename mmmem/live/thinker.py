@@ -93,7 +93,8 @@ class Thinker:
             if (event := store.texts.newest_without_caption(_SECONDS_BEFORE_A_CAPTION)) is None:
                 self._captioned_version = version
                 return
-            caption_batch(store, memory.models.video_llm, memory.settings.captions, [event])
+            caption_batch(store, memory.models, memory.settings.captions, [event])
+            stream, text = store.streams.with_id(event[0]), store.texts.caption(event)
         except Exception as error:  # frames and search need no video-LLM
             before, self.problem = (
                 self.problem,
@@ -104,6 +105,7 @@ class Thinker:
             self._captions_from = monotonic() + _SECONDS_AFTER_A_FAILURE
             return
         self.problem = None
-        stream = next(each for each in store.streams.all() if each.id == event[0])
-        text = store.texts.caption(event)
-        self._events.publish("caption", {"source": stream.name, "event": event[1], "text": text})
+        if stream and text:  # else it was forgotten meanwhile
+            self._events.publish(
+                "caption", {"source": stream.name, "event": event[1], "text": text}
+            )

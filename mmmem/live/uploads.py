@@ -3,21 +3,20 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from tempfile import TemporaryDirectory
 
 from mmmem.api import Memory
-from mmmem.errors import BusyError, SourceError, first_line
+from mmmem.errors import BusyError, LockedError, SourceError, first_line
 from mmmem.live.crew import Crew, Stopped
 from mmmem.live.events import Events
 from mmmem.live.load import Load
-from mmmem.sources.dates import start_date
 from mmmem.sources.sound import Samples
 from mmmem.sources.source import SourceInfo
 from mmmem.sources.video_file import VideoFile
+from mmmem.store.cache import temporary_folder
 from mmmem.values import Frame
 
 log = logging.getLogger(__name__)
@@ -29,16 +28,18 @@ class Upload(VideoFile):
     """Its file is alone in a folder and has no suffix, so that it cannot name other files."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.folder = name, TemporaryDirectory(prefix="mmmem-")
-        super().__init__(Path(self.folder.name, "upload"))
+        self.name, self.folder = name, ExitStack()
+        super().__init__(self.folder.enter_context(temporary_folder()) / "upload")
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.on_sound: Callable[[], None] = lambda: None
 
     def describe(self, fps: float) -> SourceInfo:
         with self.under_its_name():
             info = super().describe(fps)
-        started_at = info.started_at or start_date({}, self.name)
-        return replace(info, name=self.name, path=None, started_at=started_at)
+        return replace(info, name=self.name, path=None, assumed_zone=None)
+
+    def path_as_named(self) -> Path:
+        return Path(self.name)
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
         with self.under_its_name():
@@ -46,8 +47,8 @@ class Upload(VideoFile):
                 self.on_frame(frame)
                 yield frame
 
-    def sound(self) -> Iterator[tuple[int, Samples]]:
-        for piece in super().sound():
+    def sound(self, track: int | None = None) -> Iterator[tuple[int, Samples]]:
+        for piece in super().sound(track):
             self.on_sound()
             yield piece
 
@@ -102,7 +103,12 @@ class Uploads:
             self._tell(upload, "adding", done=seconds and round(min(1, frame.time / seconds), 3))
 
         upload.on_frame, upload.on_sound = on_frame, self._crew.pause
-        self._memory.ingest(upload, captions=False)
+        while True:
+            try:
+                self._memory.ingest(upload, captions=False)
+                break
+            except LockedError:  # it was accepted, so it waits for the other program's ingest
+                self._crew.pause(1)
         stream = self._memory.store.streams.with_fingerprint(upload.fingerprint())
         self._tell(upload, "added", source=stream and stream.name)
 
@@ -110,5 +116,5 @@ class Uploads:
         self._events.publish("upload", {"name": upload.name, "state": state} | more)
 
     def _discard(self, upload: Upload) -> None:
-        upload.folder.cleanup()
+        upload.folder.close()
         self._places.release()

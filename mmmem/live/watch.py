@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from mmmem.api import Memory
+from mmmem.editing.forgetting import remembered_alerts
 from mmmem.errors import InputError
 from mmmem.live.addresses import checked_name
 from mmmem.live.channel import Channel
@@ -35,12 +36,13 @@ from mmmem.live.webhooks import webhook
 from mmmem.presets import load_settings
 from mmmem.recall.naming import COMMON_SIGHTS
 from mmmem.store.database import holds_memory
+from mmmem.store.store import Store
 from mmmem.values import Moment
 from mmmem.writing.observer import check_observable
 
 log = logging.getLogger(__name__)
 
-DEFAULT_BUDGET = "250MB"
+DEFAULT_LIVE_BUDGET = "250MB"
 
 
 class Watch:
@@ -49,9 +51,14 @@ class Watch:
         folder: str | Path,
         plan: Plan | None = None,
         on_alert: Callable[[Alert], None] = lambda alert: None,
+        only_reads: bool = False,
         **options: Any,
     ) -> None:
-        """`options` are those of `Memory`. Its threads run from `with` on."""
+        """`options` are those of `Memory`. Its threads run from `with` on.
+
+        With `only_reads` it takes no frames or videos, as for the cached memory of one file.
+        """
+        self._only_reads = only_reads
         self.folder, self.plan = Path(folder).expanduser(), plan or Plan()
         self._options, self.crew, self.events = options, Crew(), Events()
         own = Courier("this program", lambda alert, jpeg: on_alert(alert))
@@ -68,7 +75,7 @@ class Watch:
         self.crew.start("uploads", self.uploads.run)
         self.crew.start("housekeeping", partial(keep_house, self._handle().store, self.crew))
         for courier in self._couriers:
-            courier.start(self._courier_crew)
+            courier.start(self._courier_crew, self.standing.is_remembered)
         for source in self.plan.sources:
             self._follow(self.channels[source.name])
         return self
@@ -93,8 +100,26 @@ class Watch:
         """Likewise, for quick reads that should not wait for a search."""
         return _in_turn(*self._viewer)
 
+    def check_takes_footage(self) -> None:
+        if self._only_reads:
+            raise InputError(
+                "this serves one file; to add footage, serve a memory: mmmem serve DIR"
+            )
+
+    def drop_forgotten(self) -> None:
+        """Another program may have had forgotten what its events quote."""
+        with self.viewing() as memory:
+            self.events.rewrite(partial(_as_remembered, memory.store))
+
+    def shows_forgotten(self, source: str) -> bool:
+        """Whether the last frame of a live source lies in a span that has been forgotten."""
+        with self.viewing() as memory:
+            stream = memory.store.streams.with_name(source)
+            return bool(stream and memory.store.marks.is_forgotten(stream.id, stream.last_time))
+
     def push(self, source: str, shot: Shot) -> float:
         """Returns its time in the stream, once it can be searched."""
+        self.check_takes_footage()
         with self._channels_lock:
             if is_new := source not in self.channels:
                 if len(self.channels) >= MAX_SOURCES:
@@ -120,7 +145,7 @@ class Watch:
         problem = next(iter([*recorder.problems.values()]), self.thinker.problem)
         is_degraded = is_interrupted or problem or recorder.load.shedding != "nothing"
         with self.viewing() as memory:
-            size, budget = memory.store.database.size_bytes(), memory.store.meta.limits().budget
+            size, limits = memory.store.database.size_bytes(), memory.store.meta.limits()
         return {
             "status": "degraded" if is_degraded else "ok",
             "shedding": recorder.load.shedding,
@@ -128,7 +153,8 @@ class Watch:
             "questions_waiting": self.thinker.waiting("question"),
             "fps": self.settings.sampling.fps,
             "bytes": size,
-            "budget": budget,
+            "budget": limits.budget,
+            "live_budget": limits.live_budget,
             "sources": sources,
         }
 
@@ -158,6 +184,13 @@ class Watch:
         lookout = Lookout(writer, self.standing, self.thinker, self._fire)
         for source in plan.sources:
             self._add_channel(source)
+        writer.apply_limits(*self.channels)  # last, so that a refused plan has thinned nothing
+        if live_budget := writer.store.meta.limits().live_budget:
+            log.info(
+                "Cameras keep up to %g MB, and their oldest frames are thinned past that; "
+                "--budget sets another limit. Added videos are not thinned",
+                live_budget / 1e6,
+            )
         known = {*self.channels, *(stream.name for stream in writer.store.streams.all()), None}
         for name in {question.source for question in plan.questions} - known:
             log.warning("a standing question is for %r, and no source has that name yet", name)
@@ -197,6 +230,8 @@ class Watch:
 
     def _fire(self, question: StandingQuestion, moment: Moment, confirmed: bool | None) -> None:
         alert = {"question": question.question, "confirmed": confirmed, "moment": moment.to_json()}
+        if not self.standing.is_remembered(alert):  # forgotten while it was being confirmed
+            return
         alert = self.standing.record(alert)
         self.events.publish("alert", alert)
         for courier in self._couriers:
@@ -209,8 +244,24 @@ def _for_a_new_memory(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
         options = options | {"preset": presets.pop() if len(presets) == 1 else "live"}
     overrides = options.get("overrides") or {}
     chosen = load_settings(options.get("preset"), options.get("config"), overrides)
-    is_decided = chosen.storage.budget or options.get("budget") or "storage.budget" in overrides
-    return options if is_decided else options | {"budget": DEFAULT_BUDGET}
+    is_named = options.get("budget") or overrides.keys() & {"storage.budget", "storage.live_budget"}
+    if is_named or chosen.storage.budget or chosen.storage.live_budget:
+        return options
+    return options | {"overrides": {**overrides, "storage.live_budget": DEFAULT_LIVE_BUDGET}}
+
+
+def _as_remembered(store: Store, kind: str, content: dict[str, Any]) -> dict[str, Any] | None:
+    """An event's content without what has been forgotten, or None if that is all of it."""
+    if kind == "alert":
+        return next(iter(remembered_alerts(store, [content])), None)
+    if kind == "caption":
+        stream = store.streams.with_name(content["source"])
+        return (
+            content
+            if stream and store.texts.caption((stream.id, content["event"])) == content["text"]
+            else None
+        )
+    return content
 
 
 @contextmanager

@@ -8,7 +8,7 @@ to half of the worth and each use adds to it.
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ REDUNDANT = 0.05
 @dataclass(eq=False)
 class Kept:
     id: int
-    event: int
+    event: Hashable
     time: float
     start: float
     end: float
@@ -39,7 +39,8 @@ def thinning_order(keyframes: list[Kept], protected: int) -> Iterator[tuple[Kept
         return
     before = {index: index - 1 for index in range(len(keyframes))}
     after = {index: index + 1 for index in droppable}
-    first, length = keyframes[0].start, max(keyframes[-1].end - keyframes[0].start, 1e-6)
+    first, last = keyframes[0].start, keyframes[-1]
+    length = max(last.time - first, last.end - first, 1e-6)
 
     def neighbours(index: int) -> list[tuple[float, int]]:
         key, sides = keyframes[index].key, (before[index], after[index])

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 from mmmem.backends.models import Models
-from mmmem.backends.protocols import VideoLLM
 from mmmem.progress import Progress
 from mmmem.recall.scope import scope_of
 from mmmem.settings import CaptionSettings, Settings
@@ -24,7 +23,7 @@ def caption_events(
     with Progress("Captioning", len(missing), "events") as bar:
         for start in range(0, len(missing), rules.batch_size):
             batch = missing[start : start + rules.batch_size]
-            caption_batch(store, models.video_llm, rules, batch)
+            caption_batch(store, models, rules, batch)
             bar.advance(len(batch))
     return len(missing)
 
@@ -36,18 +35,18 @@ def caption_scope(store: Store, query: Query, models: Models, settings: Settings
 
 
 def caption_batch(
-    store: Store, video_llm: VideoLLM, rules: CaptionSettings, batch: Sequence[EventId]
+    store: Store, models: Models, rules: CaptionSettings, batch: Sequence[EventId]
 ) -> None:
     # Under a budget, an event may have been given up since it was listed.
     erasures = store.meta.erasures()
     typical = ((event, store.keyframes.typical_picture(event)) for event in batch)
     if pictures := {event: picture for event, picture in typical if picture is not None}:
-        texts = video_llm.describe(list(pictures.values()), rules.prompt, rules.max_tokens)
+        texts = models.captions(list(pictures.values()), rules)
         with store.database.transaction():
             if erasures != store.meta.erasures():  # a picture may have been forgotten meanwhile
                 return
             for event, text in zip(pictures, texts, strict=True):
-                store.texts.add_caption(event, _whole_sentences(text), video_llm.name)
+                store.texts.add_caption(event, _whole_sentences(text), models.video_llm.name)
             enforce(store)
 
 

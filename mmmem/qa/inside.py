@@ -15,6 +15,7 @@ from mmmem.clock import format_seconds
 from mmmem.errors import InputError
 from mmmem.latent.question import Question
 from mmmem.memory.slots import Slot, Span
+from mmmem.outputs import replacing
 from mmmem.pictures import from_jpeg
 from mmmem.qa.attending import readable_slots
 from mmmem.recall.fifo import present_stream
@@ -43,10 +44,12 @@ def plot_inside(scope: Scope, text: str | None, models: Models, path: Path) -> N
         _draw_attention(panels[-1], question, readable_slots(scope, question, models))
     panels[-1].xaxis.set_major_formatter(lambda seconds, _: format_seconds(max(0, seconds)))
     strip.set_xlim(stream.first_time, max(stream.end_time, stream.first_time + 1))
-    try:
-        figure.savefig(path, dpi=100)
-    except ValueError:
-        raise InputError(f"cannot draw to {path}; give a .png, .svg or .pdf file") from None
+    path = path if path.suffix else path.with_suffix(".png")
+    with replacing(path) as unfinished:
+        try:
+            figure.savefig(unfinished, dpi=100)
+        except ValueError:
+            raise InputError(f"cannot draw to {path}; give a .png, .svg or .pdf file") from None
 
 
 def _tiers(scope: Scope, stream: Stream) -> dict[str, Rows]:

@@ -9,6 +9,7 @@ from textwrap import wrap
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from mmmem.clock import format_seconds
+from mmmem.outputs import write_files
 from mmmem.paths import prepare_folder
 from mmmem.values import Moment
 
@@ -21,12 +22,14 @@ _PAPER, _INK, _FAINT_INK, _MARK = "#16181d", "#f4f4f5", "#b4b9c4", "#22c55e"
 
 def save_evidence(moments: Sequence[Moment], folder: str | Path, title: str = "") -> Path:
     """Writes `01_00-12.jpg` and so on, and returns the path of the contact sheet."""
-    folder = prepare_folder(folder)
-    for number, moment in enumerate(moments, 1):
-        stamp = format_seconds(moment.time).replace(":", "-")
-        if moment.jpeg:
-            (folder / f"{number:02}_{stamp}.jpg").write_bytes(moment.jpeg)
-    contact_sheet(moments[:MAX_TILES], title).save(folder / SHEET_NAME, quality=90)
+    folder, sheet = prepare_folder(folder), io.BytesIO()
+    contact_sheet(moments[:MAX_TILES], title).save(sheet, "JPEG", quality=90)
+    pictures = {
+        folder / f"{number:02}_{format_seconds(moment.time).replace(':', '-')}.jpg": moment.jpeg
+        for number, moment in enumerate(moments, 1)
+        if moment.jpeg
+    }
+    write_files(pictures | {folder / SHEET_NAME: sheet.getvalue()})
     return folder / SHEET_NAME
 
 

@@ -10,11 +10,12 @@ from mmmem.memory.policies import named_policy
 from mmmem.memory.slots import NO_POSE, Slot
 from mmmem.recall.scope import Scope
 from mmmem.settings import AbstractSettings
+from mmmem.store.folded import folded_slots
 
 
 def abstract_slots(scope: Scope, settings: AbstractSettings) -> list[Slot]:
     store = scope.store
-    folded = [] if scope.filtered else store.meta.folded_slots()
+    folded = [] if scope.filtered else folded_slots(store)
     apart = [stream for stream in scope.streams.values() if scope.filtered or not stream.complete]
     tiers = (store.streams.hierarchy(stream).abstract.slots for stream in apart)
     return fold([folded, *(within(scope, slots) for slots in tiers)], settings)

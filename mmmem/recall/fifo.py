@@ -43,7 +43,7 @@ def fifo_moment(scope: Scope, row: int) -> Moment:
     after, before = scope.windows[stream.id]
     if not (is_newest and after <= stream.last_time <= min(before, scope.table.end[row])):
         return moment
-    time, jpeg = round(stream.last_time, 3), scope.store.streams.newest_jpeg(stream)
+    time, jpeg = round(stream.last_time, 3), scope.store.streams.newest_jpeg(stream) or moment.jpeg
     numbers = scope.store.streams.hierarchy(stream).spatial.entries[-1].pose if stream.world else ()
     pose = Pose.of(numbers, stream.world or "") if any(numbers) else None
     return replace(moment, time=time, at=stream.date_of(time), jpeg=jpeg, pose=pose)

@@ -31,10 +31,18 @@ class Heard:
     score: float
 
 
-def rows_in_scope(scope: Scope) -> NDArray[np.intp]:
+def rows_in_scope(scope: Scope, stream: int | None = None) -> NDArray[np.intp]:
+    """Of all streams, or of this one."""
     table = scope.passages.table()
-    pairs = zip(table.stream.tolist(), table.passages, strict=True)
-    return np.flatnonzero([scope.holds(stream, each.start, each.end) for stream, each in pairs])
+    edges = (
+        (0, len(table.stream))
+        if stream is None
+        else table.stream.searchsorted([stream, stream + 1])
+    )
+    rows = slice(*edges)
+    pairs = zip(table.stream[rows].tolist(), table.passages[rows], strict=True)
+    held = [scope.holds(its, each.start, each.end) for its, each in pairs]
+    return np.flatnonzero(held) + int(edges[0])
 
 
 def passages_in_scope(scope: Scope) -> list[Passage]:

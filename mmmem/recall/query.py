@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypedDict
 
-from mmmem.clock import When, parse_when
+from mmmem.clock import When, parse_when, possible_date
 from mmmem.errors import InputError
 from mmmem.pictures import PictureLike, as_picture
 from mmmem.values import Query
@@ -52,7 +52,12 @@ def filter_query(
     if first is not None and type(first) is type(last) and first > last:  # type: ignore[operator]
         raise InputError(f"nothing is after {after} and before {before}; swap the two")
     sources = (source,) if isinstance(source, str) else tuple(source or ())
-    return Query(after=first, before=last, sources=sources)
+    # A program's 43200 is twelve hours, though it is a day in 2018 to a spreadsheet.
+    given = (
+        e for e in (after, before) if isinstance(e, str) or (isinstance(e, int | float) and e > 1e7)
+    )
+    doubtful = tuple(float(each) for each in given if possible_date(each, with_years=False))
+    return Query(after=first, before=last, sources=sources, possible_dates=doubtful)
 
 
 def parse_point(text: str | None) -> list[float] | None:

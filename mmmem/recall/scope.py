@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmmem.backends.protocols import Floats
+from mmmem.clock import check_is_no_date
 from mmmem.errors import InputError, name_some
 from mmmem.pictures import Box
 from mmmem.store.excerpt import Excerpt
@@ -35,7 +36,9 @@ class Scope:
         """Of all keyframes, or of those in `table`."""
         self.store = store
         self.query, self._table = query, table
-        chosen = [store.streams.named(name) for name in query.sources] or store.streams.all()
+        chosen = store.streams.chosen(query.sources)
+        for number in query.possible_dates if chosen else ():
+            check_is_no_date(number, end=max(stream.expected_end for stream in chosen))
         self.streams = {stream.id: stream for stream in _datable(chosen, query)}
         self.filtered = bool(query.sources) or (query.after, query.before) != (None, None)
         self.windows = {stream.id: window(stream, query) for stream in self.streams.values()}
@@ -69,11 +72,16 @@ class Scope:
     @cached_property
     def inside(self) -> NDArray[np.bool_]:
         table, query = self.table, self.query
-        inside = np.zeros(len(table.id), bool)
-        for stream in self.windows.keys() & np.unique(table.stream).tolist():
-            rows = slice(*np.searchsorted(table.stream, [stream, stream + 1]))
-            inside[rows] = _overlaps(table.start[rows], table.end[rows], *self.windows[stream])
+        streams, places = np.unique(table.stream, return_inverse=True)
+        windows = [self.windows.get(each, (math.inf, -math.inf)) for each in streams.tolist()]
+        after, before = np.reshape(windows, (-1, 2))[places].T
+        inside: NDArray[np.bool_] = _overlaps(table.start, table.end, after, before)
         return inside & self._near(query.near, query.radius) if query.near else inside
+
+    def rows_of(self, stream: int) -> NDArray[np.intp]:
+        """Those of its keyframes that are in scope."""
+        first, last = np.searchsorted(self.table.stream, [stream, stream + 1])
+        return np.flatnonzero(self.inside[first:last]) + int(first)
 
     def streams_inside(self) -> list[Stream]:
         if self.is_large:
@@ -126,7 +134,11 @@ class Scope:
         return dict(zip(sorted(dates), accumulate(lengths, initial=0.0), strict=False))
 
     def stream_named(self, name: str) -> Stream:
-        return next(stream for stream in self.streams.values() if stream.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Stream]:
+        return {stream.name: stream for stream in self.streams.values()}
 
     def moment_over(
         self, stream: int, start: float, end: float, time: float, score: float
@@ -196,9 +208,9 @@ def tell_coverage(scope: Scope) -> None:
         )
 
 
-def _overlaps(start: Any, end: Any, after: float, before: float) -> Any:
+def _overlaps(start: Any, end: Any, after: Any, before: Any) -> Any:
     """Touching an edge is not enough, unless an instant is all that there is to touch."""
-    in_time = (start < before) | ((start == before) & (before <= max(after, 0)))
+    in_time = (start < before) | ((start == before) & ((before <= after) | (before <= 0)))
     return in_time & ((end > after) | (start >= after))
 
 

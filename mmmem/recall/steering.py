@@ -33,7 +33,7 @@ class _Reading(NamedTuple):
 
 def steered(store: Store, query: Query, now: datetime | None = None) -> Query:
     """`now` is local time without a zone. "The last five minutes" count from the footage's end."""
-    streams = [store.streams.named(name) for name in query.sources] or store.streams.all()
+    streams = store.streams.chosen(query.sources)
     text = (query.text or "").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     unquoted = re.sub(r'"[^"]*"|\u201c[^\u201d]*\u201d', lambda quote: "_" * len(quote[0]), text)
     if not streams or not (reading := _read(unquoted, streams, now or datetime.now())):

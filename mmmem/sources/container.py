@@ -34,9 +34,13 @@ def open_media(path: Path) -> Iterator[InputContainer]:
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def open_video(
+    path: Path, track: int | None = None
+) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """With its first moving picture, or the one whose index is `track`."""
     with open_media(path) as container:
-        stream = _moving_stream(path, container)
+        tracks = picture_tracks(path, container)
+        stream = next((each for each in tracks if each.index == track), tracks[0])
         if stream.width * stream.height > MAX_PIXELS:
             size = f"{stream.width} x {stream.height}"
             raise SourceError(f"{path} has frames of {size}, above 16K; scale it down")
@@ -47,7 +51,8 @@ def moving_streams(container: InputContainer) -> list[VideoStream]:
     return [each for each in container.streams.video if not each.disposition & _STILLS]
 
 
-def _moving_stream(path: Path, container: InputContainer) -> VideoStream:
+def picture_tracks(path: Path, container: InputContainer) -> list[VideoStream]:
+    """Those that really move. There is at least one."""
     if not (streams := moving_streams(container)):
         raise SourceError(f"{path} has no moving picture; give a video or a folder of pictures")
     streams = [each for each in streams if each.codec_context is not None]
@@ -56,15 +61,15 @@ def _moving_stream(path: Path, container: InputContainer) -> VideoStream:
     if streams[0].codec_context.name in _TEXT_CODECS:
         raise SourceError(f"{path} is text, not a video; give a video or a folder of pictures")
     if len(streams) == 1:
-        return streams[0]
+        return streams
     with av.open(container.name, "r", container_options=_FILES_ONLY, **LENIENT) as again:
         # A thumbnail need not be marked as one, but it has a single packet.
         packets = dict.fromkeys((each.index for each in streams), 0)
         for packet in again.demux(list(packets)):
             packets[packet.stream.index] += packet.size > 0
-            if sum(packets.values()) >= 16 * len(streams):
+            if sum(packets.values()) >= 64 * len(streams):
                 break
-    return next((each for each in streams if packets[each.index] > 1), streams[0])
+    return [each for each in streams if packets[each.index] > 1] or streams[:1]
 
 
 def _why_unreadable(path: Path, error: av.FFmpegError | OSError) -> str:

@@ -22,8 +22,8 @@ _BACKWARD_SECONDS, _FORWARD_SECONDS = 0.5, 3600
 class Decoder:
     """One pass over a file. Whatever decodes is kept, and `damage` tells of the rest."""
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path = path
+    def __init__(self, path: Path, fps: float, track: int | None = None) -> None:
+        self._path, self._track = path, track
         self._fps = fps
         self.damage = Damage()
 
@@ -32,7 +32,7 @@ class Decoder:
         origin = self.first_stamp()
         skipped = self._packets_before(after, origin) if after and origin is not None else 0
         self.damage = Damage()  # the passes above keep no time
-        with open_video(self._path) as (container, stream):
+        with open_video(self._path, self._track) as (container, stream):
             stream.thread_type = "AUTO"
             seconds, step = 0.0, frame_seconds(stream)
             packets: Iterator[Any] = islice(self._packets(container, stream), skipped, None)
@@ -55,7 +55,7 @@ class Decoder:
         if (origin := self.first_stamp()) is None:
             return
         due = 0.0
-        with open_video(self._path) as (container, stream):
+        with open_video(self._path, self._track) as (container, stream):
             for packet in self._packets(container, stream):
                 stamp = packet.dts if packet.pts is None else packet.pts
                 if not packet.is_keyframe or stamp is None:
@@ -67,7 +67,7 @@ class Decoder:
                     stream.codec_context.flush_buffers()
 
     def first_stamp(self) -> float | None:
-        with open_video(self._path) as (container, stream):
+        with open_video(self._path, self._track) as (container, stream):
             first = next(self._decoded(stream, self._packets(container, stream)), None)
             return None if first is None else _stamp(first, stream)
 
@@ -78,7 +78,7 @@ class Decoder:
         """
         # Frames that follow a key frame may refer to the group before it.
         earlier = latest = 0
-        with open_video(self._path) as (container, stream):
+        with open_video(self._path, self._track) as (container, stream):
             for number, packet in enumerate(self._packets(container, stream)):
                 if packet.is_keyframe and packet.pts is not None:
                     if packet.pts * packet.time_base - origin > seconds:

@@ -2,19 +2,24 @@
 
 import logging
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
-from mmmem.errors import InputError, SourceError
+from mmmem.errors import InputError, SourceError, name_some
+from mmmem.progress import Progress
 from mmmem.sources.audio_file import AudioFile, is_audio_only
 from mmmem.sources.formats import format_of
 from mmmem.sources.image_sequence import ImageSequence, natural_order
+from mmmem.sources.library import MEDIA_SUFFIXES, Library, is_subtitle_file
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.posed_video import PosedVideo
 from mmmem.sources.logs.stamped_images import posed_pictures
-from mmmem.sources.source import Source
-from mmmem.sources.subtitles import is_subtitle_file, subtitle_files
+from mmmem.sources.photos import Photo, dates_of
+from mmmem.sources.source import Source, SourceInfo
 from mmmem.sources.video_file import VideoFile
 
 log = logging.getLogger(__name__)
@@ -23,122 +28,184 @@ SourceLike: TypeAlias = Any
 """The path of a video, picture, log or folder, a `decord.VideoReader`, or a `Source`."""
 
 _NO_OPTIONS = LogOptions()
-_PICTURE_SUFFIXES = ".avif .bmp .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
-# Only folders are searched by suffix. A file that is named is judged by its content.
-_MEDIA_SUFFIXES = (  # noqa: SIM905
-    ".264 .265 .3g2 .3gp .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg "
-    ".mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .ts .vob .webm .wmv .y4m "
-    ".aac .aif .aiff .amr .flac .m4a .m4b .mka .mp3 .oga .ogg .opus .wav .wma"
-).split()
+_PICTURE_SUFFIXES = frozenset(
+    ".avif .bmp .heic .heif .hif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
+# What drives, systems, cameras, editors and media servers keep beside the user's recordings.
+_NOT_THE_USERS = re.compile(
+    r"@eadir|@tmp|[#@]recycle|[#@](?:share)?snapshot|@recently-snapshot|@transcode|\$recycle\.bin"
+    r"|recycle[rd]|system volume information|lost\+found|lost\.dir|found\.\d{3}|__macosx"
+    r"|network trash folder|temporary items|node_modules|thmbnl|thumb(?:nail)?s|previews"
+    r"|prox(?:y|ies)|proxy ?media|optimizedmedia|cacheclip|render files|transcoded media"
+    r"|adobe premiere pro (?:video|audio) previews|plex versions|extra(?:fanart|thumbs)"
+    r"|.*\.(?:trickplay|lrdata|mem)",
+    re.IGNORECASE,
+)
+_ARTWORK = re.compile(r"(?:^|[-_.])(?:poster|thumb|fanart|banner|cover|folder|backdrop)$", re.I)
 
 
 def readable_sources(
-    named: Iterable[SourceLike], fps: float, options: LogOptions = _NO_OPTIONS, hears: bool = True
+    named: Iterable[SourceLike],
+    fps: float,
+    options: LogOptions = _NO_OPTIONS,
+    hears: bool = True,
+    zone: tzinfo | None = None,
 ) -> tuple[list[Source], list[SourceError]]:
     """Looks into each source, so that bad ones are known before any long work.
 
     Unless the preset `hears`, an audio file is refused, or passed over if it lies in a folder.
     """
-    readable, failures = [], []
-    for each in _without_subtitles(list(named)):
+    finder, found, failures = _Finder(options, zone, hears), [], []
+    for each in (named := finder.without_subtitles(list(named))):
         try:
-            found = discover(each, options)
+            found += finder.sources(each)
         except SourceError as failure:
-            found = []
             failures.append(failure)
-        if not hears and any(isinstance(source, AudioFile) for source in found):
-            found = [source for source in found if not isinstance(source, AudioFile)]
-            if not found:
-                failures.append(
-                    SourceError(
-                        f"{getattr(each, 'path', each)} has no moving picture, and this preset "
-                        "reads no speech; use --preset default"
-                    )
-                )
-        for source in found:
+    infos: dict[int, SourceInfo] = {}
+    with Progress("Opening the sources", len(found), "files") as bar:
+        for number, source in enumerate(found):
             try:
-                source.describe(fps)
-                readable.append(source)
+                infos[number] = source.describe(fps)
             except SourceError as failure:
                 failures.append(failure)
-    if options.poses and len(readable) > 1:
+            bar.advance()
+    if options.poses and len(infos) > 1:
         raise InputError("a pose file fits one video or folder of pictures; ingest them one by one")
-    return readable, failures
-
-
-def _without_subtitles(named: list[SourceLike]) -> list[SourceLike]:
-    """`videos/*` names them too, and they are read with their recordings."""
-    paths = [Path(each) for each in named if isinstance(each, str | os.PathLike)]
-    if not any(map(is_subtitle_file, paths)):
-        return named
-    beside = {file for path in paths if not is_subtitle_file(path) for file in subtitle_files(path)}
-    return [
-        each for each in named if not (isinstance(each, str | os.PathLike) and Path(each) in beside)
-    ]
+    if finder.passed_over:
+        log.info("Passed over: %s", finder.passed_over_in_words())
+    if any(isinstance(each, str | os.PathLike) for each in named):
+        _tell_assumed_zones(infos.values())
+    return [found[number] for number in infos], failures
 
 
 def discover(named: SourceLike, options: LogOptions = _NO_OPTIONS) -> list[Source]:
-    if isinstance(named, Source):
-        return [named]
-    if not isinstance(named, str | os.PathLike):
-        if special := format_of(named):
-            return [special.as_source(named, options)]
-        raise InputError(
-            f"cannot ingest a {type(named).__name__}; give a path or an object with describe, "
-            "fingerprint and frames, or call observe"
-        )
-    path = Path(named).expanduser()
-    if path.is_dir():
-        if sources := list(_in_folder(path, options)):
-            return sources
-        raise SourceError(f"{path} holds no videos or pictures; name a file or another folder")
-    if not path.exists():
-        raise SourceError(f"{path} does not exist; check the path")
-    if not path.is_file():
-        raise SourceError(f"{path} is a pipe or a device; save the video to a file first")
-    return [_of_file(path, options)]
+    return _Finder(options, None, True).sources(named)
 
 
-def _of_file(path: Path, options: LogOptions) -> Source:
-    if special := format_of(path):
-        return cast(Source, special.as_source(path, options))
-    if _is_picture(path):
-        return _of_pictures(path, [path], options)
-    if options.poses:
-        return PosedVideo(VideoFile(path), Path(options.poses), options)
-    return AudioFile(path) if is_audio_only(path) else VideoFile(path)
+class _Finder:
+    def __init__(self, options: LogOptions, zone: tzinfo | None, hears: bool) -> None:
+        self._options, self._library, self._hears = options, Library(zone), hears
+        self.passed_over: Counter[str] = Counter()
+        """Files, by their suffix or by the folder for whose sake they were left."""
+        self._subtitles_in_use: set[Path] = set()
 
+    def without_subtitles(self, named: list[SourceLike]) -> list[SourceLike]:
+        """`videos/*` names them too, and they are read with their recordings."""
+        paths = [Path(each) for each in named if isinstance(each, str | os.PathLike)]
+        recordings = (path for path in paths if not is_subtitle_file(path))
+        beside = {file for path in recordings for file in self._library.subtitle_files(path)}
+        return [e for e in named if not (isinstance(e, str | os.PathLike) and Path(e) in beside)]
 
-def _of_pictures(path: Path, files: list[Path], options: LogOptions) -> Source:
-    if options.poses:
-        return posed_pictures(path, files, Path(options.poses), options)
-    return ImageSequence(path, files)
+    def sources(self, named: SourceLike) -> list[Source]:
+        if isinstance(named, str | os.PathLike):
+            found = self._at_path(Path(named).expanduser())
+        elif isinstance(named, Source):
+            found = [named]
+        elif special := format_of(named):
+            found = [special.as_source(named, self._options)]
+        else:
+            raise InputError(
+                f"cannot ingest a {type(named).__name__}; give a path or an object with describe, "
+                "fingerprint and frames, or call observe"
+            )
+        if not (usable := [e for e in found if self._hears or not isinstance(e, AudioFile)]):
+            raise SourceError(
+                f"{getattr(named, 'path', named)} has no moving picture, and this preset "
+                "reads no speech; use --preset default"
+            )
+        self.passed_over += Counter({"of sound alone": len(found) - len(usable)})
+        return usable
 
+    def passed_over_in_words(self) -> str:
+        kinds = [f"{count} {kind}" for kind, count in self.passed_over.most_common()]
+        total = self.passed_over.total()
+        return f"{total} file{'s' * (total > 1)} ({name_some(kinds)})"
 
-def _in_folder(folder: Path, options: LogOptions) -> Iterator[Source]:
-    """Each recording or log is a stream, and so are the pictures of each folder taken together."""
-    try:
-        if special := format_of(folder):
-            yield special.as_source(folder, options)
+    def _at_path(self, path: Path) -> list[Source]:
+        if path.is_dir():
+            if sources := list(self._in_folder(path)):
+                return sources
+            only = f", only {self.passed_over_in_words()}" if self.passed_over else ""
+            raise SourceError(
+                f"{path} holds no videos or pictures{only}; name a file or another folder"
+            )
+        if not path.exists():
+            raise SourceError(f"{path} does not exist; check the path")
+        if not path.is_file():
+            raise SourceError(f"{path} is a pipe or a device; save the video to a file first")
+        return list(self._pictures(path, [path])) if _is_picture(path) else [self._file(path)]
+
+    def _file(self, path: Path) -> Source:
+        options = self._options
+        if special := format_of(path):
+            return cast(Source, special.as_source(path, options))
+        if options.poses:
+            return PosedVideo(VideoFile(path, self._library), Path(options.poses), options)
+        return (AudioFile if is_audio_only(path) else VideoFile)(path, self._library)
+
+    def _pictures(
+        self, path: Path, files: list[Path], recordings: Iterable[Path] = ()
+    ) -> Iterator[Source]:
+        """Each photo is a stream, and the undated pictures are the frames of one."""
+        options, zone = self._options, self._library.zone
+        if options.poses:
+            yield posed_pictures(path, files, Path(options.poses), options)
             return
-        visible = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-        entries = sorted(visible, key=natural_order)
-        files = [entry for entry in entries if entry.is_file()]
-    except OSError as error:
-        log.warning("%s is left out (%s)", folder, error.strerror)
-        return
-    pictures = []
-    for file in files:
-        if file.suffix.lower() in _MEDIA_SUFFIXES or format_of(file):
-            yield _of_file(file, options)
-        elif _is_picture(file):
-            pictures.append(file)
-    if pictures:
-        yield _of_pictures(folder, pictures, options)
-    for entry in entries:
-        if entry.is_dir() and not entry.is_symlink():
-            yield from _in_folder(entry, options)
+        stems = {each.stem for each in recordings}
+        artwork = {e for e in files if stems and (e.stem in stems or _ARTWORK.search(e.stem))}
+        dates = dates_of(files, zone, artwork)
+        self.passed_over += Counter({"of artwork": len(artwork - dates.keys())})
+        # Memories of format 1 have a folder's pictures, but for HEIC, as the frames of one stream.
+        film = [
+            file for file in files if not file.suffix.lower().startswith((".he", ".hif", ".jfif"))
+        ]
+        places = {file: (number, len(film)) for number, file in enumerate(film)}
+        yield from (Photo(file, taken, places.get(file)) for file, taken in dates.items())
+        if frames := [file for file in files if file not in dates and file not in artwork]:
+            yield ImageSequence(path, frames, zone)
+
+    def _in_folder(self, folder: Path) -> Iterator[Source]:
+        try:
+            if special := format_of(folder):
+                yield special.as_source(folder, self._options)
+                return
+            entries = sorted(sorted(folder.iterdir()), key=natural_order)
+            folders = dict.fromkeys(entry for entry in entries if entry.is_dir())
+        except OSError as error:
+            log.warning("%s is left out (%s)", folder, error.strerror)
+            return
+        recordings, pictures, others = [], [], []
+        for file in (entry for entry in entries if entry not in folders):
+            if file.name.startswith("."):
+                self.passed_over["hidden"] += 1
+            elif file.is_file() and (file.suffix.lower() in MEDIA_SUFFIXES or format_of(file)):
+                recordings.append(file)
+                self._subtitles_in_use.update(self._library.subtitle_files(file))
+            elif file.is_file() and _is_picture(file):
+                pictures.append(file)
+            else:
+                others.append(file)
+        unused = (file for file in others if file not in self._subtitles_in_use)
+        self.passed_over.update(file.suffix.lower() or "without a suffix" for file in unused)
+        yield from map(self._file, recordings)
+        yield from self._pictures(folder, pictures, recordings) if pictures else ()
+        for entry in folders:
+            if entry.name.startswith(".") or _NOT_THE_USERS.fullmatch(entry.name):
+                count = sum(len(files) for *_, files in os.walk(entry))
+                self.passed_over += Counter({f"in {entry.name}": count})
+            elif entry.is_symlink():
+                self.passed_over["linking to a folder"] += 1
+            else:
+                yield from self._in_folder(entry)
 
 
 def _is_picture(path: Path) -> bool:
     return path.suffix.lower() in _PICTURE_SUFFIXES
+
+
+def _tell_assumed_zones(infos: Iterable[SourceInfo]) -> None:
+    counts = Counter(info.assumed_zone for info in infos if info.assumed_zone)
+    names = {"local": f"local time (UTC{datetime.now().astimezone():%z})", "UTC": "UTC"}
+    taken = [f"as {names[zone]} for {count} of the sources" for zone, count in counts.items()]
+    if taken:
+        log.info("Dates without a sure zone are taken %s; --zone names it", " and ".join(taken))

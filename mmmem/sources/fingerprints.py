@@ -3,10 +3,15 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+import av
+
+from mmmem.errors import SourceError
 from mmmem.journal import digest
-from mmmem.paths import cache_folder
+from mmmem.paths import cache_folder, cache_part, private_file
+from mmmem.sources.container import moving_streams, open_media, open_video
 
 _BLOCK_BYTES, _SAMPLE_BYTES = 1 << 20, 1 << 16
 _QUICK_TO_READ = 4_000_000
@@ -26,6 +31,24 @@ def of_file(path: Path, size: int | None = None) -> str:
     return remembered([path], lambda: of_first_bytes(path, size), size)
 
 
+def of_packets(path: Path) -> str:
+    """Of what a player would show and sound, so it stays when only the file's tags change."""
+    with open_media(path) as container:
+        pictures = moving_streams(container)
+        played = [*pictures, *container.streams.audio, *container.streams.subtitles]
+        parts = {stream.index: hashlib.sha256() for stream in played}
+        shapes = [str(each.sample_aspect_ratio) for each in pictures]
+        with suppress(av.FFmpegError):  # the picture's reader tells of damage
+            for packet in container.demux(played):
+                if packet.size:
+                    time = round(float((packet.pts or 0) * packet.time_base), 2)
+                    parts[packet.stream.index].update(f"{time} {packet.is_discard}".encode())
+                    parts[packet.stream.index].update(memoryview(packet))
+    with suppress(av.FFmpegError, SourceError), open_video(path) as (container, stream):
+        shapes += [str(frame.rotation) for frame in islice(container.decode(stream), 1)]
+    return digest([each.hexdigest() for each in parts.values()], shapes)
+
+
 def remembered(files: Sequence[Path], read: Callable[[], str], size: int | None = None) -> str:
     """Known by sizes, times of change and samples, but not by paths, so that files may move."""
     if (entry := _entry(files, size)) is None:
@@ -35,8 +58,8 @@ def remembered(files: Sequence[Path], read: Callable[[], str], size: int | None 
             return known
     fingerprint = read()
     with suppress(OSError):  # a cache that cannot be written only costs time
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.write_text(fingerprint)
+        cache_part(entry.parent.name)
+        private_file(entry).write_text(fingerprint)
     return fingerprint
 
 

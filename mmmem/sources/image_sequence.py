@@ -6,12 +6,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import tzinfo
 from pathlib import Path
 
 from mmmem.errors import InputError, SourceError
-from mmmem.pictures import as_picture, shrink
-from mmmem.sources.dates import start_date
+from mmmem.pictures import as_picture, open_picture, shrink
+from mmmem.sources.dates import in_zone
 from mmmem.sources.fingerprints import remembered
+from mmmem.sources.recorders import read_stamp
 from mmmem.sources.source import SourceInfo
 from mmmem.values import Frame
 
@@ -25,15 +27,17 @@ def natural_order(path: Path) -> list[str | float]:
 
 
 class ImageSequence:
-    def __init__(self, path: Path, files: Iterable[Path]) -> None:
-        self.path = path
+    def __init__(self, path: Path, files: Iterable[Path], zone: tzinfo | None = None) -> None:
+        self.path, self._zone = path, zone
         self._files = sorted(sorted(files), key=natural_order)
 
     def describe(self, fps: float) -> SourceInfo:
-        if not any(map(_is_readable, self._files)):
-            raise SourceError(f"no picture in {self.path} can be read; give JPEG or PNG files")
+        if all(map(_failure, self._files)):
+            raise SourceError(str(_failure(self._files[0])))
         path = self.path.resolve()
-        return SourceInfo(path.name, path, len(self._files) / fps, start_date({}, path.name))
+        stamp = read_stamp(path.with_name(f"{path.name}.pictures") if path.name else path)
+        date, assumed = in_zone(stamp.date, self._zone) if stamp else (None, None)
+        return SourceInfo(path.name, path, len(self._files) / fps, date, assumed_zone=assumed)
 
     def fingerprint(self) -> str:
         return remembered([file for file in self._files if os.access(file, os.R_OK)], self._digest)
@@ -51,15 +55,15 @@ class ImageSequence:
                 continue
             try:
                 picture = as_picture(file)
-            except InputError:
-                log.warning("%s is not a readable picture, and is left out", file)
+            except InputError as error:
+                log.warning("%s; it is left out", str(error).rpartition(";")[0])
             else:
                 yield Frame(number / fps, shrink(picture, longest_side), 1 / fps)
 
 
-def _is_readable(file: Path) -> bool:
+def _failure(file: Path) -> InputError | None:
     try:
-        as_picture(file)
-    except InputError:
-        return False
-    return True
+        with open_picture(file):
+            return None
+    except InputError as error:
+        return error

@@ -1,25 +1,39 @@
-"""What video and audio files have in common: a fingerprint, sound and subtitles."""
+"""What video and audio files have in common: a fingerprint, a date, sound and subtitles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import cached_property
+from os import stat_result
 from pathlib import Path
 
+from mmmem.errors import SourceError
 from mmmem.sources import fingerprints
-from mmmem.sources.sound import Samples, sound_of
-from mmmem.sources.subtitles import Subtitles, subtitles_of
+from mmmem.sources.dates import Start, contradicts, start_of
+from mmmem.sources.library import Library
+from mmmem.sources.recorders import Stamp, read_stamp
+from mmmem.sources.sound import Samples, sound_of, sound_tracks
+from mmmem.sources.source import SourceInfo
+from mmmem.sources.subtitles import Subtitles, embedded_subtitles, subtitles_in
 
 
 class MediaFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, library: Library | None = None) -> None:
+        self.path, self._library = path, library or Library()
+
+    def describe(self, fps: float) -> SourceInfo:
+        return self._info
 
     def fingerprint(self) -> str:
         return self._digest
 
     @cached_property
-    def size(self) -> int:
-        """The bytes that the fingerprint is of."""
-        return self.path.stat().st_size
+    def status(self) -> stat_result:
+        """Its size is the bytes that the fingerprint is of."""
+        return self.path.stat()
+
+    @cached_property
+    def packets(self) -> str:
+        return fingerprints.of_packets(self.path)
 
     def known_fingerprint(self) -> str | None:
         """If it can be had without reading much."""
@@ -29,7 +43,7 @@ class MediaFile:
         """Whether it begins with all of an earlier file, as a recording does that went on."""
         return (
             size is not None
-            and size < self.size
+            and size < self.status.st_size
             and fingerprints.of_first_bytes(self.path, size) == fingerprint
         )
 
@@ -37,12 +51,57 @@ class MediaFile:
         """The stamp of time 0, if something other than the sound sets it."""
         return None
 
-    def sound(self) -> Iterator[tuple[int, Samples]]:
-        return sound_of(self.path, self.origin())
+    def sound_tracks(self) -> list[int]:
+        """The indices of those that may hold words of their own. The first is the main one."""
+        return self._sound_tracks
 
-    def subtitles(self) -> Subtitles:
-        return subtitles_of(self.path, self.origin())
+    def sound(self, track: int | None = None) -> Iterator[tuple[int, Samples]]:
+        return sound_of(self.path, self.origin(), track=track)
+
+    def subtitle_files(self) -> dict[Path, list[str]]:
+        return self._library.subtitle_files(self.path)
+
+    def subtitles_beside(self) -> Subtitles:
+        return subtitles_in(self.subtitle_files())
+
+    def subtitles_inside(self) -> Subtitles:
+        return embedded_subtitles(self.path, self.origin)
+
+    def tags_and_seconds(self) -> tuple[Mapping[str, str], float | None]:
+        """Raises `SourceError` if the file cannot be read."""
+        raise NotImplementedError
+
+    def path_as_named(self) -> Path:
+        """The one in which to look for a date."""
+        return self.path.absolute()
+
+    @cached_property
+    def _info(self) -> SourceInfo:
+        start, seconds, stamp = self._own_start()
+        if start:
+            chapters = self._library.earlier_chapters(self.path, start.date, self._of_chapter)
+            start = start._replace(date=start.date + chapters)
+        name, camera = (stamp.name, stamp.camera) if stamp else (self.path.name, None)
+        date, assumed = start or (None, None)
+        return SourceInfo(name, self.path.resolve(), seconds, date, camera, assumed)
+
+    def _own_start(self) -> tuple[Start | None, float | None, Stamp | None]:
+        (tags, seconds), stamp = self.tags_and_seconds(), read_stamp(self.path_as_named())
+        if stamp and stamp.may_be_a_count and contradicts(tags, stamp.date, seconds):
+            stamp = None
+        return start_of(tags, stamp and stamp.date, seconds, self._library.zone), seconds, stamp
+
+    def _of_chapter(self, path: Path) -> tuple[datetime | None, float]:
+        try:
+            start, seconds, _ = type(self)(path, self._library)._own_start()
+        except SourceError:
+            return None, 0
+        return start and start.date, seconds or 0
+
+    @cached_property
+    def _sound_tracks(self) -> list[int]:
+        return sound_tracks(self.path)
 
     @cached_property
     def _digest(self) -> str:
-        return fingerprints.of_file(self.path, self.size)
+        return fingerprints.of_file(self.path, self.status.st_size)

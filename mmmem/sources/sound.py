@@ -1,7 +1,6 @@
 """A file's sound as mono samples, on the clock of its picture."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from mmmem.errors import SourceError
 from mmmem.sources.container import open_media
 from mmmem.sources.damage import Damage
 from mmmem.sources.decoding import steady_packets
+from mmmem.sources.downmix import as_mono
 from mmmem.values import SAMPLE_RATE
 
 Samples = NDArray[np.float32]
@@ -25,29 +25,62 @@ _ASIDES = Disposition.comment | Disposition.visual_impaired
 
 def main_sound(container: InputContainer) -> Any:
     """The track that a player would take, or None."""
-    tracks = [each for each in container.streams.audio if each.codec_context is not None]
     return max(
-        tracks,
+        _decodable(container),
         key=lambda each: (not each.disposition & _ASIDES, each.disposition & Disposition.default),
         default=None,
     )
 
 
+def sound_tracks(path: Path) -> list[int]:
+    """The index of the main track, and then of each other that is not marked as a dub."""
+    with open_media(path) as container:
+        if (main := main_sound(container)) is None:
+            return []
+        others = (each for each in _decodable(container) if each.index != main.index)
+        return [main.index, *(each.index for each in others if not _is_a_dub(each, main))]
+
+
+def _decodable(container: InputContainer) -> list[Any]:
+    return [each for each in container.streams.audio if each.codec_context is not None]
+
+
+def _is_a_dub(track: Any, main: Any) -> bool:
+    languages = {track.language, main.language} - {None, "und"}
+    is_marked = len(languages) > 1 or track.disposition & Disposition.dub
+    return bool(is_marked and not track.disposition & _ASIDES)
+
+
 def sound_of(
-    path: Path, origin: float | None, rate: int = SAMPLE_RATE, layout: str = "mono"
+    path: Path,
+    origin: float | None,
+    rate: int = SAMPLE_RATE,
+    layout: str = "mono",
+    track: int | None = None,
 ) -> Iterator[tuple[int, Samples]]:
     """Pieces in order, each with the number of its first sample. Channels are interleaved.
 
-    `origin` is the stamp of time 0; without it, the sound's own start is.
+    `origin` is the stamp of time 0; without it, the main track's own start is. Without the index
+    of a `track`, it is the main one.
     """
+    if origin is None and track is not None:
+        origin = next((stamp for stamp, _ in _decoded(path, rate, None, None)), None)
+    decoded = _decoded(path, rate, None if layout == "mono" else layout, track)
+    pieces = _timed(decoded, origin, rate)
+    return as_mono(pieces) if layout == "mono" else ((at, each.ravel()) for at, each in pieces)
+
+
+def _timed(
+    decoded: Iterator[tuple[float | None, Samples]], origin: float | None, rate: int
+) -> Iterator[tuple[int, Samples]]:
     position = 0
-    for stamp, samples, length in _decoded(path, rate, layout):
+    for stamp, samples in decoded:
         origin = stamp if origin is None else origin
         due = position if stamp is None or origin is None else round((stamp - origin) * rate)
         if due >= position - _DRIFT:  # else it lies before the picture, or was heard already
             position = due if due > position + _DRIFT else position
             yield position, samples
-            position += length
+            position += len(samples)
 
 
 def in_blocks(pieces: Iterator[tuple[int, Samples]], size: int) -> Iterator[tuple[int, Samples]]:
@@ -67,12 +100,15 @@ def in_blocks(pieces: Iterator[tuple[int, Samples]], size: int) -> Iterator[tupl
         yield number, block
 
 
-def _decoded(path: Path, rate: int, layout: str) -> Iterator[tuple[float | None, Samples, int]]:
+def _decoded(
+    path: Path, rate: int, layout: str | None, index: int | None
+) -> Iterator[tuple[float | None, Samples]]:
+    """Each piece is [samples, channels]. Without a `layout`, it has the track's own channels."""
     with open_media(path) as container:
-        if (track := main_sound(container)) is None:
+        track: Any = main_sound(container) if index is None else container.streams[index]
+        if track is None:
             return
-        new_resampler = partial(av.AudioResampler, "flt", layout, rate, options=_WITHOUT_OVERLOAD)
-        kind, resampler = None, new_resampler()
+        kind = None
         for packet in steady_packets(container, track, 0.02, Damage()):
             try:
                 frames = track.codec_context.decode(packet)
@@ -81,7 +117,7 @@ def _decoded(path: Path, rate: int, layout: str) -> Iterator[tuple[float | None,
             for frame in frames:
                 # Broadcasts change between stereo and surround, and a resampler takes one kind.
                 if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                    resampler = new_resampler()
+                    resampler = av.AudioResampler("flt", layout, rate, options=_WITHOUT_OVERLOAD)
                 stamp = None if frame.pts is None else float(frame.pts * track.time_base)
                 try:
                     mixed = resampler.resample(frame)
@@ -91,4 +127,5 @@ def _decoded(path: Path, rate: int, layout: str) -> Iterator[tuple[float | None,
                         "convert its sound to stereo"
                     ) from None
                 for each in mixed:
-                    yield stamp, np.nan_to_num(each.to_ndarray()[0]), each.samples
+                    samples = np.nan_to_num(np.asarray(each.to_ndarray(), np.float32))
+                    yield stamp, samples.reshape(each.samples, -1)

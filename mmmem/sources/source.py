@@ -16,6 +16,10 @@ class SourceInfo:
     seconds: float | None = None
     """The length it declares, which may be missing or wrong. Only progress bars rely on it."""
     started_at: datetime | None = None
+    camera: str | None = None
+    """For the files of a recorder, the name by which they are chosen together."""
+    assumed_zone: str | None = None
+    """If the zone of the start date is a guess: `local` or `UTC`."""
 
 
 @runtime_checkable

@@ -1,35 +1,32 @@
-"""Subtitles from files beside a recording, or else from a track in it."""
+"""Subtitles from files beside a recording, and from a track in it."""
 
-import html
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import av
 import pysubs2
 from av.stream import Disposition
-from charset_normalizer import CharsetMatch, from_bytes
 
 from mmmem.errors import InputError, first_line
 from mmmem.sources.container import open_media
-from mmmem.sources.sentences import as_sentences
+from mmmem.sources.cues import Cue, ass_text, is_telemetry, passages_of, tagged_text
+from mmmem.text_files import as_text
 from mmmem.values import Passage
 
 log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 20_000_000
-_SUFFIXES = ".srt", ".vtt", ".ass", ".ssa"
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp932", "cp949"]
-_ENCODINGS += [f"cp{number}" for number in range(1250, 1257)]
-_TAG = r"[a-z]{2,3}(?:[-_][a-z0-9]{2,4})?|[a-z]+(?:ish|ese|ian)|french|german|forced|default|auto"
-_LANGUAGE = re.compile(r"(?!sdh|cc|und)[a-z]{2,3}(?:[-_][a-z0-9]{2,4})?")
+_LANGUAGE = re.compile(r"(?!sdh|cc|und)[a-z]{2,3}(?:[-_](?:[a-z]{2}|han[st]|\d{3}))?(?![a-z0-9])")
 _TEXT_CODECS = {"ass", "ssa", "subrip", "srt", "mov_text", "webvtt", "text"}
-_WEBVTT_CUE = re.compile(r"^.*-->.*(?:\n.+)*", re.MULTILINE)
-_MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<\d[\d:.]*>")
+_WEBVTT_CUE = re.compile(r"^[\d:.,]+[ \t]*-->.*(?:\n.+)*", re.MULTILINE)
+# The parser writes line breaks as \N, which a text may hold itself.
+_BACKSLASH = "\ue05c"
 
 
 @dataclass(frozen=True)
@@ -38,106 +35,100 @@ class Subtitles:
     are_whole: bool
     """Forced subtitles give only the foreign lines, so the rest must still be heard."""
 
-
-def subtitles_of(path: Path, origin: float | None) -> Subtitles:
-    found = list(_beside(path)) or list(_embedded(path, origin))
-    passages = dict.fromkeys(passage for each in found for passage in each.passages)
-    in_order = sorted(passages, key=lambda passage: passage.start)
-    return Subtitles(in_order, any(each.are_whole and each.passages for each in found))
+    def has_words(self) -> bool:
+        return self.are_whole or bool(self.passages)
 
 
-def is_subtitle_file(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
-
-
-def subtitle_files(path: Path) -> dict[Path, list[str]]:
-    """With their tags: `talk.mp4.srt` and `talk.en.forced.srt`, but not `talk.part2.srt`."""
-    stem, suffix = (re.escape(part.lower()) for part in (path.stem, path.suffix))
-    own = re.compile(rf"{stem}(?:{suffix})?((?:\.(?:{_TAG}))*)")
-    return {
-        file: named[1].split(".")
-        for file in sorted(path.parent.glob("*"))
-        if is_subtitle_file(file) and (named := own.fullmatch(file.stem.lower()))
-    }
-
-
-def _beside(path: Path) -> Iterator[Subtitles]:
-    for file, tags in subtitle_files(path).items():
-        language = next(filter(_LANGUAGE.fullmatch, tags), None)
+def subtitles_in(files: Mapping[Path, list[str]]) -> Subtitles:
+    """Each file comes with the tags in its name."""
+    passages: list[Passage] = []
+    are_whole = False
+    for file, tags in files.items():
+        language = next((found[0] for tag in tags if (found := _LANGUAGE.match(tag))), None)
         try:
-            yield Subtitles(_passages(_read(file), language), "forced" not in tags)
+            cues = _read(file)
         except InputError as error:
             log.warning("%s is left out: %s", file, error)
+            continue
+        if not is_telemetry(cues) and (own := passages_of(cues, language)):
+            passages, are_whole = passages + own, are_whole or "forced" not in tags
+    return Subtitles(sorted(dict.fromkeys(passages), key=lambda each: each.start), are_whole)
 
 
-def _read(file: Path) -> list[pysubs2.SSAEvent]:
+def _read(file: Path) -> list[Cue]:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is over {MAX_FILE_BYTES // 10**6} MB")
-        readings = from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS)
-        text = str(min(readings, key=_oddness, default="")).lstrip("\ufeff")
-        text = "\n".join([*text.splitlines(), ""])
-        if text.lstrip().startswith("WEBVTT"):  # the parser takes notes and cue names for text
-            text = "\n\n".join(["WEBVTT", *_WEBVTT_CUE.findall(text), ""])
-        cues = pysubs2.SSAFile.from_string(text).events
+        text = as_text(file.read_bytes())
+        cues = list(_cues("\n".join([*text.lstrip("\ufeff").splitlines(), ""])))
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, pysubs2.Pysubs2Error) as error:
-        raise InputError(f"it is not SRT, WebVTT or ASS ({first_line(error)})") from None
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        RuntimeError,
+        ParseError,
+        pysubs2.Pysubs2Error,
+    ) as error:
+        raise InputError(f"it is not SRT, WebVTT, ASS or TTML ({first_line(error)})") from None
     if not cues:
         raise InputError("it has no cues")
     return cues
 
 
-def _oddness(reading: CharsetMatch) -> tuple[bool, float, float, bool]:
-    """French reads as well in the Central European code page as in its own."""
-    name = reading.encoding
-    return not name.startswith("utf"), reading.chaos, -reading.coherence, name != "cp1252"
+def _cues(text: str) -> Iterator[Cue]:
+    if text.lstrip().startswith("WEBVTT"):  # the parser takes notes and cue names for text
+        text = "\n\n".join(["WEBVTT", *_WEBVTT_CUE.findall(text), ""])
+    kind = pysubs2.formats.autodetect_format(text[:10_000])
+    if kind in ("ass", "ssa"):
+        events = pysubs2.SSAFile.from_string(text, kind).events
+        lines = ((each, ass_text(each.text)) for each in events if not each.is_comment)
+    else:
+        shielded = text.replace("\\", _BACKSLASH)
+        events = pysubs2.SSAFile.from_string(shielded, kind, keep_html_tags=True).events
+        texts = (each.text.replace(r"\N", "\n").replace(_BACKSLASH, "\\") for each in events)
+        lines = (pair for pair in zip(events, map(tagged_text, texts), strict=True))
+    return (Cue(event.start / 1000, event.end / 1000, words) for event, words in lines)
 
 
-def _embedded(path: Path, origin: float | None) -> Iterator[Subtitles]:
-    """One track: a film may have thirty."""
+def embedded_subtitles(path: Path, origin: Callable[[], float | None]) -> Subtitles:
+    """The best track that holds words, and only that one: a film may have thirty."""
     with open_media(path) as container:
         tracks: list[Any] = [
             each
             for each in container.streams.subtitles
             if each.codec_context is not None and each.codec_context.name in _TEXT_CODECS
         ]
-        if not tracks:
-            return
-        track = max(
-            tracks, key=lambda each: (_is_whole(each), each.disposition & Disposition.default)
-        )
-        cues = []
-        with suppress(av.FFmpegError):  # the picture's reader tells of damage
-            for packet in container.demux(track):
-                if packet.pts is not None and packet.size:
-                    start = float(packet.pts * packet.time_base) - (origin or 0)
-                    end = start + float((packet.duration or 0) * packet.time_base)
-                    # FFmpeg gives each format as a line of ASS, whose ninth field is the text.
-                    lines = (each.ass.decode(errors="replace") for each in packet.decode())
-                    text = r"\N".join(line.split(",", 8)[-1] for line in lines)
-                    cues.append(pysubs2.SSAEvent(round(start * 1000), round(end * 1000), text))
-        language = track.language if _LANGUAGE.fullmatch(track.language or "") else None
-        if passages := _passages(cues, language):
-            yield Subtitles(passages, _is_whole(track))
+        tracks.sort(key=lambda e: (_is_whole(e), e.disposition & Disposition.default), reverse=True)
+        indices = [each.index for each in tracks]
+    for index in indices:
+        with open_media(path) as container:
+            track = container.streams[index]
+            cues = list(_cues_of_track(container, track, origin() or 0))
+            language = track.language if _LANGUAGE.fullmatch(track.language or "") else None
+            if not is_telemetry(cues) and (passages := passages_of(cues, language)):
+                return Subtitles(passages, _is_whole(track))
+    return Subtitles([], False)
+
+
+def _cues_of_track(container: Any, track: Any, origin: float) -> Iterator[Cue]:
+    codec = track.codec_context.name
+    with suppress(av.FFmpegError):  # the picture's reader tells of damage
+        for packet in container.demux(track):
+            if packet.pts is None or not packet.size:
+                continue
+            # FFmpeg's decoders would take words for markup, so the packets are read as they are.
+            content = bytes(packet)
+            if codec == "mov_text":
+                content = content[2 : 2 + int.from_bytes(content[:2])]
+            text = content.decode(errors="replace")
+            is_ass = codec in ("ass", "ssa")  # its ninth field is the text
+            start = float(packet.pts * packet.time_base) - origin
+            end = start + float((packet.duration or 0) * packet.time_base)
+            words = ass_text(text.split(",", 8)[-1]) if is_ass else tagged_text(text)
+            yield Cue(round(start, 3), round(end, 3), words)
 
 
 def _is_whole(track: Any) -> bool:
     return not track.disposition & Disposition.forced
-
-
-def _passages(cues: Iterable[pysubs2.SSAEvent], language: str | None) -> list[Passage]:
-    """Without markup, and without the lines that roll on from the last cue."""
-    passages: list[Passage] = []
-    shown: list[str] = []
-    shown_until = -1.0
-    for cue in sorted(cue for cue in cues if cue.end >= 0 and cue.is_text):
-        start, end = max(0, cue.start / 1000), max(cue.start, cue.end) / 1000
-        lines = html.unescape(_MARKUP.sub("", cue.plaintext)).splitlines()
-        lines = [" ".join(line.split()) for line in lines]
-        text = " ".join(each for each in lines if each not in shown or start > shown_until + 0.05)
-        shown, shown_until = lines, end
-        if text := text.strip():
-            passages.append(Passage(start, end, text, "subtitle", language))
-    return as_sentences(passages)

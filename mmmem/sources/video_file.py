@@ -3,26 +3,28 @@
 import logging
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
+from functools import cached_property
 
 import av
+import numpy as np
 from av.video.stream import VideoStream
 
 from mmmem.clock import format_seconds
 from mmmem.errors import SourceError
-from mmmem.sources.container import open_video
+from mmmem.pictures import Picture, shrink
+from mmmem.sources.container import open_video, picture_tracks
 from mmmem.sources.damage import Damage
-from mmmem.sources.dates import start_date
 from mmmem.sources.decoding import Decoder, frame_seconds
 from mmmem.sources.display import Display
 from mmmem.sources.media_file import MediaFile
 from mmmem.sources.sampling import sample
-from mmmem.sources.source import SourceInfo
 from mmmem.values import Frame
 
 log = logging.getLogger(__name__)
 
 _SHORTFALL_SECONDS = 1.0
+_MOST_LENSES, _LENS_SLACK_SECONDS = 4, 0.05
 # Their lengths include the sound, or come from a clock that may jump.
 _ESTIMATED_LENGTHS = {"asf", "mpeg", "mpegts", "ogg"}
 
@@ -31,12 +33,10 @@ class VideoFile(MediaFile):
     end = math.inf
     _has_warned = False
 
-    def describe(self, fps: float) -> SourceInfo:
+    def tags_and_seconds(self) -> tuple[Mapping[str, str], float | None]:
         with open_video(self.path) as (container, stream):
             whole = container.duration and container.duration / av.time_base
-            seconds = _declared_seconds(stream) or whole
-            started_at = start_date(stream.metadata | container.metadata, self.path.name)
-        return SourceInfo(self.path.name, self.path.resolve(), seconds, started_at)
+            return stream.metadata | container.metadata, _declared_seconds(stream) or whole
 
     def origin(self) -> float | None:
         return Decoder(self.path, 1).first_stamp()
@@ -49,6 +49,9 @@ class VideoFile(MediaFile):
             display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
             unit = float(stream.time_base or 0)
         decoder, end = Decoder(self.path, fps), None
+        lenses = [self._shown(track, fps, display, after) for track in self._other_lenses]
+        for lens in lenses:
+            next(lens)
         for time, frame in sample(decoder.frames(after), fps):
             if time >= self.end:
                 end, declared = time, None
@@ -56,7 +59,9 @@ class VideoFile(MediaFile):
             duration = frame.duration * unit or step
             end = time + duration
             if after is None or time > after:
-                yield Frame(time, display.picture(frame), duration)
+                picture = display.picture(frame)
+                others = [each for lens in lenses if (each := lens.send(time)) is not None]
+                yield Frame(time, _side_by_side(picture, others, longest_side), duration)
         if end is None:
             raise SourceError(f"no frame of {self.path} can be decoded; copy or repair it")
         self._warn_of_losses(decoder.damage, end, declared)
@@ -67,6 +72,30 @@ class VideoFile(MediaFile):
             display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
         for time, frame in Decoder(self.path, 1).entry_points(seconds):
             yield Frame(time, display.picture(frame), 1)
+
+    @cached_property
+    def _other_lenses(self) -> list[int]:
+        """The tracks of the first one's size, such as the second half of a 360° picture."""
+        with open_video(self.path) as (container, first):
+            others = picture_tracks(self.path, container)[1:]
+            alike = [e for e in others if (e.width, e.height) == (first.width, first.height)]
+            lenses = [each.index for each in alike[: _MOST_LENSES - 1]]
+            left = [f"{e.index} ({e.width} x {e.height})" for e in others if e.index not in lenses]
+        if left:
+            log.warning("%s: its video track %s is left out", self.path, ", ".join(left))
+        return lenses
+
+    def _shown(
+        self, track: int, fps: float, display: Display, after: float | None
+    ) -> Generator[Picture | None, float, None]:
+        """For each time that it is sent, the track's picture at that time."""
+        shown, due = None, (yield None)
+        for time, frame in sample(Decoder(self.path, fps, track).frames(after), fps):
+            while shown is not None and time > due + _LENS_SLACK_SECONDS:
+                due = yield display.picture(shown)
+            shown = frame
+        while True:
+            yield None if shown is None else display.picture(shown)
 
     def _warn_of_losses(self, damage: Damage, end: float, declared: float | None) -> None:
         losses = []
@@ -82,6 +111,13 @@ class VideoFile(MediaFile):
         if losses and not self._has_warned:
             self._has_warned = True
             log.warning("%s: %s; all that decodes is kept", self.path, "; ".join(losses))
+
+
+def _side_by_side(picture: Picture, others: list[Picture], longest_side: int) -> Picture:
+    if not (alike := [each for each in others if each.shape == picture.shape]):
+        return picture
+    is_wide = picture.shape[1] > picture.shape[0]  # the encoder stretches it to a square
+    return shrink(np.concatenate([picture, *alike], axis=0 if is_wide else 1), longest_side)
 
 
 def _declared_seconds(stream: VideoStream) -> float | None:

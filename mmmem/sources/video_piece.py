@@ -26,10 +26,15 @@ class VideoPiece(VideoFile):
             after = max(after or 0, math.nextafter(self.start, 0))
         return super().frames(fps, longest_side, after)
 
-    def sound(self) -> Iterator[tuple[int, Samples]]:
-        rest = dropwhile(lambda part: part[0] < self.start * SAMPLE_RATE, super().sound())
+    def sound(self, track: int | None = None) -> Iterator[tuple[int, Samples]]:
+        rest = dropwhile(lambda part: part[0] < self.start * SAMPLE_RATE, super().sound(track))
         return takewhile(lambda part: part[0] < self.end * SAMPLE_RATE, rest)
 
-    def subtitles(self) -> Subtitles:
-        whole = super().subtitles()
+    def subtitles_inside(self) -> Subtitles:
+        return self._if_last(super().subtitles_inside())
+
+    def subtitles_beside(self) -> Subtitles:
+        return self._if_last(super().subtitles_beside())
+
+    def _if_last(self, whole: Subtitles) -> Subtitles:
         return whole if self.end == math.inf else Subtitles([], whole.are_whole)

@@ -1,26 +1,25 @@
-"""The SQLite file of a memory: creating it, checking its format, transactions and errors."""
+"""The SQLite file of a memory: creating it, migrating it, transactions and errors."""
 
 import os
-import sqlite3
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from filelock import FileLock
+import apsw
 
 from mmmem.errors import DamageError, StoreError, first_line
+from mmmem.paths import file_lock, make_private, private_file, private_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "memory.sqlite"
 APPLICATION_ID = int.from_bytes(b"mmem")
 _BUSY_SECONDS, _MOST_RESULTS = 30, 1000
 # With small pages, keys and pictures fill whole pages of their own, and dropping one frees those.
 _PAGE_BYTES = 1024
-_OLDEST_SQLITE = 3, 35
-_WAYS_OUT = {
-    "SQLITE_FULL": "make room on the disk, or in the temporary folder, and run it again",
-    "SQLITE_BUSY": "another program is busy with it, so try again later",
+_WAYS_OUT: dict[type, str] = {
+    apsw.FullError: "make room on the disk, or in the temporary folder, and run it again",
+    apsw.BusyError: "another program is busy with it, so try again later",
 }
 
 Result = TypeVar("Result")
@@ -30,15 +29,34 @@ def holds_memory(folder: Path) -> bool:
     return (folder / FILE_NAME).is_file()
 
 
+def connect(address: Path | str) -> apsw.Connection:
+    """Opens a file or a URI. A missing file is an error, so that it never gets a default mode."""
+    uri = address.absolute().as_uri() if isinstance(address, Path) else address
+    connection = apsw.Connection(uri, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI)
+    connection.set_busy_timeout(_BUSY_SECONDS * 1000)
+    return connection
+
+
+def is_in_use(file: Path) -> bool:
+    """Whether any program has this database open."""
+    try:
+        with closing(connect(file)) as connection:
+            connection.set_busy_timeout(0)
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").fetchall()
+    except apsw.Error as error:
+        return isinstance(error, apsw.BusyError)
+    return False
+
+
 class Database:
-    def __init__(self, folder: Path | None, create: bool = True) -> None:
-        """Without a folder, the database is in RAM."""
-        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise StoreError(
-                f"this Python has SQLite {sqlite3.sqlite_version}; install one with 3.35 or later"
-            )
+    def __init__(self, folder: Path | None, create: bool = True, migrate: bool = True) -> None:
+        """Without a folder, the database is in RAM.
+
+        A file of an earlier format is migrated. If it cannot be written, or without `migrate`, it
+        stays as it is and a migrated copy is read.
+        """
         self.folder = folder
-        self._transactions = 0
+        self._transactions, self._is_a_copy = 0, False
         self._results: tuple[object, dict[Hashable, Any]] = None, {}
         if folder is not None and not holds_memory(folder):
             if not create:
@@ -47,20 +65,14 @@ class Database:
                 raise StoreError(f"{folder} {problem}; {way_out}")
             new_memory(folder, _write_tables)
         with self._explained():
-            self._connection = sqlite3.connect(
-                _address(folder) if folder else ":memory:",
-                uri=True,
-                timeout=_BUSY_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+            self._connection = connect(_address(folder) if folder else ":memory:")
             try:
-                self._prepare()
+                self._prepare(migrate)
             except BaseException:
                 self._connection.close()
                 raise
 
-    def _prepare(self) -> None:
+    def _prepare(self, migrate: bool) -> None:
         if self.folder is None:
             _create_tables(self._connection)
             self.run("PRAGMA temp_store = MEMORY")
@@ -71,7 +83,29 @@ class Database:
                 f"{self.folder} was written by a newer mmmem (format {version}; "
                 f"this one reads up to {FORMAT_VERSION}); upgrade mmmem to open it"
             )
+        if self.folder and version < FORMAT_VERSION:
+            if migrate and self.is_writable():
+                self._migrate()
+                for path in self.folder, *self.folder.iterdir():
+                    make_private(path)
+            else:
+                self._read_a_migrated_copy()
         self.run("PRAGMA foreign_keys = ON")
+
+    def _migrate(self) -> None:
+        with self.transaction():
+            for version in range(self.value("PRAGMA user_version") + 1, FORMAT_VERSION + 1):
+                self.run((Path(__file__).parent / f"migrations/{version}.sql").read_text())
+                self.run(f"PRAGMA user_version = {version}")
+
+    def _read_a_migrated_copy(self) -> None:
+        with closing(self._connection) as original:
+            self._connection = connect("")  # a temporary file, which SQLite unlinks at once
+            with self._connection.backup("main", original, "main") as backup:
+                backup.step()
+        self._migrate()
+        self.run("PRAGMA query_only = ON")
+        self._is_a_copy = True
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         with self._explained():
@@ -89,7 +123,7 @@ class Database:
         try:
             yield
         finally:
-            self._connection.rollback()
+            self._roll_back()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -99,21 +133,26 @@ class Database:
             self.run("COMMIT")
         finally:
             self._transactions += 1
-            self._connection.rollback()
+            self._roll_back()
+
+    def _roll_back(self) -> None:
+        if self._connection.in_transaction:
+            self.run("ROLLBACK")
 
     @contextmanager
     def in_a_hurry(self) -> Iterator[None]:
         """For a write that is better left out than waited for."""
+        before = self.value("PRAGMA busy_timeout")
         self.run("PRAGMA busy_timeout = 50")
         try:
             yield
         finally:
-            self.run(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+            self.run(f"PRAGMA busy_timeout = {before}")
 
     def version(self) -> tuple[int, int]:
         """Differs after any connection has written, and after a rollback."""
-        own = self._connection.total_changes + self._transactions
-        return self.value("PRAGMA data_version"), own
+        others = self.value("PRAGMA data_version")
+        return others, self._connection.total_changes() + self._transactions
 
     def until_changed(self, name: Hashable, read: Callable[[], Result]) -> Result:
         """What `read` gives, which is called again only after a write."""
@@ -124,7 +163,10 @@ class Database:
         return cast(Result, results[name])
 
     def is_writable(self) -> bool:
-        return self.folder is None or os.access(self.folder, os.W_OK)
+        if self.folder is None:
+            return True
+        paths = self.folder, self.folder / FILE_NAME
+        return not self._is_a_copy and all(os.access(path, os.W_OK) for path in paths)
 
     def size_bytes(self) -> int:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
@@ -134,9 +176,15 @@ class Database:
         return self.size_bytes() - int(free)
 
     def release_free_pages(self) -> None:
-        # Python runs one step of this statement, and a step releases one page.
-        for _ in range(self.value("PRAGMA freelist_count")):
-            self.run("PRAGMA incremental_vacuum(1)")
+        self.run("PRAGMA incremental_vacuum")
+
+    def copy_to(self, file: Path) -> None:
+        """Without its free pages."""
+        self.run("PRAGMA query_only = OFF")  # which would forbid writing the other file
+        try:
+            self.run("VACUUM INTO ?", file.absolute().as_uri())
+        finally:
+            self.run(f"PRAGMA query_only = {self._is_a_copy}")
 
     def keep_log_short(self) -> None:
         self.run("PRAGMA wal_autocheckpoint = 1")
@@ -158,15 +206,14 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.ProgrammingError as error:
-            raise StoreError(f"cannot use the memory ({error}); open it again") from error
-        except sqlite3.Error as error:
-            # Python's own errors, as for a text that is no UTF-8, have no name.
-            name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
-            has_other_tables = str(error).startswith(("no such table", "no such column"))
-            if has_other_tables or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        except apsw.ConnectionClosedError as error:
+            raise StoreError("cannot use the memory, which is closed; open it again") from error
+        except (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError) as error:
+            raise self.damage(first_line(error)) from error
+        except apsw.Error as error:
+            if str(error).startswith(("no such table", "no such column")):
                 raise self.damage(first_line(error)) from error
-            way_out = _WAYS_OUT.get(name, "check its permissions and disk")
+            way_out = _WAYS_OUT.get(type(error), "check its permissions and disk")
             raise StoreError(f"cannot use the memory {self.folder} ({error}); {way_out}") from error
 
 
@@ -177,24 +224,26 @@ def _address(folder: Path) -> str:
 
 
 def new_memory(folder: Path, write: Callable[[Path], object]) -> None:
-    """The file appears whole or not at all, so nobody meets a memory without its tables."""
+    """The file appears whole or not at all, so nobody meets a memory without its tables.
+
+    `write` fills an empty file that only its owner can read. SQLite gives its log the same mode.
+    """
     try:
         if folder.is_file() or (folder.is_dir() and any(map(_is_foreign, folder.iterdir()))):
             raise StoreError(f"{folder} exists and is not a memory; name a new or empty folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / f".{FILE_NAME}.lock"):
+        with file_lock(private_folder(folder) / f".{FILE_NAME}.lock"):
             if not holds_memory(folder):
                 unfinished = folder / f"{FILE_NAME}.part"
                 for leftover in folder.glob(f"{unfinished.name}*"):
                     leftover.unlink()
                 try:
-                    write(unfinished)
-                    with closing(sqlite3.connect(unfinished)) as connection:
-                        connection.execute("PRAGMA journal_mode = WAL")
+                    write(private_file(unfinished))
+                    with closing(connect(unfinished)) as connection:
+                        connection.pragma("journal_mode", "WAL")
                     unfinished.replace(folder / FILE_NAME)
                 finally:
                     unfinished.unlink(missing_ok=True)
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, apsw.Error) as error:
         raise StoreError(f"cannot create the memory {folder} ({error}); name another") from error
 
 
@@ -203,12 +252,12 @@ def _is_foreign(entry: Path) -> bool:
 
 
 def _write_tables(file: Path) -> None:
-    with closing(sqlite3.connect(file)) as connection:
+    with closing(connect(file)) as connection:
         _create_tables(connection)
 
 
-def _create_tables(connection: sqlite3.Connection) -> None:
-    connection.executescript(
+def _create_tables(connection: apsw.Connection) -> None:
+    connection.execute(
         f"""
         PRAGMA page_size = {_PAGE_BYTES};
         PRAGMA auto_vacuum = INCREMENTAL;

@@ -1,9 +1,10 @@
 """Some stretches of a large memory in RAM, which recall then reads as it would the whole."""
 
 import json
-import sqlite3
 from collections.abc import Collection, Iterable
 from functools import cached_property
+
+import apsw
 
 from mmmem.errors import InputError
 from mmmem.store.database import Database
@@ -76,13 +77,14 @@ class Excerpt:
         return {text_id: ((stream, event), text) for text_id, stream, event, text in rows}
 
     @cached_property
-    def _words(self) -> sqlite3.Connection:
+    def _words(self) -> apsw.Connection:
         """An index of their own, since a common word's list in the memory's is long."""
         texts = [(each.id, each.text) for each in self._passages.passages]
         texts += [(text_id, text) for text_id, (_, text) in self._captions.items()]
-        words = sqlite3.connect(":memory:", check_same_thread=False)
+        words = apsw.Connection(":memory:")
         words.execute(f"CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = '{_TOKENIZER}')")
-        words.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
+        with words:
+            words.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
         return words
 
     def _matching(self, words: str) -> set[int]:

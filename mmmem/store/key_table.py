@@ -8,11 +8,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from mmmem.backends.protocols import Floats
 from mmmem.memory.slots import NO_POSE
 from mmmem.store.database import Database
+from mmmem.values import Features, Frame, Pose
 
 KEY_TYPE = "<f2"
 SKETCHED = 1 << 40
@@ -25,6 +27,7 @@ _ROW_TYPE = [
 ]
 _ROOM = 1.5
 """How many times as many keys as are in use the pool may hold."""
+_NO_PICTURE = np.zeros((1, 1, 3), np.uint8)
 
 
 class KeyTable:
@@ -50,6 +53,18 @@ class KeyTable:
     def crop_keys(self, row: int) -> Floats:
         first = self._rows["place"][row] + 1
         return self.pooled[first : first + self._rows["crops"][row]]
+
+    def features(self, row: int, world: str | None) -> Features:
+        """A keyframe as the tiers take it, without its picture. The table holds one stream."""
+        time, is_after_a_gap = float(self.time[row]), row and self.start[row] > self.end[row - 1]
+        frame = Frame(
+            time,
+            _NO_PICTURE,
+            float(self.end[row]) - time,
+            Pose.of(self.pose[row], world) if world and self.pose[row].any() else None,
+            gap="forgotten" if is_after_a_gap else None,
+        )
+        return Features(frame, torch.tensor(self.keys(row)))
 
     def event_rows(self, row: int) -> NDArray[np.intp]:
         return np.flatnonzero((self.stream == self.stream[row]) & (self.event == self.event[row]))

@@ -1,7 +1,7 @@
 """The slots of a latent method, one row each, so that a commit writes only those that changed."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import safetensors.torch
 import torch
@@ -46,10 +46,6 @@ class LatentSlots:
         """Returns its bytes."""
         sql = "DELETE FROM latent_slots WHERE id = ? RETURNING length(tensors)"
         return int(self._database.value(sql, slot_id) or 0)
-
-    def drop_archive(self, stream: Stream) -> Iterator[int]:
-        """Drops the oldest slot for each step that the caller takes, and gives its bytes."""
-        return (self.remove(slot_id) for slot_id, _, _ in self.archive(stream))
 
     def total_bytes(self) -> int:
         return int(self._database.value("SELECT total(length(tensors)) FROM latent_slots"))

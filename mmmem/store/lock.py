@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from mmmem.errors import StoreError
+from mmmem.errors import LockedError, StoreError
 from mmmem.journal import digest
+from mmmem.paths import file_lock
 
 
 class WriteLocks:
@@ -23,16 +24,20 @@ class WriteLocks:
     def for_stream(self, name: str) -> AbstractContextManager[None]:
         return self._held(digest(name), f"another program is writing {name!r} to {self._folder}")
 
+    def for_erasing(self, wait: bool = True) -> AbstractContextManager[None]:
+        """Forgetting and backups take turns, since each would leave the other unfinished."""
+        return self._held("erase", f"another program is rewriting {self._folder}", wait)
+
     @contextmanager
-    def _held(self, name: str, refusal: str) -> Iterator[None]:
+    def _held(self, name: str, refusal: str, wait: bool = False) -> Iterator[None]:
         if self._folder is None:
             yield
             return
-        lock = FileLock(self._folder / f".{name}.lock", timeout=0, thread_local=False)
         try:
+            lock = file_lock(self._folder / f".{name}.lock", -1 if wait else 0)
             lock.acquire()
         except Timeout:
-            raise StoreError(f"{refusal}; wait for it to finish, or stop it") from None
+            raise LockedError(f"{refusal}; wait for it to finish, or stop it") from None
         except OSError as error:
             raise StoreError(
                 f"cannot write to {self._folder} ({error.strerror}); check its permissions"

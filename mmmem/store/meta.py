@@ -51,7 +51,7 @@ class Meta:
         """The first to store a key decides the memory's encoder and settings."""
         if self.encoder() is None:
             self.set_encoder(identity)
-            self.set_settings(settings)
+            self.set_settings_but_limits(settings)
 
     def latent_model(self) -> str | None:
         """The name and revision of the video-LLM whose tokens are stored, if any are."""
@@ -91,6 +91,12 @@ class Meta:
         """The abstract tier of all streams that have ended."""
         stored = self._get("abstract")
         return _as_slots(stored) if stored else []
+
+    def is_folded(self) -> bool:
+        return not self._database.value("SELECT value = '' FROM meta WHERE name = 'abstract'")
+
+    def discard_folded_slots(self) -> None:
+        self._set("abstract", "")
 
     def set_folded_slots(self, slots: list[Slot]) -> None:
         self._set("abstract", pack(slots_to_tensors(slots), final=True))

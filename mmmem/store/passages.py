@@ -50,13 +50,25 @@ class Passages:
             self._database.run("INSERT INTO text_keys VALUES (?, ?)", row_id, packed)
         return row_id
 
-    def remove(self, stream: int, origin: Origin, since: float = 0) -> None:
-        sql = "DELETE FROM texts WHERE stream = ? AND origin = ? AND time >= ?"
-        self._database.run(sql, stream, origin, round(since, 3))
+    def remove(
+        self, stream: int, origin: Origin, since: float = 0, author: str | None = None
+    ) -> None:
+        sql = """DELETE FROM texts WHERE stream = ? AND origin = ? AND time >= ?
+                 AND author = coalesce(?, author)"""
+        self._database.run(sql, stream, origin, round(since, 3), author)
 
-    def remove_note(self, note: int) -> bool:
-        sql = "DELETE FROM texts WHERE id = ? AND origin IN (?, ?) RETURNING id"
+    def spoken(self, stream: int, but_by: str) -> list[Passage]:
+        """Without those whose author matches this pattern."""
+        sql = """SELECT time, end_time, text, origin, language FROM texts
+                 WHERE stream = ? AND origin = 'speech' AND author NOT GLOB ?"""
+        return [Passage(*row) for row in self._database.run(sql, stream, but_by)]
+
+    def is_note(self, note: int) -> bool:
+        sql = "SELECT 1 FROM texts WHERE id = ? AND origin IN (?, ?)"
         return abs(note) < 2**63 and bool(self._database.run(sql, note, *BY_HAND))
+
+    def remove_note(self, note: int) -> None:
+        self._database.run("DELETE FROM texts WHERE id = ?", note)
 
     def jpeg(self, passage: Passage) -> bytes | None:
         """Only on-screen text that no keyframe shows has a picture of its own."""

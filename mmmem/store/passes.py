@@ -21,18 +21,24 @@ class Passes:
         return self._database.run("SELECT name, how, position FROM passes WHERE stream = ?", stream)
 
     def reset(self, stream: int, name: str) -> None:
-        self._database.run("DELETE FROM passes WHERE stream = ? AND name = ?", stream, name)
+        """With the passes over further tracks, whose names begin with its name."""
+        sql = "DELETE FROM passes WHERE stream = ?1 AND (name = ?2 OR name GLOB ?2 || ' *')"
+        self._database.run(sql, stream, name)
+
+    def reset_all(self, stream: int) -> None:
+        sql = f"DELETE FROM passes WHERE stream = ? AND name NOT GLOB '{_EARLIER}*'"
+        self._database.run(sql, stream)
 
     def note_earlier(self, stream: int, fingerprint: str) -> None:
         self.advance(stream, f"{_EARLIER}{fingerprint}", "", DONE)
 
     def earlier(self, stream: int) -> list[str]:
-        """The fingerprints that its file had before it grew."""
+        """The fingerprints that its file had before it grew or was tagged anew."""
         names = (name for name, _, _ in self.of(stream))
         return [name.removeprefix(_EARLIER) for name in names if name.startswith(_EARLIER)]
 
     def streams_that_were(self, fingerprint: str) -> list[int]:
-        sql = "SELECT stream FROM passes WHERE name = ?"
+        sql = f"SELECT stream FROM passes WHERE name = ? AND name GLOB '{_EARLIER}*'"
         return [stream for (stream,) in self._database.run(sql, f"{_EARLIER}{fingerprint}")]
 
     def rewind(self, stream: int, time: float) -> None:

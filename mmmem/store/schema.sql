@@ -1,4 +1,4 @@
--- Format 1. docs/storage.md explains it. Times are seconds from a stream's first frame.
+-- Format 2. docs/storage.md explains it. Times are seconds from a stream's first frame.
 
 CREATE TABLE meta (
     name TEXT PRIMARY KEY,
@@ -21,10 +21,29 @@ CREATE TABLE streams (
     complete INTEGER NOT NULL,
     last_write INTEGER NOT NULL,
     file_bytes INTEGER,
-    stated_seconds REAL
+    stated_seconds REAL,
+    camera TEXT,
+    file_modified INTEGER,
+    packets TEXT,
+    dated_by_user INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX streams_by_path ON streams (path);
+CREATE INDEX streams_by_write ON streams (last_write);
+CREATE INDEX streams_by_packets ON streams (packets, started_at);
+CREATE INDEX open_streams ON streams (id) WHERE NOT complete AND frames_seen;
 
+-- The streams that a limit has taken from. `restorable` once that limit was raised or lifted.
+CREATE TABLE thinned (
+    stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
+    restorable INTEGER NOT NULL
+);
+
+-- The files of which a limit has left nothing, so that the next ingest does not read them again.
+CREATE TABLE evicted (
+    fingerprint INTEGER PRIMARY KEY
+);
+
+-- An ended stream without one has it made from its keyframes when it is read.
 CREATE TABLE stream_states (
     stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
     tensors BLOB NOT NULL
@@ -42,6 +61,7 @@ CREATE TABLE gaps (
     end_time REAL NOT NULL,
     cause TEXT NOT NULL
 );
+CREATE INDEX gaps_by_stream ON gaps (stream);
 
 CREATE TABLE keyframes (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -109,6 +129,7 @@ CREATE TABLE passes (
     position REAL NOT NULL,
     PRIMARY KEY (stream, name)
 ) WITHOUT ROWID;
+CREATE INDEX earlier_fingerprints ON passes (name) WHERE name GLOB 'was *';
 
 CREATE TABLE marks (
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
@@ -116,6 +137,7 @@ CREATE TABLE marks (
     start_time REAL NOT NULL,
     end_time REAL NOT NULL
 );
+CREATE INDEX marks_by_stream ON marks (stream);
 
 -- The files of the index. `streams` lists, as JSON, those whose keys one holds.
 CREATE TABLE segments (
@@ -142,6 +164,7 @@ CREATE TABLE sightings (
     score REAL NOT NULL,
     key BLOB NOT NULL
 );
+CREATE INDEX sightings_by_stream ON sightings (stream);
 
 CREATE VIEW objects AS
 SELECT object AS id, label, count(*) AS sightings FROM sightings
@@ -169,6 +192,7 @@ CREATE TABLE things (
     jpeg BLOB NOT NULL
 );
 CREATE INDEX things_by_place ON things (world, x);
+CREATE INDEX things_by_stream ON things (stream);
 
 CREATE TABLE map_tiles (
     world TEXT NOT NULL,
@@ -179,6 +203,7 @@ CREATE TABLE map_tiles (
     cells BLOB NOT NULL,
     PRIMARY KEY (world, x, y)
 );
+CREATE INDEX map_tiles_by_stream ON map_tiles (stream);
 
 -- An archived slot is in no tier, and is read only when it is retrieved.
 CREATE TABLE latent_slots (

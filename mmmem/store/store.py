@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from mmmem.store.database import Database
+from mmmem.store.evictions import Evictions
 from mmmem.store.gaps import Gaps
 from mmmem.store.index.index import Index
 from mmmem.store.keyframes import Keyframes
@@ -20,8 +21,8 @@ from mmmem.store.things import Things
 
 
 class Store:
-    def __init__(self, folder: Path | None, create: bool = True) -> None:
-        self.database = Database(folder, create)
+    def __init__(self, folder: Path | None, create: bool = True, migrate: bool = True) -> None:
+        self.database = Database(folder, create, migrate)
         self.locks = WriteLocks(folder)
         self.meta = Meta(self.database)
         self.index = Index(self.database, self.meta)
@@ -36,9 +37,12 @@ class Store:
         self.sightings = Sightings(self.database)
         self.things = Things(self.database)
         self.maps = Maps(self.database)
+        self.evictions = Evictions(self.database)
+        self.live_measured_at = 0
+        """The size of the database when this handle last added up its cameras' bytes."""
 
     def fingerprints(self, stream: Stream) -> set[str]:
-        """Of its file as it is, and as it was before it grew."""
+        """Of its file as it is, and as it was before it grew or was tagged anew."""
         return (
             {stream.fingerprint, *self.passes.earlier(stream.id)} if stream.fingerprint else set()
         )
@@ -46,4 +50,9 @@ class Store:
     def stream_with_any(self, fingerprints: set[str]) -> Stream | None:
         known = next(filter(None, map(self.streams.with_fingerprint, fingerprints)), None)
         ids = {stream for each in fingerprints for stream in self.passes.streams_that_were(each)}
-        return known or next((each for each in self.streams.all() if each.id in ids), None)
+        return known or next(map(self.streams.with_id, ids), None)
+
+    def versions_of(self, stream: Stream, fingerprints: set[str]) -> list[Stream]:
+        """Its streams of the recording that `stream`, which has had these fingerprints, is of."""
+        found = [self.stream_with_any(fingerprints), *self.streams.versions_of(stream)]
+        return list({each.id: each for each in found if each}.values())

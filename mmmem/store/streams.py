@@ -1,18 +1,24 @@
 """The streams of a memory, each with its resume position and tier state."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from mmmem.encoders.gate import ChangeGate
 from mmmem.errors import InputError, nearest, stored_content
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.settings import StreamSettings
+from mmmem.sources.dates import FURTHEST_ZONE, ZONE_STEP
+from mmmem.sources.recorders import camera_folder
 from mmmem.store.database import Database
+from mmmem.store.key_table import SKETCHED, KeyTable, load_table
 from mmmem.store.tensors import pack, unpack
 
 
@@ -41,10 +47,35 @@ class Stream:
     """How much of the file the fingerprint is of."""
     stated_seconds: float | None = None
     """The length that its source declares, which may be wrong."""
+    camera: str | None = None
+    """The name that it shares with the other files of a recorder's camera."""
+    file_modified: int | None = None
+    """Nanoseconds. With the path and the size, it tells a known file without reading it."""
+    packets: str | None = None
+    """A digest of its pictures, sound and subtitles, which stays when a tag is edited."""
+    dated_by_user: bool = False
 
     @property
     def expected_end(self) -> float:
         return self.end_time if self.complete else max(self.end_time, self.stated_seconds or 0)
+
+    def is_version_of(self, other: "Stream") -> bool:
+        """Whether both are of one recording: the same file, or what it was changed into."""
+        if self.fingerprint and self.fingerprint == other.fingerprint:
+            return True
+        if self.packets and (self.packets, self.started_at) == (other.packets, other.started_at):
+            return True
+        if not self.path or self.path != other.path:
+            return False
+        # Cameras and scripts use a name again for another day's recording.
+        apart = self.started_at and other.started_at and abs(self.started_at - other.started_at)
+        if not apart or apart.total_seconds() <= max(self.expected_end, other.expected_end):
+            return True
+        is_another_zone = apart <= FURTHEST_ZONE and not apart % ZONE_STEP
+        return is_another_zone and not (self.packets and other.packets)
+
+    def is_as_long_as(self, other: "Stream") -> bool:
+        return abs(self.expected_end - other.expected_end) <= 1
 
     def date_of(self, time: float) -> str | None:
         if self.started_at is None:
@@ -59,6 +90,10 @@ class Stream:
 
 
 _COLUMNS = [field.name for field in fields(Stream)]
+_MADE_OF_PICTURES = (
+    *("keyframes", "stream_states", "newest_pictures", "gaps", "sightings"),
+    *("things", "map_tiles", "latent_slots", "latent_tiers"),
+)
 
 
 class Streams:
@@ -68,25 +103,73 @@ class Streams:
     def all(self) -> list[Stream]:
         return list(self._database.until_changed("streams", lambda: self._where("true")))
 
+    def observed(self) -> list[Stream]:
+        """Those that come from no file."""
+        return self._where("fingerprint IS NULL")
+
     def with_fingerprint(self, fingerprint: str) -> Stream | None:
         return next(iter(self._where("fingerprint = ?", fingerprint)), None)
 
     def with_name(self, name: str) -> Stream | None:
         return next(iter(self._where("name = ?", storable(name))), None)
 
+    def with_id(self, stream: int) -> Stream | None:
+        return next(iter(self._where("id = ?", stream)), None)
+
     def named(self, name: str) -> Stream:
         """By its name or its file's path."""
-        if found := self.with_name(name) or self.at_path(
-            str(Path(name.replace("\0", "")).resolve())
-        ):
-            return found
-        names = [stream.name for stream in self.all()]
+        first, *others = self.matching(name)
+        if others and first.camera:
+            raise InputError(
+                f"{name!r} has {1 + len(others)} files; name one, such as {first.name}"
+            )
+        return [first, *others][-1]
+
+    def matching(self, name: str) -> list[Stream]:
+        """The stream of this name, or all versions of the file at this path, or a camera's."""
+        if stream := self.with_name(name):
+            return [stream]
+        if versions := self.all_at_path(str(Path(name.replace("\0", "")).resolve())):
+            return versions
+        streams, bare = self.all(), name.rstrip("/")
+        if segments := [each for each in streams if each.camera and bare in _camera_names(each)]:
+            return segments
+        names = {each.camera for each in streams if each.camera} | {each.name for each in streams}
         hint = f"did you mean {nearest(name, names)!r}?" if names else "ingest it first"
         raise InputError(f"the memory has no source {name!r}; {hint}")
 
+    def chosen(self, names: Sequence[str]) -> list[Stream]:
+        """Those that match any of the names, or without a name all."""
+        matches = {each.id: each for name in names for each in self.matching(name)}
+        return list(matches.values()) if names else self.all()
+
     def at_path(self, path: str) -> Stream | None:
         """The newest, if the file there has changed."""
-        return next(reversed(self._where("path = ?", storable(path))), None)
+        return next(reversed(self.all_at_path(path)), None)
+
+    def all_at_path(self, path: str) -> list[Stream]:
+        return self._where("path = ?", storable(path))
+
+    def versions_of(self, stream: Stream) -> list[Stream]:
+        """Oldest first. `stream` may be another memory's; if it is this one's, it is among them."""
+        alike = self._where(
+            # The limit keeps a folder of identical clips from being quadratic.
+            """fingerprint = ? OR path = ? OR id IN
+               (SELECT id FROM streams WHERE packets = ? AND started_at IS ? LIMIT 8)""",
+            *(stream.fingerprint, stream.path, stream.packets, stream.date_of(0)),
+        )
+        return [each for each in alike if each.is_version_of(stream)]
+
+    def remove(self, stream: Stream) -> None:
+        """With every row that belongs to it."""
+        self._database.run("DELETE FROM streams WHERE id = ?", stream.id)
+
+    def remove_pictures(self, stream: Stream) -> None:
+        """With all that was made of them. Its words, notes and marks stay."""
+        run = self._database.run
+        run("DELETE FROM texts WHERE stream = ? AND origin = 'caption'", stream.id)
+        for table in _MADE_OF_PICTURES:
+            run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
 
     def reserve_id(self) -> int:
         """A stream needs it before its first commit, and another may begin meanwhile."""
@@ -96,9 +179,17 @@ class Streams:
 
     def free_name(self, name: str, path: Path | None) -> str:
         """`name` if no stream has it, else with its folder, else with a number."""
-        with_folder = [f"{path.parent.name}/{name}"] if path else []
-        candidates = chain([name], with_folder, (f"{name} ({number})" for number in count(2)))
-        return next(storable(each) for each in candidates if self.with_name(each) is None)
+        for plain in name, *([f"{path.parent.name}/{name}"] if path else []):
+            if self.with_name(plain) is None:
+                return storable(plain)
+
+        def is_free(number: int) -> bool:
+            return self.with_name(f"{name} ({number})") is None
+
+        # Some recorders give every file one name, so trying each number would be quadratic.
+        free = next(2**power for power in count(1) if is_free(2**power))
+        numbers = range(free // 2 + 1, free)
+        return storable(f"{name} ({numbers.start + bisect_left(numbers, True, key=is_free)})")
 
     def save(self, stream: Stream) -> None:
         row = vars(stream) | {
@@ -132,7 +223,22 @@ class Streams:
 
     def state(self, stream: Stream) -> dict[str, Tensor]:
         sql = "SELECT tensors FROM stream_states WHERE stream = ?"
-        return unpack(self._database.value(sql, stream.id))
+        if (stored := self._database.value(sql, stream.id)) is None:
+            return self.rebuilt_state(stream)
+        return unpack(stored)
+
+    def rebuilt_state(self, stream: Stream) -> dict[str, Tensor]:
+        """From its keyframes. The gate starts afresh, since its state is made of pictures."""
+        table, hierarchy = self.key_table(stream), Hierarchy(stream.settings, stream.id)
+        for row in range(len(table.id)):
+            hierarchy.write(table.features(row, stream.world))
+        # Captions go by event numbers, so the next event must get a new one.
+        hierarchy.event.number = max(stream.frames_encoded - 1, int(table.event.max(initial=0)))
+        return hierarchy.state_dict() | ChangeGate(stream.settings.gate).state_dict()
+
+    def key_table(self, stream: Stream) -> KeyTable:
+        """Without the frames of a sketch."""
+        return load_table(self._database, "stream = ? AND event < ?", stream.id, SKETCHED)
 
     def hierarchy(self, stream: Stream) -> Hierarchy:
         hierarchy = Hierarchy(stream.settings, stream.id)
@@ -148,7 +254,13 @@ class Streams:
     def _where(self, condition: str, *values: Any) -> list[Stream]:
         sql = f"SELECT {', '.join(_COLUMNS)} FROM streams WHERE {condition} ORDER BY id"
         rows = self._database.run(sql, *values)
-        return [_stream(dict(zip(_COLUMNS, row, strict=True))) for row in rows]
+        with stored_content("the list of streams"):
+            return [_stream(dict(zip(_COLUMNS, row, strict=True))) for row in rows]
+
+
+def _camera_names(stream: Stream) -> tuple[str | None, ...]:
+    """A camera that is named in its files' names is also known by their folder."""
+    return stream.camera, stream.path and camera_folder(Path(stream.path))
 
 
 def storable(text: str) -> str:
@@ -160,9 +272,8 @@ def storable(text: str) -> str:
 _parsed_settings = lru_cache(maxsize=64)(StreamSettings.model_validate_json)
 
 
-@stored_content("the list of streams")
 def _stream(row: dict[str, Any]) -> Stream:
     row["settings"] = _parsed_settings(row["settings"])
     row["started_at"] = row["started_at"] and datetime.fromisoformat(row["started_at"])
-    row["complete"] = bool(row["complete"])
+    row["complete"], row["dated_by_user"] = bool(row["complete"]), bool(row["dated_by_user"])
     return Stream(**row)

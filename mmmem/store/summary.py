@@ -26,6 +26,8 @@ def summarise(store: Store, settings: Settings) -> Info:
                 gaps=store.gaps.of(stream.id),
                 pinned=store.marks.of(stream.id, "pinned"),
                 forgotten=[(a, round(b, 3)) for a, b in store.marks.of(stream.id, "forgotten")],
+                camera=stream.camera,
+                thinned=store.evictions.is_thinned(stream),
             )
             for stream in store.streams.all()
         ]
@@ -42,6 +44,7 @@ def summarise(store: Store, settings: Settings) -> Info:
             captions=store.database.value("SELECT count(*) FROM texts WHERE origin = 'caption'"),
             bytes=store.database.size_bytes(),
             budget=settings.storage.budget,
+            live_budget=settings.storage.live_budget,
             streams=streams,
             things=store.database.value("SELECT count(*) FROM things"),
             latent_bytes=store.latent.total_bytes(),

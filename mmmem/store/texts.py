@@ -90,6 +90,11 @@ class Texts:
             as_phrase(word),
         )
 
+    def has(self, stream: int, text: str) -> bool:
+        return bool(
+            self._database.run("SELECT 1 FROM texts WHERE stream = ? AND text = ?", stream, text)
+        )
+
     def rebuild_index(self) -> None:
         self._database.run("INSERT INTO words (words) VALUES ('rebuild')")
 

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from mmmem.paths import private_file, private_folder
+
 VALUES_FOLDER = "values"
 _KEPT_IN_RAM = 256
 # Listing a large folder for each file would take longer than making its tokens.
@@ -30,8 +32,8 @@ class Values:
         self._keep_in_ram(name, value)
         if self._folder:
             with suppress(OSError):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                unfinished = self._folder / f"{name}.{os.getpid()}"
+                private_folder(self._folder)
+                unfinished = private_file(self._folder / f"{name}.{os.getpid()}")
                 with unfinished.open("wb") as file:
                     file.write(value)
                     file.flush()

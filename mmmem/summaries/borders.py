@@ -20,9 +20,7 @@ _SENTENCES_OF_A_CHAPTER, _SECONDS_OF_A_TOPIC = 5, 8
 
 def chapter_spans(scope: Scope, stream: Stream, count: int | None) -> list[tuple[float, float]]:
     table, words = scope.table, scope.passages.table()
-    rows = np.flatnonzero(scope.inside & (table.stream == stream.id))
-    said = rows_in_scope(scope)
-    said = said[words.stream[said] == stream.id]
+    rows, said = scope.rows_of(stream.id), rows_in_scope(scope, stream.id)
     starts, ends = (
         np.array([[words.passages[n].start, words.passages[n].end] for n in said]).reshape(-1, 2).T
     )

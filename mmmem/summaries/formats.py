@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from mmmem.clock import format_seconds
 from mmmem.errors import InputError
+from mmmem.plain_text import escaped_for_json
 from mmmem.values import Passage, Summary
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&!$]")
@@ -58,7 +59,8 @@ def as_srt(passages: Sequence[Passage]) -> str:
 
 
 def as_json_lines(passages: Sequence[Passage]) -> str:
-    return "".join(json.dumps(each.to_json(), ensure_ascii=False) + "\n" for each in passages)
+    lines = (json.dumps(each.to_json(), ensure_ascii=False) for each in passages)
+    return "".join(escaped_for_json(line) + "\n" for line in lines)
 
 
 def as_csv(passages: Sequence[Passage]) -> str:

@@ -1,5 +1,6 @@
 """Captions that say the same become one entry, which keeps all their times."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,24 +16,25 @@ _SAYS_THE_SAME = 0.8
 def captions_in_scope(scope: Scope) -> list[Passage]:
     """With the corrections that stand in for some, in order."""
     passages = scope.passages.table().passages
-    corrections = _latest([each for each in passages if each.origin == "correction"])
+    corrections = defaultdict(list)
+    for each in passages:
+        if each.origin == "correction":
+            corrections[each.source].append(each)
     found = []
     for stream in scope.streams.values():
         own = [caption for _, caption in scope.store.texts.captions(stream.id)]
-        own += [each for each in corrections if each.source == stream.name]
+        own += _latest(corrections[stream.name])
         found += [(stream.id, each) for each in own if scope.holds(stream.id, each.start, each.end)]
     return [each for _, each in sorted(found, key=lambda pair: scope.order(pair[0], pair[1].start))]
 
 
 def _latest(corrections: Sequence[Passage]) -> list[Passage]:
-    """Without those that a later one covers."""
+    """Of one stream's, those that no later one covers."""
     return [
         old
         for old in corrections
         if not any(
-            new.source == old.source
-            and (new.id or 0) > (old.id or 0)
-            and new.start <= old.start <= old.end <= new.end
+            (new.id or 0) > (old.id or 0) and new.start <= old.start <= old.end <= new.end
             for new in corrections
         )
     ]

@@ -14,13 +14,15 @@ from mmmem.pictures import as_picture, is_picture, shrink
 from mmmem.progress import Progress
 from mmmem.settings import Settings
 from mmmem.sources.audio_file import AudioFile
+from mmmem.sources.media_file import MediaFile
 from mmmem.sources.source import Source
 from mmmem.sources.video_piece import VideoPiece
+from mmmem.store.folded import refold_if_discarded
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.values import Frame
 from mmmem.writing.objects import write_objects
-from mmmem.writing.recognising import stream_for
+from mmmem.writing.recognising import stream_for, unchanged_stream
 from mmmem.writing.stream_writer import StreamWriter
 from mmmem.writing.words import write_words
 
@@ -38,23 +40,42 @@ def ingest_all(
 ) -> list[SourceError]:
     """All become searchable by their pictures before any is heard or read."""
     failures: list[SourceError] = []
-    written, known = [], []
-    for source in sources:
+    written: dict[int, tuple[Stream, Source]] = {}
+    known = []
+    for number, source in enumerate(sources, 1):
         with failing_alone(failures):
+            if is_evicted(store, source, settings):
+                known.append(source.describe(settings.sampling.fps).name)
+                continue
             stream = stream_for(store, source, settings, name, started_at)
             if stream.complete:
                 known.append(stream.name)
             else:
-                stream = _write_pictures(store, stream, source, models, settings)
-            written.append((stream, source))
+                place = f" ({number} of {len(sources)})" * (len(sources) > 1)
+                stream = _write_pictures(store, stream, source, models, settings, place)
+            # Of copies of one file, the words come from one that has subtitles beside it.
+            if stream.id not in written or (
+                isinstance(source, MediaFile) and source.subtitle_files()
+            ):
+                written[stream.id] = stream, source
     if known and tell_known:
         log.info("Already in the memory: %s", name_some(list(dict.fromkeys(known))))
-    for stream, source in written:
+    refold_if_discarded(store)
+    for stream, source in written.values():
         with failing_alone(failures):
-            write_words(store, stream, source, models, settings)
+            if store.streams.with_id(stream.id):  # the budget may have left nothing of it
+                write_words(store, stream, source, models, settings)
         if settings.objects.enabled:
             write_objects(store, stream, models, settings.objects)
     return failures
+
+
+def is_evicted(store: Store, source: Source, settings: Settings) -> bool:
+    """Whether the budget has left nothing of it, and would again."""
+    if not store.meta.limits().budget:
+        return False
+    is_known = unchanged_stream(store, source, source.describe(settings.sampling.fps))
+    return not is_known and store.evictions.is_evicted(source.fingerprint())
 
 
 @contextmanager
@@ -70,7 +91,7 @@ def failing_alone(failures: list[SourceError]) -> Iterator[None]:
 
 
 def _write_pictures(
-    store: Store, stream: Stream, source: Source, models: Models, settings: Settings
+    store: Store, stream: Stream, source: Source, models: Models, settings: Settings, place: str
 ) -> Stream:
     if stream.frames_seen:
         log.info("Resuming %s at %s", stream.name, format_seconds(stream.end_time))
@@ -84,8 +105,9 @@ def _write_pictures(
         store.streams.save(stream)
         return stream
     writer = StreamWriter(store, stream, models, settings)
-    _write_frames(writer, source)
-    if not (writer.stream.frames_seen or isinstance(source, VideoPiece)):
+    _write_frames(writer, source, place)
+    is_forgotten = store.marks.of(stream.id, "forgotten")
+    if not (writer.stream.frames_seen or is_forgotten or isinstance(source, VideoPiece)):
         raise SourceError(f"{stream.name} gave no frames; check the source")
     writer.finish()
     store.index.update()
@@ -99,7 +121,7 @@ def _fitted(frame: Frame, longest_side: int) -> Frame:
     return replace(frame, picture=shrink(as_picture(frame.picture), longest_side))
 
 
-def _write_frames(writer: StreamWriter, source: Source) -> None:
+def _write_frames(writer: StreamWriter, source: Source, place: str) -> None:
     stream = writer.stream
     sampling = stream.settings.sampling
     after = stream.last_time if stream.frames_seen else None
@@ -107,7 +129,9 @@ def _write_frames(writer: StreamWriter, source: Source) -> None:
     frames = (_fitted(frame, side) for frame in source.frames(sampling.fps, side, after))
     with (
         closing(read_ahead(frames, sampling.chunk_seconds)) as chunks,
-        Progress(f"Ingesting {stream.name}", stream.stated_seconds, "s", stream.end_time) as bar,
+        Progress(
+            f"Ingesting {stream.name}{place}", stream.stated_seconds, "s", stream.end_time
+        ) as bar,
     ):
         for chunk in chunks:
             writer.write(chunk)

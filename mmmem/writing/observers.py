@@ -20,8 +20,10 @@ class Observers:
 
     def hierarchy(self, name: str) -> Hierarchy | None:
         """The tiers in RAM, while that stream is open."""
-        observer = self._open.get(name)
-        return observer.writer.hierarchy if observer and not observer.failed else None
+        if (observer := self._open.get(name)) is None or observer.failed:
+            return None
+        observer.writer.refresh()
+        return observer.writer.hierarchy
 
     def begin(self, name: str, start: str | datetime | None) -> None:
         started_at = parse_date(start) if start else None

@@ -8,7 +8,7 @@ from mmmem.encoders.gate import ChangeGate
 from mmmem.encoders.streaming import encode_changed
 from mmmem.pictures import to_jpeg
 from mmmem.settings import Settings
-from mmmem.store.budget import check_room_for_a_stream, enforce
+from mmmem.store.budget import check_room, enforce
 from mmmem.store.folded import fold_in
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
@@ -27,7 +27,7 @@ class StreamWriter:
         self.stream = stream
         self._load()
         if not stream.frames_seen:
-            check_room_for_a_stream(store, stream, settings)
+            check_room(store, settings, [stream.name])
 
     def _load(self) -> None:
         store, stream = self._store, self.stream
@@ -42,10 +42,13 @@ class StreamWriter:
         """The tiers in RAM would bring back what another program has had forgotten."""
         return self._erasures != self._store.meta.erasures()
 
+    def refresh(self) -> None:
+        if self._is_stale():
+            self._load()
+
     def write(self, chunk: Sequence[Frame]) -> None:
         while True:
-            if self._is_stale():
-                self._load()
+            self.refresh()
             if not (frames := list(self._not_forgotten(chunk))) or self._commit(frames):
                 return
 
@@ -107,8 +110,7 @@ class StreamWriter:
         store = self._store
         stream = replace(self.stream, complete=True)
         with store.database.transaction():
-            if self._is_stale():
-                self._load()
+            self.refresh()
             fold_in(store, self.hierarchy.abstract.slots, self._settings.abstract)
             store.streams.save(stream)
             store.keyframes.drop_sketch(stream.id)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mmmem.backends.models import Models
 from mmmem.encoders.screen import Screen, Shown, worth_reading
-from mmmem.encoders.speech import Hearing, utterances
+from mmmem.encoders.speech import Hearing, is_dubbed, repeats, utterances
 from mmmem.extras import is_installed
 from mmmem.journal import digest
 from mmmem.pictures import shrink, to_jpeg
@@ -18,16 +18,17 @@ from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.image_sequence import ImageSequence
 from mmmem.sources.media_file import MediaFile
 from mmmem.sources.source import Source
-from mmmem.sources.subtitles import Subtitles, subtitle_files
+from mmmem.sources.subtitles import Subtitles
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.budget import enforce
 from mmmem.store.passes import DONE
 from mmmem.store.store import Store
-from mmmem.store.streams import Stream
+from mmmem.store.streams import Stream, storable
 from mmmem.values import Frame, Origin, Passage
 
 _SIDE_FOR_READING = 1280
-_TRACKS = "forced track", "track"
+_TRACKS = "forced text track", "text track"
+_NO_SUBTITLES = "no subtitles"
 
 
 class Found(NamedTuple):
@@ -45,6 +46,12 @@ class Pass(NamedTuple):
     run: Callable[[float], Iterable[Found]]
     """From that time on."""
     replaces: Origin | None = None
+    track: int | None = None
+    """Of a sound track other than the main one."""
+
+    @property
+    def name(self) -> str:
+        return self.origin if self.track is None else f"{self.origin} {self.track}"
 
     @property
     def label(self) -> str:
@@ -64,14 +71,17 @@ def passes_over(
         return
     if isinstance(source, MediaFile) and rules.subtitles:
         how, subtitles = _subtitles(source, store, stream)
-        is_subtitled = subtitles.are_whole
-        if passages := subtitles.passages:
-            found = [Found([(each, None) for each in passages], 0, passages[-1].end)]
-            yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
+        is_subtitled, passages = subtitles.are_whole, subtitles.passages
+        found = (
+            [Found([(each, None) for each in passages], 0, passages[-1].end)] if passages else []
+        )
+        yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
     if isinstance(source, MediaFile) and rules.speech and not is_subtitled:
         how = " ".join(filter(None, [rules.speech_model, rules.language]))
-        spoken = partial(store.passages.languages, stream.id)
-        yield Pass("speech", how, partial(_heard, source, models, rules.language, spoken))
+        hear = partial(_heard, source, store, stream, models, rules.language)
+        yield Pass("speech", how, partial(hear, None))
+        for track in source.sound_tracks()[1:]:
+            yield Pass("speech", f"{how} track {track}", partial(hear, track), track=track)
     if rules.screen and not isinstance(source, AudioFile):
         frames = partial(_sharp_frames, source, store, stream)
         how = f"RapidOCR {rules.screen_seconds:g}"
@@ -82,12 +92,21 @@ def passes_over(
 
 def _subtitles(source: MediaFile, store: Store, stream: Stream) -> tuple[str, Subtitles]:
     """A track is spread over the whole file and cannot change, so it is read only once."""
-    if subtitle_files(source.path):
-        return digest(repr(subtitles := source.subtitles())), subtitles
-    for is_whole, how in enumerate(_TRACKS):
-        if store.passes.position(stream.id, "subtitle", how) == DONE:
-            return how, Subtitles([], bool(is_whole))
-    return _TRACKS[(subtitles := source.subtitles()).are_whole], subtitles
+    if (beside := source.subtitles_beside()).has_words():
+        return digest(repr(beside)), beside
+    passes = {name: (how, position) for name, how, position in store.passes.of(stream.id)}
+    stored, position = passes.get("subtitle", (_NO_SUBTITLES, 0))
+    if (
+        position == DONE
+        and stored != _NO_SUBTITLES
+        and stream.path != storable(str(source.path.resolve()))
+    ):
+        return stored, Subtitles([], "speech" not in passes)  # they lie beside another copy
+    for how in *_TRACKS, _NO_SUBTITLES:
+        if (stored, position) == (how, DONE):
+            return how, Subtitles([], how == _TRACKS[True])
+    subtitles = source.subtitles_inside()
+    return _TRACKS[subtitles.are_whole] if subtitles.has_words() else _NO_SUBTITLES, subtitles
 
 
 def write_words(
@@ -95,7 +114,7 @@ def write_words(
 ) -> None:
     """Each pass goes on from its last commit. The caller holds the ingest lock."""
     for each in passes_over(source, store, stream, models, settings):
-        if (position := store.passes.position(stream.id, each.origin, each.how)) == DONE:
+        if (position := store.passes.position(stream.id, each.name, each.how)) == DONE:
             continue
         with Progress(f"{each.label} {stream.name}", stream.end_time, "s", position) as bar:
             _write_pass(store, stream, each, position, models, bar)
@@ -105,7 +124,7 @@ def has_words_to_come(
     store: Store, stream: Stream, source: Source, models: Models, settings: Settings
 ) -> bool:
     passes = passes_over(source, store, stream, models, settings, tell_missing=False)
-    return any(store.passes.position(stream.id, each.origin, each.how) != DONE for each in passes)
+    return any(store.passes.position(stream.id, each.name, each.how) != DONE for each in passes)
 
 
 def save_passages(
@@ -120,6 +139,8 @@ def save_passages(
     encoder = models.sentences(store.meta.sentence_model()) if found else None
     keys = encoder.encode_texts([passage.text for passage, _ in found]) if encoder else ()
     with store.database.transaction():
+        if store.streams.with_id(stream.id) is None:  # the budget has left nothing of it
+            return [None] * len(found)
         also()
         if encoder:
             store.meta.set_sentence_model(encoder.name)
@@ -144,11 +165,17 @@ def _write_pass(
 
         def advance() -> None:
             if stale_from is not None:
-                store.passages.remove(stream.id, each.origin, stale_from)
+                # The main track's first words replace those of all tracks.
+                is_all = each.track is None and (not stale_from or each.origin != "speech")
+                store.passages.remove(
+                    stream.id, each.origin, stale_from, None if is_all else each.how
+                )
+                if is_all:
+                    store.passes.reset(stream.id, each.origin)
             if each.replaces:
                 store.passages.remove(stream.id, each.replaces)
                 store.passes.reset(stream.id, each.replaces)
-            store.passes.advance(stream.id, each.origin, each.how, found.settled)
+            store.passes.advance(stream.id, each.name, each.how, found.settled)
             if not stream.frames_seen:  # a recording may not state its length
                 store.streams.lengthen(stream, max((p.end for p, _ in found.passages), default=0))
 
@@ -164,18 +191,25 @@ def _write_pass(
 
 def _heard(
     source: MediaFile,
+    store: Store,
+    stream: Stream,
     models: Models,
     language: str | None,
-    spoken: Callable[[], Counter[str]],
+    track: int | None,
     position: float,
 ) -> Iterator[Found]:
     """The voice detector always starts at 0, so that a resumed run cuts where the first did."""
-    hearing = Hearing(language, spoken() if position else Counter())
+    if not source.sound_tracks():
+        return
+    spoken = store.passages.languages(stream.id) if position or track is not None else Counter()
+    hearing = Hearing(lambda: models.transcriber, language, spoken)
     since = position - 0.001  # what began earlier is stored
-    for start, end, samples in utterances(source.sound(), models.voice_detector()):
-        is_new = len(samples) and end > position
-        passages = hearing.hear(models.transcriber, start, samples) if is_new else []
-        yield Found([(passage, None) for passage in passages if passage.start >= since], end, end)
+    stretches = utterances(source.sound(track), models.voice_detector())
+    others = [] if track is None else store.passages.spoken(stream.id, f"* track {track}")
+    for passages, end in hearing.hear(each for each in stretches if each.end > position):
+        new = (each for each in passages if each.start >= since)
+        new = (each for each in new if not (repeats(each, others) or is_dubbed(each, others)))
+        yield Found([(each, None) for each in new], end, end)
 
 
 def _read(

@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from mmmem.errors import StoreError
 from mmmem.sources.video_file import VideoFile
 from tests.support import COLOURS, ColourEncoder, found, write_video
 
@@ -93,8 +92,10 @@ def test_the_trial_spares_what_was_forgotten(interrupted, videos):
     assert not ColourEncoder().encode_pictures(shown)[0][:, COLOURS.index("magenta")].any()
 
 
-def test_a_budget_with_room_for_one_gets_one(open_toy, videos):
-    memory = open_toy(overrides=BIG, budget=open_toy().settings.smallest_budget())
-    with pytest.raises(StoreError, match="larger --budget"):
-        memory.ingest(*videos)
-    assert [stream.complete for stream in memory.info().streams] == [True]
+def test_the_smallest_budget_takes_every_file(open_toy, videos):
+    budget = open_toy().settings.smallest_budget()
+    info = open_toy(overrides=BIG, budget=budget).ingest(*videos)
+    assert ([stream.complete for stream in info.streams], info.bytes <= budget) == (
+        [True, True],
+        True,
+    )

@@ -1,8 +1,12 @@
+import shutil
+
 import pytest
 
 from mmmem.errors import InputError, StoreError
+from mmmem.values import Passage
+from mmmem.writing.words import save_passages
 from tests.room import look_around
-from tests.support import COLOURS, WiderEncoder, flat, found, write_video
+from tests.support import COLOURS, WiderEncoder, bytes_of, flat, found, write_subtitles, write_video
 
 
 def folder_of(memory):
@@ -91,3 +95,44 @@ def test_a_file_is_still_the_same_after_it_has_grown(open_toy, tmp_path):
     video.write_bytes(whole)
     memory.ingest(video), memory.forget(after=0, before=10)
     assert (len(memory.merge(tmp_path / "old").streams), found(memory, "red")) == (1, [])
+
+
+@pytest.mark.parametrize("order", [("thinned", "full"), ("full", "thinned")])
+def test_the_richer_copy_is_kept(open_toy, tmp_path, order):
+    video = write_video(tmp_path / "long.mp4", [(colour, 1) for colour in COLOURS * 4])
+    full = open_toy(tmp_path / "full").ingest(video)
+    thinned = open_toy(tmp_path / "thinned", "default", overrides={"storage.max_keyframes": 10})
+    thinned.ingest(write_subtitles(video, (1, 2, "Hello."))), thinned.note("A fox.", 3)
+    merged = open_toy(preset="default")
+    info = merged.merge(*(tmp_path / name for name in order))
+    assert (info.keyframes, info.passages) == (full.keyframes, {"note": 1, "subtitle": 1})
+    assert (len(info.streams), info.streams[0].thinned, merged.check()) == (1, False, [])
+
+
+def test_the_richer_copy_does_not_bring_back_what_was_forgotten(heard, talk, open_toy, tmp_path):
+    poor = open_toy(tmp_path / "poor")
+    poor.ingest(talk), poor.forget(after=20, before=39.5)
+    assert poor.merge(folder_of(heard)).passages == {"subtitle": 4}
+    assert (found(poor, "blue"), found(poor, "lime")[0][3]) == ([], "Something lime.")
+    assert b"xylophon" not in bytes_of(tmp_path / "poor")
+
+
+def test_two_cameras_of_one_name_never_replace_each_other(open_toy, tmp_path):
+    first, second = open_toy(tmp_path / "a"), open_toy(tmp_path / "b")
+    for memory, colours in (first, COLOURS[:3]), (second, COLOURS[3:]):
+        for time, colour in enumerate(colours):
+            memory.observe(flat(colour), time)
+        memory.flush()
+    first.forget(after=1, before=2)
+    assert (len(first.merge(tmp_path / "b").streams), len(found(first, "red"))) == (2, 1)
+
+
+def test_subtitles_and_a_transcript_of_them_are_not_both_kept(heard, talk, open_toy, tmp_path):
+    (other := open_toy(tmp_path / "other", "default")).ingest(shutil.copy(talk, tmp_path / "b.mp4"))
+    said = [(Passage(2, 4, "The spare key is under the flowerpot.", "speech"), None)]
+    save_passages(other.store, other.store.streams.all()[0], said, "test", other.models)
+    assert (
+        heard.merge(tmp_path / "other").passages
+        == other.merge(folder_of(heard)).passages
+        == {"subtitle": 5}
+    )

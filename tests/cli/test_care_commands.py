@@ -1,17 +1,16 @@
 import json
 import socket
-import sqlite3
 from contextlib import closing
 
 from mmmem.cli.ingest import with_ray_address
-from mmmem.store.database import FILE_NAME
+from mmmem.store.database import FILE_NAME, connect
 from tests.support import SAMPLE
 
 
 def test_backup_check_and_merge(mmmem, sample_folder, tmp_path):
     mmmem("backup", sample_folder, "copy")
     assert mmmem("check", "copy").out == "The memory is sound.\n"
-    with closing(sqlite3.connect(tmp_path / "copy" / FILE_NAME)) as connection, connection:
+    with closing(connect(tmp_path / "copy" / FILE_NAME)) as connection, connection:
         connection.execute("UPDATE keyframes SET key = zeroblob(length(key)) WHERE time = 0")
     assert "without --dry-run" in mmmem("check", "copy", "--dry-run", status=1).err
     assert mmmem("check", "copy").out == "Repaired: the key at 00:00 of sample.mp4 is damaged\n"

@@ -1,17 +1,17 @@
+from collections import Counter
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmmem.encoders.speech import utterances
+from mmmem.encoders.speech import Hearing, utterances
+from mmmem.values import Passage
 from tests.support import Loudness, beeps
 
 
 def spans(*pieces):
-    return [
-        (start, end) for start, end, samples in utterances(iter(pieces), Loudness()) if len(samples)
-    ]
+    return [each[:2] for each in utterances(iter(pieces), Loudness()) if len(each.samples)]
 
 
 def test_a_pause_ends_an_utterance_and_a_breath_does_not():
@@ -40,3 +40,26 @@ def test_all_speech_is_given_once_in_pieces_that_whisper_reads(pattern):
     for start, end in spoken:
         covered = sum(max(0, min(end, b) - max(start, a)) for a, b in found)
         assert covered >= end - start - 0.3
+
+
+class Unfinishing:
+    """Leaves out the last seconds of a long stretch."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def transcribe(self, samples, language, usual):
+        length = len(samples) / 16_000
+        end = length - self.seconds * (length > 25)
+        return [Passage(0, end, f"Heard {end:.0f}.", "speech", "en")]
+
+
+@pytest.mark.parametrize("left_out", [1.4, 6])
+def test_what_whisper_leaves_at_the_end_of_a_stretch_is_heard(left_out):
+    hearing = Hearing(lambda: Unfinishing(left_out), None, Counter())
+    heard = list(hearing.hear(utterances(iter([(0, beeps(45, (1, 27), (27.2, 40)))]), Loudness())))
+    passages = [each for some, _ in heard for each in some]
+    assert (passages[0].start, passages[-1].end) == pytest.approx((0.7, 40.3), abs=0.1)
+    assert all(abs(one.end - other.start) < 0.05 for one, other in pairwise(passages))
+    for number, (_, settled) in enumerate(heard):
+        assert all(each.start >= settled for later, _ in heard[number + 1 :] for each in later)

@@ -1,4 +1,3 @@
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -9,6 +8,7 @@ from mmmem.backends.protocols import Clip
 from mmmem.errors import InputError, ModelError
 from mmmem.pictures import from_jpeg, to_jpeg
 from mmmem.qa.answering import find_evidence
+from mmmem.store.database import connect
 from mmmem.store.streams import Streams
 from mmmem.values import Query
 from tests.support import COLOURS, SAMPLE, SMALL_LLM, flat, write_video
@@ -37,7 +37,7 @@ def tokens_in(clip):
 
 
 def latent_rows(folder):
-    with closing(sqlite3.connect(folder / "memory.sqlite")) as connection:
+    with closing(connect(folder / "memory.sqlite")) as connection:
         return [sorted(connection.execute(f"SELECT * FROM latent_{t}")) for t in ("slots", "tiers")]
 
 
@@ -106,8 +106,8 @@ def test_an_archive_gives_what_is_asked_and_yields_to_a_budget(open_latent, tmp_
         if memory.info().bytes > 1_100_000:
             break
     memory.close()
-    with Memory(tmp_path / "m", budget="1MB") as limited:
-        limited._apply_limits()
+    with Memory(tmp_path / "m", budget="1MB", shrink=True) as limited:
+        limited.apply_limits()
         assert limited.info().bytes <= 1e6
         assert limited.info().keyframes >= before.keyframes
 

@@ -25,7 +25,7 @@ def test_a_file_is_played_searched_and_captioned(start, colours):
     (blue,) = client.search("blue")
     assert (blue["source"], blue["start"], blue["end"]) == ("door", 20, 40)
     assert blue["text"] == "Something blue."
-    assert (client.info()["preset"], client.health()["budget"]) == ("live", 250_000_000)
+    assert (client.info()["preset"], client.health()["live_budget"]) == ("live", 250_000_000)
 
 
 def test_a_restart_goes_on_with_the_same_stream_and_marks_the_gap(start, colours):

@@ -3,6 +3,7 @@ import pytest
 
 from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.discover import discover, readable_sources
+from mmmem.sources.downmix import as_mono
 from mmmem.sources.video_file import VideoFile
 from tests.support import beeps, write_sound, write_video
 
@@ -77,3 +78,24 @@ def test_a_preset_without_words_passes_over_audio_in_a_folder_and_refuses_it_by_
     assert ([source.path for source in found], failures) == ([video], [])
     assert "--preset default" in str(readable_sources([song], 1, hears=False)[1][0])
     assert len(readable_sources([tmp_path], 1)[0]) == 2
+
+
+@pytest.mark.parametrize(
+    "channels", ["stereo|c0=c0|c1=-1*c0", "5.1|FL=c0|FR=-1*c0", "2.1|LFE=c0", "quad|c0=c0|c3=-1*c0"]
+)
+def test_no_channel_cancels_another_or_is_dropped(folder, ffmpeg, channels):
+    ffmpeg("-i", "beep.wav", "-af", f"pan={channels}", "wired.wav", cwd=folder)
+    assert loud_span(AudioFile(folder / "wired.wav")) == pytest.approx((7, 8), abs=0.1)
+
+
+def test_a_voice_in_opposite_phase_is_kept_under_louder_music_in_phase():
+    times = np.arange(32_000, dtype=np.float32) / 16_000
+    voice, music = 0.05 * np.sin(2 * np.pi * 1500 * times), 0.5 * np.sin(2 * np.pi * 200 * times)
+    ((_, mix),) = as_mono(iter([(0, np.stack([music + voice, music - voice], axis=1))]))
+    assert np.allclose(mix[2000:-2000], (music + voice)[2000:-2000], atol=0.005)
+
+
+def test_ordinary_stereo_is_its_mean():
+    left, room = np.random.default_rng(0).normal(size=(2, 32_000)).astype(np.float32)
+    ((_, mix),) = as_mono(iter([(0, np.stack([left, left + room], axis=1))]))
+    assert np.allclose(mix, left + room / 2, atol=1e-4)

@@ -107,7 +107,11 @@ def test_a_budget_given_later_applies_and_outlives_a_preset(open_toy, tmp_path, 
     opened_before = open_toy(tmp_path / "m")
     (tmp_path / "m/values").mkdir()
     (tmp_path / "m/values/old").write_bytes(bytes(500_000))
-    assert 500_000 < open_toy(tmp_path / "m", budget="0.6MB").ingest(colours).bytes <= 600_000
+    assert (
+        500_000
+        < open_toy(tmp_path / "m", budget="0.6MB", shrink=True).ingest(colours).bytes
+        <= 600_000
+    )
     assert sum(file.stat().st_size for file in (tmp_path / "m").rglob("*")) < 800_000
     opened_before.ingest(colours)
     assert open_toy(tmp_path / "m", "default").info().budget == 600_000

@@ -1,12 +1,11 @@
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 from mmmem import Memory
 from mmmem.errors import InputError, ModelError, StoreError
-from mmmem.store.database import FILE_NAME, FORMAT_VERSION
-from tests.support import ColourEncoder, flat
+from mmmem.store.database import FILE_NAME, FORMAT_VERSION, connect
+from tests.support import ColourEncoder, cached_toy, flat
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def test_a_memory_remembers_its_preset_and_settings(folder):
 
 
 def test_a_newer_format_is_refused_untouched(folder):
-    with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
+    with closing(connect(folder / FILE_NAME)) as connection:
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = (folder / FILE_NAME).read_bytes()
     with pytest.raises(StoreError, match=r"newer mmmem.*upgrade"):
@@ -91,3 +90,20 @@ def test_a_wrong_setting_creates_nothing(tmp_path):
     with pytest.raises(InputError):
         Memory.open(tmp_path / "new.mem", overrides={"fsp": 1})
     assert not (tmp_path / "new.mem").exists()
+
+
+def test_sqlite_is_one_without_the_race_on_resetting_its_log(open_toy):
+    version = open_toy().store.database.value("SELECT sqlite_version()")
+    assert tuple(map(int, version.split("."))) >= (3, 51, 3)
+
+
+def test_only_the_owner_can_read_a_memory_its_backup_and_the_cache(
+    heard, talk, tmp_path, own_cache
+):
+    heard.backup(tmp_path / "copy")
+    heard.models._values.put("tokens", b"of a picture")
+    cached_toy(talk).close()
+    places = heard.store.database.folder, tmp_path / "copy", own_cache
+    paths = [path for place in places for path in (place, *place.rglob("*"))]
+    assert {"memory.sqlite-wal", "tokens", "memories"} <= {path.name for path in paths}
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []

@@ -1,16 +1,18 @@
 """A stored memory of each format opens whole. `python -m tests.store.test_format` writes one."""
 
 import lzma
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 
-from mmmem.store.database import FILE_NAME, FORMAT_VERSION
+from mmmem.store.database import FILE_NAME, FORMAT_VERSION, connect
 from tests.room import look_around
 from tests.support import flat, found, toy_memory, write_subtitles, write_video
 
 STORED = Path(__file__).with_name("formats")
+each_format = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 
 
 def write_fixture(folder):
@@ -30,11 +32,17 @@ def write_fixture(folder):
     (STORED / f"{FORMAT_VERSION}.sqlite.xz").write_bytes(content)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_stored_memory_opens_whole_and_goes_on(open_toy, tmp_path, version):
-    (tmp_path / FILE_NAME).write_bytes(
+def unpacked(folder, version):
+    folder.mkdir(exist_ok=True)
+    (folder / FILE_NAME).write_bytes(
         lzma.decompress((STORED / f"{version}.sqlite.xz").read_bytes())
     )
+    return folder / FILE_NAME
+
+
+@each_format
+def test_a_stored_memory_opens_whole_and_goes_on(open_toy, tmp_path, version):
+    unpacked(tmp_path, version)
     memory = open_toy(tmp_path, None)
     talk, head = memory.info().streams
     assert (talk.pinned, talk.forgotten, head.frames_seen) == ([(20, 30)], [(10, 20)], 24)
@@ -47,11 +55,50 @@ def test_a_stored_memory_opens_whole_and_goes_on(open_toy, tmp_path, version):
     assert (found(memory, "cyan")[0][:2], memory.check()) == (("head", 99), [])
 
 
-def test_the_stored_memory_has_todays_tables(open_toy, tmp_path):
-    content = lzma.decompress((STORED / f"{FORMAT_VERSION}.sqlite.xz").read_bytes())
-    (tmp_path / FILE_NAME).write_bytes(content)
-    sql = "SELECT name, sql FROM sqlite_schema ORDER BY name"
-    assert open_toy(tmp_path, None).store.database.run(sql) == open_toy().store.database.run(sql)
+@each_format
+def test_a_stored_memory_gets_todays_tables(open_toy, tmp_path, version):
+    def tables(memory):
+        rows = memory.store.database.run("SELECT name, sql FROM sqlite_schema ORDER BY name")
+        return [(name, "".join((sql or "").split())) for name, sql in rows]
+
+    unpacked(tmp_path, version)
+    assert tables(open_toy(tmp_path, None)) == tables(open_toy())
+
+
+def test_an_earlier_format_is_read_unchanged_where_it_cannot_be_written(
+    open_toy, tmp_path, monkeypatch
+):
+    before = unpacked(tmp_path / "old", 1).read_bytes()
+    assert len(open_toy().merge(tmp_path / "old").streams) == 2
+    monkeypatch.setattr("os.access", lambda *_: False)  # permissions do not bind root
+    old = open_toy(tmp_path / "old", None)
+    assert old.search("xylophone")[0].time == 25
+    old.backup(tmp_path / "copy")
+    assert (tmp_path / "old" / FILE_NAME).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("preset", "budget", "limits"),
+    [
+        ("live", 250_000_000, (None, 250_000_000)),
+        ("live", 5_000_000, (5_000_000, None)),
+        ("default", 250_000_000, (250_000_000, None)),
+    ],
+)
+def test_only_the_default_of_a_watch_becomes_a_limit_for_cameras(
+    open_toy, tmp_path, preset, budget, limits
+):
+    with closing(connect(file := unpacked(tmp_path, 1))) as connection:
+        sql = """UPDATE meta SET value = json_set(value, '$.name', ?, '$.storage.budget', ?)
+                 WHERE name = 'settings'; UPDATE pictures SET level = 1 WHERE keyframe = 1"""
+        connection.execute(sql, (preset, budget))
+    file.chmod(0o644)
+    info = open_toy(tmp_path, None).info()
+    assert (info.budget, info.live_budget) == limits
+    assert ([each.thinned for each in info.streams], file.stat().st_mode & 0o77) == (
+        [True, False],
+        0,
+    )
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 import shutil
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 from mmmem import Memory
 from mmmem.errors import SourceError
-from mmmem.store.database import FILE_NAME, Database
+from mmmem.store.database import FILE_NAME, Database, connect
 from mmmem.store.streams import Streams
 from tests.support import COLOURS, SAMPLE, ColourEncoder, ScriptedLLM, run_python, write_video
 
@@ -25,7 +24,7 @@ Memory.open(folder, preset="fast", overrides={{"sampling": {SAMPLING}}}).ingest(
 
 
 def dump(folder):
-    with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
+    with closing(connect(folder / FILE_NAME)) as connection:
         tables = "meta", "streams", "stream_states", "keyframes", "pictures", "texts"
         return {name: sorted(connection.execute(f"SELECT * FROM {name}")) for name in tables}
 

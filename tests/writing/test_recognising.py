@@ -31,7 +31,7 @@ def test_a_track_of_subtitles_is_read_once(open_toy, talk, ffmpeg, tmp_path, mon
     )
     memory = open_toy(preset="default")
     info = memory.ingest(film)
-    for name in "subtitles", "sound":
+    for name in "subtitles_inside", "sound":
         monkeypatch.setattr(VideoFile, name, None)
     assert (info.passages, memory.ingest(film)) == ({"subtitle": 5}, info)
 

@@ -1,3 +1,6 @@
+import shutil
+
+import numpy as np
 import pytest
 
 from mmmem import save_evidence
@@ -112,3 +115,51 @@ def test_keys_of_two_sentence_models_never_mix(heard):
 def test_subtitles_that_a_shell_names_with_their_video_are_no_error(open_toy, talk):
     info = open_toy(preset="default").ingest(talk, talk.with_suffix(".srt"))
     assert (len(info.streams), info.passages) == (1, {"subtitle": 5})
+
+
+def test_words_go_when_their_file_is_deleted_and_speech_takes_their_place(listening, podcast):
+    memory = listening(Counting())
+    memory.ingest(write_subtitles(podcast, (1, 2, "Hello.")))
+    podcast.with_suffix(".srt").unlink()
+    assert memory.ingest(podcast).passages == {"speech": 3}
+
+
+def test_a_copy_without_subtitles_does_not_take_them_away(open_toy, talk):
+    for name in "a.mp4", "z.mp4":
+        shutil.copy(talk, talk.with_name(name))
+    assert open_toy(preset="default").ingest(talk.parent).passages == {"subtitle": 5}
+    (memory := open_toy(preset="default")).ingest(talk)
+    assert memory.ingest(talk.with_name("a.mp4")).passages == {"subtitle": 5}
+
+
+class ByPitch:
+    """A low beep is Anne's, a higher one Ben's, and the highest is Anne in German."""
+
+    name = "by pitch"
+
+    def transcribe(self, samples, language, usual):
+        pitch = np.abs(np.fft.rfft(samples)).argmax() * 16_000 / len(samples)
+        text, language = [("Anne speaks.", "en"), ("Ben replies.", "en"), ("Sie spricht.", "de")][
+            round(pitch / 400) - 1
+        ]
+        return [Passage(0, len(samples) / 16_000, text, "speech", language)]
+
+
+def test_every_track_is_heard_once_but_no_dub(listening, ffmpeg, colours, tmp_path):
+    anne, ben, dub = (
+        f"0.5*sin(2*PI*{pitch}*t)*between(t,{start},{start + 2})"
+        for pitch, start in ((400, 2), (800, 8), (1200, 2))
+    )
+    marked = "0.5*sin(2*PI*1200*t)*between(t,14,16)"
+    tracks = anne, ben, f"{anne}+{ben}", dub, marked
+    inputs = [part for each in tracks for part in ("-f", "lavfi", "-i", f"aevalsrc='{each}':d=20")]
+    maps = [part for number in range(6) for part in ("-map", number)]
+    languages = "-metadata:s:a:0", "language=eng", "-metadata:s:a:4", "language=ger"
+    ffmpeg("-i", colours, *inputs, *maps, *languages, "-c:a", "flac", film := tmp_path / "obs.mkv")
+    memory = listening(ByPitch())
+    for _ in range(2):
+        memory.ingest(film, captions=False)
+        assert [(round(t.start), t.text) for t in memory.texts()] == [
+            (2, "Anne speaks."),
+            (8, "Ben replies."),
+        ]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from mmmem.backends.hub import Checkpoint, pretrained
 from mmmem.backends.int8.calibration import drawn_picture, measure_channels
@@ -16,7 +15,7 @@ from mmmem.backends.int8.convert import INPUT, convert
 from mmmem.backends.onnx_runtime import largest_weight, open_session
 from mmmem.backends.protocols import Floats, unit_length
 from mmmem.errors import ModelError, first_line
-from mmmem.paths import cache_folder
+from mmmem.paths import cache_folder, cache_part, file_lock, private_file
 from mmmem.pictures import Picture
 from mmmem.progress import busy
 
@@ -35,7 +34,7 @@ class Int8Tower:
         name = f"{checkpoint.revision}-{largest_weight()}-{RECIPE}.onnx"
         path = cache_folder() / "int8" / name
         if not path.exists():
-            with busy("Quantising"), FileLock(path.with_suffix(".lock")):
+            with busy("Quantising"), file_lock(cache_part("int8") / f"{path.stem}.lock"):
                 if not path.exists():
                     _build(checkpoint, to_pixels, path)
         try:
@@ -66,7 +65,7 @@ def _build(checkpoint: Checkpoint, to_pixels: ToPixels, path: Path) -> None:
             "set encoder.precision=fp32"
         )
     unfinished = path.with_suffix(".part")
-    unfinished.write_bytes(content)
+    private_file(unfinished).write_bytes(content)
     unfinished.replace(path)
 
 

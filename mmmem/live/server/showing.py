@@ -47,6 +47,8 @@ async def events(
             await asyncio.sleep(2 * _POLL_SECONDS)
 
     newest = watch.events.last_number
+    if last_event_id is not None:
+        await anyio.to_thread.run_sync(watch.drop_forgotten)
     first = newest if last_event_id is None else min(last_event_id, newest)
     return StreamingResponse(lines(first), media_type="text/event-stream")
 
@@ -77,6 +79,9 @@ async def live_picture(watch: Watching, source: str, seen: int = 0) -> Response:
         if monotonic() > deadline or watch.crew.stopping.is_set():
             return Response(status_code=204)
         await asyncio.sleep(_POLL_SECONDS)
+    if await anyio.to_thread.run_sync(watch.shows_forgotten, source):
+        await asyncio.sleep(_SECONDS_FOR_A_PICTURE)  # the page asks again at once
+        return Response(status_code=204)
     jpeg = await anyio.to_thread.run_sync(channel.jpeg)
     return Response(jpeg, headers={"Picture-Number": str(number)}, media_type="image/jpeg")
 

@@ -21,6 +21,7 @@ def push_frame(watch: Watching, frame: SentFrame) -> Json:
 
 @router.post("/videos", status_code=202)
 async def add_video(watch: Watching, request: Request, name: str) -> Json:
+    watch.check_takes_footage()
     if name in watch.channels:
         raise InputError(f"a live source is called {name!r}; rename the file")
     with watch.uploads.receiving(checked_name(name)) as upload:

@@ -39,6 +39,8 @@ class Index:
     def is_in_use(self) -> bool:
         if self.rules is None:
             return False
+        if max(map(self._last_id, _KINDS)) <= self.rules.index_above:  # spares the count
+            return False
         has_more = "EXISTS (SELECT 1 FROM {} LIMIT 1 OFFSET ?1)"
         tables = "keyframes INDEXED BY keyframes_by_event", "texts INDEXED BY texts_by_origin"
         sql = f"SELECT {' OR '.join(map(has_more.format, tables))}"
@@ -108,8 +110,7 @@ class Index:
         """By a limit, so that most of what it proposes is gone."""
         limits, (table, first, last) = self._meta.limits(), range_
         sql = f"SELECT count(*) FROM {table} WHERE id BETWEEN ? AND ?"
-        is_limited = bool(limits.budget or limits.max_keyframes)
-        return is_limited and self._database.value(sql, first, last) < rows / 2
+        return limits.has_any() and self._database.value(sql, first, last) < rows / 2
 
     def _build(self, ranges: list[Range]) -> None:
         from mmmem.store.index.segment import Segment

@@ -2,13 +2,14 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from mmmem.errors import StoreError
+from mmmem.paths import private_file, private_folder
 from mmmem.store.database import Database
 from mmmem.store.index.entries import Entries
 from mmmem.store.meta import Meta
@@ -57,18 +58,18 @@ class Shelf:
         facts = checksum, len(np.unique(entries["id"])), streams
         with suppress(OSError, StoreError), database.transaction():
             if self._folder and self._meta.erasures() == erasures:
-                self._folder.mkdir(exist_ok=True)
+                private_folder(self._folder)
                 self.withdraw_ranges([range_])
                 database.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", *range_, *facts)
-                self._path(range_, checksum).write_bytes(content)
+                private_file(self._path(range_, checksum)).write_bytes(content)
                 self._sweep()
 
-    def withdraw(self, stream: int | None = None) -> None:
-        """Those that hold keys of this stream, or all. `sweep` then deletes their files."""
-        sql = (
-            "DELETE FROM segments WHERE ?1 IS NULL OR ?1 IN (SELECT value FROM json_each(streams))"
-        )
-        self._database.run(sql, stream)
+    def withdraw(self, streams: Sequence[int] | None = None, kind: str | None = None) -> None:
+        """Those that hold keys of these streams and of this table. `sweep` deletes their files."""
+        sql = """DELETE FROM segments WHERE kind = coalesce(?2, kind) AND (?1 IS NULL OR EXISTS
+                 (SELECT 1 FROM json_each(streams)
+                  WHERE value IN (SELECT value FROM json_each(?1))))"""
+        self._database.run(sql, None if streams is None else json.dumps(streams), kind)
 
     def sweep(self) -> None:
         with self._database.transaction():

@@ -1,0 +1,203 @@
+"""The cache: what it holds, its bound, and which of its memories belong to which files."""
+
+import logging
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+import apsw
+from filelock import Timeout
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from mmmem.errors import InputError, StoreError
+from mmmem.journal import digest
+from mmmem.paths import cache_folder, cache_part, file_lock, private_file, private_folder
+from mmmem.store.database import FILE_NAME, connect, holds_memory, is_in_use
+
+log = logging.getLogger(__name__)
+
+MEMORIES, EVALUATION = "memories", "evaluation.sqlite"
+DEFAULT_BOUND = "10GB"
+# `written` is left alone: without it, mmmem would not know its own outputs.
+PARTS = {
+    "values": "visual tokens",
+    "batches": "interrupted batches",
+    EVALUATION: "results of eval",
+    "int8": "quantised encoders",
+    "fingerprints": "fingerprints of files",
+}
+_LINKS, _TEMPORARY, _LOCK = "links", "temporary", ".in-use.lock"
+_SECONDS_BETWEEN_SWEEPS, _SHARE_BETWEEN_SWEEPS = 600, 0.02
+_last_sweeps: dict[Path, tuple[float, int]] = {}
+"""For each cache, when this process last swept it, and the bytes that it has added since."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    kind: str
+    bytes: int
+    used: float
+    """When it was last used, in seconds since 1970."""
+
+    def sources(self) -> list[str]:
+        """The files that a memory is of."""
+        return [path or name for name, path in self._read("SELECT name, path FROM streams")]
+
+    def has_edits(self) -> bool:
+        """Whether it holds what cannot be made again: notes, pins, forgotten spans or uploads."""
+        sql = """SELECT 1 FROM marks UNION ALL SELECT 1 FROM streams WHERE path IS NULL
+                 UNION ALL SELECT 1 FROM texts WHERE origin IN ('note', 'correction') LIMIT 1"""
+        return bool(self._read(sql))
+
+    def remove(self) -> bool:
+        """False if a program is using it."""
+        database = self.path / FILE_NAME if self.kind == MEMORIES else self.path
+        if database.suffix == ".sqlite" and is_in_use(database):
+            return False
+        if self.kind == MEMORIES:
+            database.unlink(missing_ok=True)  # first, so that no half of a memory is left
+            shutil.rmtree(self.path, ignore_errors=True)
+        else:
+            erase(self.kind)
+        return True
+
+    def _read(self, sql: str) -> list[tuple[str, str]]:
+        with suppress(apsw.Error), closing(connect(self.path / FILE_NAME)) as connection:
+            return connection.execute(sql).fetchall()  # type: ignore[return-value]
+        return []
+
+
+def bound() -> int:
+    size = os.environ.get("MMMEM_CACHE_SIZE") or DEFAULT_BOUND
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(size))
+    except ValidationError:
+        raise InputError(f"MMMEM_CACHE_SIZE cannot be {size!r}; write it as 10GB") from None
+
+
+def entries() -> list[Entry]:
+    """Each memory and each other part, the one that was used longest ago first."""
+    _remove_abandoned()
+    places = [(folder, MEMORIES) for folder in _named_by_digests(cache_folder() / MEMORIES)]
+    places += [(cache_folder() / name, name) for name in PARTS]
+    found = []
+    for path, kind in places:
+        with suppress(OSError):  # another program has just removed it
+            if facts := [file.stat() for file in _files(path)]:
+                size, used = sum(f.st_size for f in facts), max(f.st_mtime for f in facts)
+                found.append(Entry(path, kind, size, used))
+    return sorted(found, key=lambda entry: entry.used)
+
+
+def hold_to_bound(added_bytes: int = 0) -> None:
+    """Removes what was used longest ago, but nothing that is in use or that the user has edited.
+
+    Measuring the cache for each of many files would be quadratic, so that waits until it has grown.
+    """
+    most, (swept_at, added) = bound(), _last_sweeps.get(cache_folder(), (0, 0))
+    added += added_bytes
+    if time.time() - swept_at < _SECONDS_BETWEEN_SWEEPS and added < _SHARE_BETWEEN_SWEEPS * most:
+        _last_sweeps[cache_folder()] = swept_at, added
+        return
+    _last_sweeps[cache_folder()] = time.time(), 0
+    held = entries()
+    excess = sum(entry.bytes for entry in held) - most
+    for entry in held:
+        if excess > 0 and entry.kind != "int8" and not entry.has_edits() and entry.remove():
+            excess -= entry.bytes
+    remove_stale_links()
+
+
+def memories() -> list[Path]:
+    return sorted(filter(holds_memory, _named_by_digests(cache_folder() / MEMORIES)))
+
+
+def link(memory: Path, variant: str, keys: Iterable[str | None]) -> None:
+    """Files the memory under a file's path and digests, and marks it as used."""
+    with suppress(OSError):  # a cache that cannot be written can still be read
+        for key in filter(None, keys):
+            folder = private_folder(cache_part(_LINKS) / digest(key))
+            private_file(folder / f"{memory.name}.{variant}")
+        private_file(memory / ".used").touch()
+
+
+def linked(keys: Iterable[str | None]) -> dict[Path, str]:
+    """The memories that were filed under any of the keys, each with the variant of its settings."""
+    folders = (cache_folder() / _LINKS / digest(key) for key in keys if key)
+    links = (each for folder in folders for each in sorted(folder.glob("*")))
+    found = {cache_folder() / MEMORIES / each.stem: each.suffix[1:] for each in links}
+    return {folder: variant for folder, variant in found.items() if holds_memory(folder)}
+
+
+def remove_stale_links() -> None:
+    for each in [e for own in _named_by_digests(cache_folder() / _LINKS) for e in own.glob("*")]:
+        if not (cache_folder() / MEMORIES / each.stem).exists():
+            with suppress(OSError):  # the folder has other links
+                each.unlink()
+                each.parent.rmdir()
+
+
+def erase(part: str) -> None:
+    for file in _files(cache_folder() / part):
+        file.unlink(missing_ok=True)
+
+
+def erase_evaluation() -> None:
+    """Its words and captions are filed by digests, so those of one file cannot be picked out."""
+    if not (file := cache_folder() / EVALUATION).exists():
+        return
+    try:
+        with closing(connect(file)) as connection:
+            if connection.execute("SELECT 1 FROM results LIMIT 1").get:
+                log.info("The results that `eval` has cached go too")
+            sql = "DELETE FROM results; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
+            connection.execute(sql).fetchall()
+    except apsw.BusyError:
+        raise StoreError(f"an `eval` is writing {file}; forget when it has finished") from None
+    except apsw.Error:  # it is damaged, and so of no use
+        erase(EVALUATION)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """It is deleted at the end, or after a kill by the next program that wants one."""
+    _remove_abandoned()
+    with file_lock(cache_part(_TEMPORARY) / _LOCK):
+        folder = Path(mkdtemp(prefix="mmmem-", dir=cache_part(_TEMPORARY)))
+        (lock := file_lock(folder / _LOCK)).acquire()
+    try:
+        yield folder
+    finally:
+        lock.release()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned() -> None:
+    if not (parent := cache_folder() / _TEMPORARY).is_dir():
+        return
+    with suppress(OSError), file_lock(parent / _LOCK):
+        for folder in parent.glob("mmmem-*/"):
+            with suppress(Timeout, OSError):
+                with file_lock(folder / _LOCK, timeout=0):
+                    pass
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _named_by_digests(folder: Path) -> list[Path]:
+    """The cache may be a folder in which the user keeps things too, and those must never go."""
+    return [each for each in folder.glob("*") if re.search(r"[0-9a-f]{16}", each.name)]
+
+
+def _files(path: Path) -> list[Path]:
+    if path.name == EVALUATION:
+        found = [path.with_name(path.name + ending) for ending in ("", "-wal", "-shm")]
+    else:
+        found = list(path.rglob("*")) if path.parent.name == MEMORIES else _named_by_digests(path)
+    return [file for file in found if file.is_file()]
