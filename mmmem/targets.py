@@ -81,10 +81,8 @@ def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
     """
     info, decisive = source.describe(settings.sampling.fps), _decisive(settings)
     wanted, variant = as_stream(source, info, settings), digest(decisive)
-    by_content = hashlib.sha256(" ".join([source.fingerprint(), *decisive]).encode()).hexdigest()[
-        :24
-    ]
-    names = (by_content + f"-{number}" * bool(number) for number in count())
+    by_content = hashlib.sha256(" ".join([source.fingerprint(), *decisive]).encode()).hexdigest()
+    names = (by_content[:24] + f"-{number}" * bool(number) for number in count())
     folders = (cache_part(cache.MEMORIES) / name for name in names)
     related = cache.linked([wanted.fingerprint, wanted.path])
     alike = [each for each, its in related.items() if its == variant]
@@ -101,15 +99,16 @@ def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
     return memory
 
 
-def cached_memory_of(path: Path) -> Path | None:
-    """For a file that no longer exists: the folder of a memory that still holds it."""
+def cached_memories_of(path: Path) -> Iterator[Path]:
+    """The folders of those that hold a file at this path, each as it is when its turn comes."""
+    linked = cache.linked([name := str(path.resolve())])
     for folder in cache.memories():
-        for store in _opened(folder):
-            if store.streams.at_path(str(path.resolve())) or (
-                not store.meta.is_scrubbed() and folder in cache.linked([str(path.resolve())])
-            ):
-                return folder
-    return None
+        holds_it = [
+            store.streams.at_path(name) or (folder in linked and not store.meta.is_scrubbed())
+            for store in _opened(folder)
+        ]
+        if any(holds_it):
+            yield folder
 
 
 def _decisive(settings: Settings) -> list[str]:

@@ -70,3 +70,15 @@ def test_a_temporary_folder_that_a_kill_left_goes_and_one_in_use_stays():
     with cache.temporary_folder() as first, cache.temporary_folder():
         assert (first.exists(), left.exists()) == (True, False)
     assert not first.exists()
+
+
+def test_forgetting_a_bare_file_reaches_every_recording_that_had_its_path(
+    toy_command, own_cache, tmp_path
+):
+    for day, colour in enumerate(COLOURS[:2], 1):
+        video = write_video(
+            tmp_path / "a.mp4", [(colour, 3)], creation_time=f"2026-05-0{day}T10:00:00Z"
+        )
+        toy_command("search", write_subtitles(video, (1, 2, "The password is xylophone.")), colour)
+    assert toy_command("forget", video, "--source", "a.mp4").out.count("Forgotten") == 2
+    assert b"xylophon" not in bytes_of(own_cache)
