@@ -3,22 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mmmem.errors import MmmemError
-
 if TYPE_CHECKING:
-    from mmmem.api import Memory
-    from mmmem.backends.protocols import Encoder, EncoderIdentity, VideoLLM
+    from mmmem.api import Memory, open_target
+    from mmmem.backends.held import Precomputed
+    from mmmem.backends.protocols import Encoder, EncoderIdentity, Prompt, VideoLLM
+    from mmmem.config.presets import load_settings
+    from mmmem.errors import MmmemError
+    from mmmem.evaluation.evaluate import evaluate
     from mmmem.memory.hierarchy import Hierarchy
+    from mmmem.memory.latent.memory import LatentMemory
+    from mmmem.memory.policies import batched
     from mmmem.memory.reader import MemoryReader
-    from mmmem.memory.slots import Slot, merge
-    from mmmem.memory.tokens import Tokens
-    from mmmem.memory.writer import MemoryWriter, Written
-    from mmmem.presets import load_settings
-    from mmmem.qa.sheet import save_evidence
+    from mmmem.memory.slots import Slot, Slots, merge
+    from mmmem.memory.stream_memory import StreamMemory, StreamState
+    from mmmem.memory.tokens import Tokens, Written
+    from mmmem.memory.writer import MemoryWriter, TrainedPair
+    from mmmem.qa.evidence import Evidence
     from mmmem.sources.logs.options import LogOptions
     from mmmem.sources.source import Source, SourceInfo
-    from mmmem.targets import open_target
-    from mmmem.values import (
+    from mmmem.types import (
         Answer,
         Features,
         Frame,
@@ -33,16 +36,19 @@ if TYPE_CHECKING:
         Summary,
         Visit,
     )
+    from mmmem.viz.sheet import save_evidence
 
 __all__ = [
     "Answer",
     "Encoder",
     "EncoderIdentity",
+    "Evidence",
     "Features",
     "Frame",
     "Hierarchy",
     "Info",
     "Intrinsics",
+    "LatentMemory",
     "Location",
     "LogOptions",
     "Memory",
@@ -52,16 +58,24 @@ __all__ = [
     "Moment",
     "Passage",
     "Pose",
+    "Precomputed",
+    "Prompt",
     "Query",
     "SeenObject",
     "Slot",
+    "Slots",
     "Source",
     "SourceInfo",
+    "StreamMemory",
+    "StreamState",
     "Summary",
     "Tokens",
+    "TrainedPair",
     "VideoLLM",
     "Visit",
     "Written",
+    "batched",
+    "evaluate",
     "load_settings",
     "merge",
     "open_target",
@@ -70,43 +84,47 @@ __all__ = [
 
 # Resolved on first use, so that `import mmmem` costs milliseconds.
 _HOMES = {
-    "Answer": "values",
-    "Encoder": "backends.protocols",
-    "EncoderIdentity": "backends.protocols",
-    "Features": "values",
-    "Frame": "values",
-    "Hierarchy": "memory.hierarchy",
-    "Info": "values",
-    "Intrinsics": "values",
-    "Location": "values",
-    "LogOptions": "sources.logs.options",
-    "Memory": "api",
-    "MemoryReader": "memory.reader",
-    "MemoryWriter": "memory.writer",
-    "Moment": "values",
-    "Passage": "values",
-    "Pose": "values",
-    "Query": "values",
-    "SeenObject": "values",
-    "Slot": "memory.slots",
-    "Source": "sources.source",
-    "SourceInfo": "sources.source",
-    "Summary": "values",
-    "Tokens": "memory.tokens",
-    "VideoLLM": "backends.protocols",
-    "Visit": "values",
-    "Written": "memory.writer",
-    "load_settings": "presets",
-    "merge": "memory.slots",
-    "open_target": "targets",
-    "save_evidence": "qa.sheet",
+    "api": ["Memory", "open_target"],
+    "backends.held": ["Precomputed"],
+    "backends.protocols": ["Encoder", "EncoderIdentity", "Prompt", "VideoLLM"],
+    "config.presets": ["load_settings"],
+    "errors": ["MmmemError"],
+    "evaluation.evaluate": ["evaluate"],
+    "memory.hierarchy": ["Hierarchy"],
+    "memory.latent.memory": ["LatentMemory"],
+    "memory.policies": ["batched"],
+    "memory.reader": ["MemoryReader"],
+    "memory.slots": ["Slot", "Slots", "merge"],
+    "memory.stream_memory": ["StreamMemory", "StreamState"],
+    "memory.tokens": ["Tokens", "Written"],
+    "memory.writer": ["MemoryWriter", "TrainedPair"],
+    "qa.evidence": ["Evidence"],
+    "sources.logs.options": ["LogOptions"],
+    "sources.source": ["Source", "SourceInfo"],
+    "types": [
+        "Answer",
+        "Features",
+        "Frame",
+        "Info",
+        "Intrinsics",
+        "Location",
+        "Moment",
+        "Passage",
+        "Pose",
+        "Query",
+        "SeenObject",
+        "Summary",
+        "Visit",
+    ],
+    "viz.sheet": ["save_evidence"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mmmem' has no attribute {name!r}")
-    return getattr(import_module(f"mmmem.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"mmmem.{module}"), name)
+    raise AttributeError(f"module 'mmmem' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -2,24 +2,64 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 from torch import Tensor
 
-from mmmem.archive.ingesting import ingest
+from mmmem.backends.held import Held, as_encoder, as_video_llm
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder, VideoLLM
-from mmmem.care.backup import back_up
-from mmmem.care.checking import check
-from mmmem.care.merging import merge, opened_together
-from mmmem.care.reindexing import reindex
-from mmmem.clock import When, parse_date, parse_zone
-from mmmem.depths import as_depth
-from mmmem.editing.clipping import clip
-from mmmem.editing.forgetting import (
+from mmmem.config.presets import Overrides, load_settings, with_shorthands
+from mmmem.config.settings import Settings
+from mmmem.errors import InputError, SourceError, StoreError
+from mmmem.geometry import as_depth
+from mmmem.ingest.cached import cached_folder, link_to_file
+from mmmem.ingest.captions import caption_events
+from mmmem.ingest.identity import (
+    redate,
+)
+from mmmem.ingest.objects import write_objects
+from mmmem.ingest.observer import Observers
+from mmmem.ingest.run import ingest
+from mmmem.ingest.words import word_stages
+from mmmem.io.images import NO_IMAGE, ImageLike, as_image
+from mmmem.io.paths import cache_folder
+from mmmem.io.times import When, parse_date, parse_zone
+from mmmem.memory.spatial.occupancy import Map
+from mmmem.memory.tokens import Tokens
+from mmmem.qa.answer import answer_from, find_evidence
+from mmmem.qa.chat import Chat
+from mmmem.qa.choice import checked_question
+from mmmem.qa.gathering import caption_view
+from mmmem.qa.summaries import chapters_of, summary_of, written_by
+from mmmem.qa.time_filter import for_search
+from mmmem.qa.wording import label_named, subject
+from mmmem.retrieval.intervals import find_visits, seen_objects
+from mmmem.retrieval.positions import locate, map_of, places_of
+from mmmem.retrieval.query import (
+    DEFAULT_RADIUS,
+    Filters,
+    check_count,
+    checked_text,
+    filter_query,
+    make_query,
+)
+from mmmem.retrieval.search import search
+from mmmem.retrieval.text import texts_in_view
+from mmmem.retrieval.tiers import at_its_end, fifo_features, present_stream, tokens_of
+from mmmem.retrieval.view import View, view_of
+from mmmem.sources.discover import SourceLike, discover, readable_sources
+from mmmem.sources.formats import format_of
+from mmmem.sources.logs.options import LogOptions
+from mmmem.sources.source import Source
+from mmmem.store import cache
+from mmmem.store.cache import TokenCache
+from mmmem.store.clips import clip
+from mmmem.store.edits import add_note, check_are_offsets, one_stretch, pin, stretches, unpin
+from mmmem.store.forgetting import (
     check_may_forget,
     erase_note,
     finish_forgetting,
@@ -28,42 +68,18 @@ from mmmem.editing.forgetting import (
     scrub_if_interrupted,
     with_versions,
 )
-from mmmem.editing.notes import add_note
-from mmmem.editing.pins import pin, unpin
-from mmmem.editing.rebuilding import finish_latent
-from mmmem.editing.spans import Stretch, check_are_offsets, one_stretch, stretches
-from mmmem.errors import InputError, SourceError
-from mmmem.memory.occupancy import Map
-from mmmem.memory.tokens import Tokens
-from mmmem.paths import cache_folder
-from mmmem.pictures import PictureLike, as_picture
-from mmmem.presets import Overrides, load_settings, with_shorthands
-from mmmem.qa.answering import answer_from, find_evidence
-from mmmem.qa.captions import caption_events, caption_scope
-from mmmem.qa.chat import Chat
-from mmmem.qa.question import checked_question
-from mmmem.recall.fifo import fifo_features, present_stream
-from mmmem.recall.locating import locate
-from mmmem.recall.objects import label_named, seen_objects
-from mmmem.recall.present import map_of, places_of, tokens_of
-from mmmem.recall.query import DEFAULT_RADIUS, Filters, check_count, filter_query, make_query
-from mmmem.recall.scope import Scope, scope_of
-from mmmem.recall.search import search
-from mmmem.recall.shortlist import at_its_end
-from mmmem.recall.visits import find_visits
-from mmmem.sources.discover import SourceLike, readable_sources
-from mmmem.sources.logs.options import LogOptions
-from mmmem.store.budget import note_uses, set_limits
-from mmmem.store.folded import refold_if_discarded
+from mmmem.store.info import summarise
+from mmmem.store.maintenance import back_up, check
+from mmmem.store.merging import merge, opened_together
+from mmmem.store.passes import DONE
+from mmmem.store.reindexing import reindex
 from mmmem.store.store import Store
-from mmmem.store.summary import summarise
-from mmmem.store.value_cache import Values
-from mmmem.summaries.chapters import chapters_of, summary_of, written_by
-from mmmem.summaries.fusing import texts_in_scope
-from mmmem.values import (
+from mmmem.store.streams import Stretch
+from mmmem.types import (
     Answer,
     Fault,
     Features,
+    Frame,
     Info,
     Location,
     Moment,
@@ -75,9 +91,6 @@ from mmmem.values import (
     Summary,
     Visit,
 )
-from mmmem.writing.objects import write_objects
-from mmmem.writing.observers import Observers
-from mmmem.writing.recognising import redate
 
 _log = logging.getLogger(__name__)
 
@@ -96,8 +109,8 @@ class Memory:
         model: str | None = None,
         device: str = "auto",
         create: bool = True,
-        encoder: Encoder | None = None,
-        video_llm: VideoLLM | None = None,
+        encoder: Encoder | Held | None = None,
+        video_llm: VideoLLM | Held | None = None,
         shrink: bool | Callable[[str], bool] = False,
     ) -> None:
         """Opens the memory in the folder `path`, or one in RAM without it.
@@ -111,6 +124,7 @@ class Memory:
         """
         overrides = with_shorthands(overrides, model, budget)
         load_settings(preset, config, overrides)  # a typing error must not leave a folder behind
+        encoder, video_llm = as_encoder(encoder), as_video_llm(video_llm)
         self.store = store = Store(None if path is None else Path(path).expanduser(), create)
         self.settings = load_settings(preset, config, overrides, store.meta.settings())
         if store.meta.settings() is None:
@@ -125,8 +139,8 @@ class Memory:
             store.database.keep_log_short()
         # Latent presets each read every frame, so their memories share one cache.
         is_shared = path is not None and self.settings.latent.method
-        self._values = values = Values(
-            cache_folder() if is_shared else store.database.folder, cache_bytes
+        self._values = values = TokenCache(
+            cache_folder() if is_shared else store.folder, cache_bytes
         )
         self.models = Models(self.settings, device, store.meta.encoder, values, encoder, video_llm)
         self._observers = Observers(store, self.models, self.settings)
@@ -176,7 +190,7 @@ class Memory:
 
     def observe(
         self,
-        image: PictureLike,
+        image: ImageLike = None,
         time: float | None = None,
         source: str = "camera",
         *,
@@ -185,6 +199,7 @@ class Memory:
         intrinsics: Any = None,
         start: str | datetime | None = None,
         gap: str | None = None,
+        features: Any = None,
     ) -> None:
         """Takes the next frame of the stream `source`: a NumPy array, PIL image or torch tensor.
 
@@ -193,14 +208,16 @@ class Memory:
         `pose` and the picture's `intrinsics`; with it, the memory also keeps things and a map.
         `gap` says why frames are missing before this one, and has that recorded.
         """
-        picture = as_picture(image)
+        picture = NO_IMAGE if image is None and features is not None else as_image(image)
         if not isinstance(pose, Pose | None) or (depth is not None and pose is None):
             raise InputError("give the pose as mmmem.Pose(position, quaternion); depth needs one")
+        if depth is not None and picture is NO_IMAGE:
+            raise InputError("depth needs the frame's image; give it beside the features")
         depth = None if depth is None else as_depth(depth, intrinsics, picture.shape)
         if self._observers.hierarchy(source) is None:
             self.apply_limits(source)
             self._observers.begin(source, start or (datetime.now() if time is None else None))
-        self._observers.observe(source, picture, time, pose, depth, gap)
+        self._observers.observe(source, Frame(0, picture, 0, pose, depth, gap, features), time)
 
     def flush(self) -> None:
         """Commits the observed frames that wait for their chunk to fill."""
@@ -216,7 +233,7 @@ class Memory:
         text: str | None = None,
         k: int = 5,
         *,
-        image: PictureLike = None,
+        image: ImageLike = None,
         after: When | None = None,
         before: When | None = None,
         source: str | Sequence[str] | None = None,
@@ -231,6 +248,7 @@ class Memory:
         check_count(k)
         query = make_query(text, image, after, before, source, near, radius)
         self.flush()
+        query = for_search(self.store, query)
         return search(self.store, query, self.models, self.settings.recall, k, always)
 
     def ask(
@@ -259,7 +277,7 @@ class Memory:
         query = make_query(question, None, after, before, source)
         self.flush()
         evidence = find_evidence(self.store, query, options, self.models, settings)
-        note_uses(self.store, evidence.moments)
+        self.store.budget.note_uses(evidence.moments)
         if on_evidence:
             on_evidence(evidence.moments)
         return answer_from(evidence, question, options, self.models, settings.answer, on_text)
@@ -274,17 +292,17 @@ class Memory:
         labels, query = self.models.object_labels, filter_query(**filters)
         if label is not None and label_named(label, labels) is None:
             raise InputError(f"the detector knows no {label!r}; it knows {', '.join(labels)}")
-        with self._scope(query) as scope:
-            streams = scope.streams_inside()
+        with self._view(query) as view:
+            streams = view.streams_inside()
         for stream in streams:
             write_objects(self.store, stream, self.models, self.settings.objects)
-        with self._scope(query) as scope:
-            return seen_objects(scope, label and label_named(label, labels))
+        with self._view(query) as view:
+            return seen_objects(view, label and label_named(label, labels))
 
     def texts(self, **filters: Unpack[Filters]) -> list[Passage]:
         """The text tier in order of time: captions, speech, subtitles, on-screen text and notes."""
-        with self._scope(filter_query(**filters)) as scope:
-            return texts_in_scope(scope)
+        with self._view(filter_query(**filters)) as view:
+            return texts_in_view(view)
 
     def summarize(
         self, chapters: int | None = None, *, write: bool = False, **filters: Unpack[Filters]
@@ -295,9 +313,9 @@ class Memory:
         query = filter_query(**filters)
         self.flush()
         if self.settings.captions.enabled:
-            caption_scope(self.store, query, self.models, self.settings)
-        with self._scope(query) as scope:
-            found = chapters_of(scope, self.models, chapters)
+            caption_view(self.store, query, self.models, self.settings)
+        with self._view(query) as view:
+            found = chapters_of(view, self.models, chapters)
         if write:
             return written_by(self.models.video_llm, found, self.settings.answer.max_tokens)
         return summary_of(found)
@@ -314,11 +332,11 @@ class Memory:
         """Adds a fact at a time, or at the end. With `correct`, it replaces the caption."""
         self.flush()
         when = filter_query(at, at if until is None else until, source)
-        return add_note(self.store, text, when, correct, self.models)
+        return add_note(self.store, checked_text(text, "note"), when, correct, self.models)
 
     def remove_note(self, note: int) -> None:
         """Deletes the note with this `id` for good, as `forget` does."""
-        if self.store.passages.is_note(note):
+        if self.store.texts.is_note(note):
             erase_note(self.store, note)
         elif not self._finish_forgetting():
             raise InputError(f"there is no note {note}; `mmmem note TARGET` lists them")
@@ -366,13 +384,13 @@ class Memory:
         if self.settings.storage != self._stored_limits:
             shrink = self._shrink
             agrees = shrink if callable(shrink) else lambda _: bool(shrink)
-            set_limits(self.store, self.settings, agrees, sources)
+            self.store.budget.set_limits(self.settings, agrees, sources)
             self._stored_limits = self.settings.storage
 
     def check(self, dry_run: bool = False) -> list[Fault]:
         """What is wrong with the memory. Unless it is a `dry_run`, what is derived is remade."""
         self.flush()
-        return check(self.store, self.models, not dry_run and self.store.database.is_writable())
+        return check(self.store, self.models, not dry_run)
 
     def backup(self, path: str | Path) -> None:
         """Copies the memory into a new folder, as it is now. Others may write meanwhile."""
@@ -394,13 +412,13 @@ class Memory:
         self._observers.close_all()
         with self.store.locks.for_files():
             encoder, stored = self.models.next_encoder(), self.store.meta.encoder()
-            if stored and not stored.same_keys(encoder.identity):
+            if stored and not stored.is_compatible(encoder.identity):
                 reindex(self.store, encoder, self.settings)
             else:
                 self.store.meta.set_settings_but_limits(self.settings)
             scrub(self.store)
             self.store.index.update()
-            finish_latent(self.store, self.models)
+            self.store.latent.rebuild_due(self.models)
         return self.info()
 
     def clip(
@@ -418,14 +436,14 @@ class Memory:
         self,
         text: str | None = None,
         *,
-        image: PictureLike = None,
+        image: ImageLike = None,
         source: str | None = None,
         always: bool = False,
     ) -> Location | None:
         """Where a thing is now. None if it was never seen, or is gone and has not turned up."""
         query = make_query(text, image, source=source)
-        with self._scope(query) as scope:
-            return locate(scope, query, self.models.encoder, self.settings.recall, always)
+        with self._view(query) as view:
+            return locate(view, query, self.models.encoder, self.settings.recall, always)
 
     def visits(
         self,
@@ -437,8 +455,10 @@ class Memory:
     ) -> list[Visit]:
         """Each time that a thing came and went, oldest first; the last 1,000 at most."""
         query = make_query(text, None, after, before, source)
-        with self._scope(query) as scope:
-            return find_visits(scope, query.text or "", self.models.encoder, self.settings.visits)
+        with self._view(query) as view:
+            return find_visits(
+                view, subject(query.text or ""), self.models.encoder, self.settings.visits
+            )
 
     def map(self, source: str | None = None) -> Map | None:
         """The occupancy of this stream's world, or the last written one's. None without depth."""
@@ -447,8 +467,8 @@ class Memory:
 
     def places(self, source: str | None = None) -> list[Place]:
         """The graph of places of this stream, or of the present one."""
-        with self._scope_of(source) as scope:
-            return places_of(scope)
+        with self._view_of(source) as view:
+            return places_of(view)
 
     def attend(self, attention: Tensor, source: str) -> None:
         """Takes what a reader paid to each row of `tokens(source)`, to forget places by."""
@@ -458,16 +478,16 @@ class Memory:
 
     def tokens(self, source: str | None = None) -> Tokens:
         """The tiers at a fixed size, of one stream or of the whole memory."""
-        with self._scope_of(source) as scope:
-            return tokens_of(scope, self.models, self.settings)
+        with self._view_of(source) as view:
+            return tokens_of(view, self.models, self.settings)
 
     def recent(self, source: str | None = None) -> list[Features]:
         """The FIFO of a stream, oldest first, with pictures, keys and patch grids."""
-        with self._scope_of(source) as scope:
-            if (stream := present_stream(at_its_end(scope))) is None:
+        with self._view_of(source) as view:
+            if (stream := present_stream(view := at_its_end(view))) is None:
                 return []
             in_ram = self._observers.hierarchy(stream.name)
-            return fifo_features(scope, stream, in_ram, self.models.encoder)
+            return fifo_features(view, stream, in_ram, self.models.encoder)
 
     def info(self) -> Info:
         """What the memory holds."""
@@ -478,15 +498,15 @@ class Memory:
         self, path: str | Path, question: str | None = None, source: str | None = None
     ) -> None:
         """Draws a stream's timeline and slots, and where the question's attention goes."""
-        from mmmem.qa.inside import plot_inside
+        from mmmem.viz.timeline import plot_inside
 
         text = None if question is None else checked_question(question, None)[0]
-        with self._scope_of(source) as scope:
-            plot_inside(scope, text, self.models, Path(path))
+        with self._view_of(source) as view:
+            plot_inside(view, text, self.models, Path(path))
 
     def close(self) -> None:
         """Commits the frames that wait, and frees the streams' locks."""
-        with closing(self.store.database):
+        with self.store:
             self._observers.close_all()
 
     def __enter__(self) -> Self:
@@ -500,13 +520,61 @@ class Memory:
         self._values.clear_ram()
         was_unfinished = finish_forgetting(self.store) or self._was_interrupted
         self._was_interrupted = False
-        refold_if_discarded(self.store)
-        finish_latent(self.store, self.models)
+        self.store.states.consolidate_if_discarded()
+        self.store.latent.rebuild_due(self.models)
         return was_unfinished
 
-    def _scope_of(self, source: str | None) -> AbstractContextManager[Scope]:
-        return self._scope(Query(sources=(source,) if source else ()))
+    def _view_of(self, source: str | None) -> AbstractContextManager[View]:
+        return self._view(Query(sources=(source,) if source else ()))
 
-    def _scope(self, query: Query) -> AbstractContextManager[Scope]:
+    def _view(self, query: Query) -> AbstractContextManager[View]:
         self.flush()
-        return scope_of(self.store, query)
+        return view_of(self.store, query)
+
+
+def open_target(
+    target: str | Path,
+    *,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    overrides: Overrides | None = None,
+    will_ask: bool = False,
+    **options: Any,
+) -> Memory:
+    """Opens a memory. A video is first made searchable, unless an earlier call has done that.
+
+    With `will_ask`, a video-LLM that cannot be had fails before that work and not after it.
+    """
+    overrides = with_shorthands(overrides, options.pop("model", None), options.pop("budget", None))
+    path = Path(target).expanduser()
+    if path.is_dir() and not format_of(path):
+        return Memory(
+            path, preset=preset, config=config, overrides=overrides, create=False, **options
+        )
+    if not path.exists():
+        first = " first, and then the text" if " " in path.name and not path.suffix else ""
+        raise StoreError(f"{path} does not exist; give a video file or a memory's folder{first}")
+    (source,) = discover(path)
+    settings = load_settings(preset, config, overrides)
+    memory = open_cached(source, settings, **options)
+    try:
+        store, models = memory.store, memory.models
+        stream = store.streams.with_fingerprint(source.fingerprint())
+        if not (stream and stream.complete) or any(
+            stage.position(store, stream) != DONE
+            for stage in word_stages(store, stream, source, models, memory.settings, tell=False)
+        ):
+            models.check(with_video_llm=will_ask)
+            cache.hold_to_bound(memory.ingest(source, captions=False).bytes)
+    except BaseException:
+        memory.close()
+        raise
+    return memory
+
+
+def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
+    """Opens the cache's memory of one source, without ingesting it."""
+    folder = cached_folder(source, settings)
+    memory = Memory(folder, overrides=settings.model_dump(), **options)
+    link_to_file(memory.store, folder, source, settings)
+    return memory

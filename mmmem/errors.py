@@ -53,6 +53,10 @@ class LockedError(StoreError):
     """Another program is writing what this one wants to write."""
 
 
+class StaleError(StoreError):
+    """Another program has changed what a write was worked out from."""
+
+
 class DamageError(StoreError):
     """Stored bytes that are not what was written."""
 

@@ -1,17 +1,22 @@
 """Poses and depth as arrays. The world has z up; a camera has x right, y down and z forward."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
-from mmmem.values import Depth, Pose
+from mmmem.errors import InputError
+from mmmem.types import Depth, Intrinsics, Pose
 
 Array = NDArray[np.float64]
 
 OPTICAL_TO_BODY = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 """For a body with x forward, y left and z up."""
+
+LONGEST_SIDE = 160
+"""Finer depth costs time and tells no more of where things are."""
 
 
 def rotation(pose: Pose) -> Array:
@@ -54,3 +59,72 @@ def project(points: Array, depth: Depth, pose: Pose) -> Array:
     x, y, z = ((points - pose.position) @ rotation(pose)).T
     lens, ahead = depth.intrinsics, np.maximum(z, 1e-6)
     return np.stack([lens.fx * x / ahead + lens.cx, lens.fy * y / ahead + lens.cy, z], axis=-1)
+
+
+def as_intrinsics(intrinsics: Any) -> Intrinsics:
+    """From an `Intrinsics`, a 3 x 3 camera matrix, or fx, fy, cx, cy."""
+    if isinstance(intrinsics, Intrinsics):
+        return intrinsics
+    try:
+        numbers = np.asarray(intrinsics, float).ravel()
+        return Intrinsics(*numbers[[0, 4, 2, 5] if numbers.size == 9 else slice(None)].tolist())
+    except (TypeError, ValueError):
+        raise InputError(
+            "depth needs intrinsics: a 3 x 3 camera matrix, or positive fx, fy and cx, cy in pixels"
+        ) from None
+
+
+def as_depth(depth: Any, intrinsics: Any, image_shape: tuple[int, ...]) -> Depth:
+    """`intrinsics` are those of the picture. The depth shows the same view at any size."""
+    lens = as_intrinsics(intrinsics)
+    metres = np.squeeze(depth.detach().cpu().numpy() if hasattr(depth, "detach") else depth)
+    if metres.ndim != 2 or not metres.size:
+        raise InputError(f"an array of shape {metres.shape} is no depth; give [height, width]")
+    if metres.dtype.kind != "f":
+        raise InputError(f"depth of {metres.dtype} has no unit; divide it into metres as floats")
+    (height, width), (rows, columns) = image_shape[:2], metres.shape
+    if abs(columns / rows / (width / height) - 1) > 0.02:
+        raise InputError(
+            f"the depth is {columns} x {rows} and the picture {width} x {height}; "
+            "register the depth to the picture"
+        )
+    stride = -(-max(rows, columns) // LONGEST_SIDE)
+    first, lens = (
+        min(stride // 2, rows - 1, columns - 1),
+        lens.scaled(columns / width, rows / height),
+    )
+    kept = metres[first::stride, first::stride].astype(np.float32)
+    kept[~np.isfinite(kept) | (kept <= 0)] = np.nan
+    centre = (lens.cx - first) / stride, (lens.cy - first) / stride
+    return Depth(kept, Intrinsics(lens.fx / stride, lens.fy / stride, *centre))
+
+
+def register(
+    metres: Any,
+    own_lens: Intrinsics,
+    to_camera: Any,
+    lens: Intrinsics,
+    image_shape: tuple[int, ...],
+) -> Depth:
+    """Another camera's depth as the picture's camera would see it, by their 4 x 4 transform."""
+    rows, columns = np.nonzero(np.isfinite(metres) & (metres > 0))
+    rays = np.stack(
+        [
+            (columns - own_lens.cx) / own_lens.fx,
+            (rows - own_lens.cy) / own_lens.fy,
+            np.ones(len(rows)),
+        ]
+    )
+    x, y, z = to_camera[:3, :3] @ (rays * metres[rows, columns]) + to_camera[:3, 3:]
+    # Finer than half the sensor's own pixels, the result would be full of holes.
+    scale = min(LONGEST_SIDE / max(image_shape[:2]), own_lens.fx / lens.fx / 2)
+    lens, shape = (
+        lens.scaled(scale, scale),
+        np.maximum(1, np.round(np.multiply(image_shape[:2], scale))).astype(int),
+    )
+    ahead = np.maximum(z, 1e-6)
+    pixels = np.round([lens.fy * y / ahead + lens.cy, lens.fx * x / ahead + lens.cx]).astype(int)
+    inside = (z > 0) & ((pixels >= 0) & (pixels < shape[:, None])).all(axis=0)
+    nearest = np.full(shape, np.inf, np.float32)
+    np.minimum.at(nearest, tuple(pixels[:, inside]), z[inside])
+    return Depth(np.where(np.isfinite(nearest), nearest, np.float32("nan")), lens)

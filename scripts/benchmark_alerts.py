@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 
 from tabulate import tabulate
 
+from mmmem.config.presets import parse_assignments
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.measures import lies_in
-from mmmem.live.couriers import Alert
+from mmmem.live.notifiers import Alert
 from mmmem.live.plan import LiveSource, Plan, StandingQuestion
 from mmmem.live.watch import Watch
-from mmmem.presets import parse_assignments
 
 
 def alerts_of(plan: Plan, assignments: list[str]) -> list[Alert]:
@@ -28,10 +28,10 @@ def alerts_of(plan: Plan, assignments: list[str]) -> list[Alert]:
         TemporaryDirectory() as folder,
         Watch(folder, plan, alerts.append, overrides=overrides) as watch,
     ):
-        while watch.health()["sources"][0]["state"] != "ended" or watch.thinker.waiting(
+        while watch.health()["sources"][0]["state"] != "ended" or watch.llm_worker.waiting(
             "confirmation"
         ):
-            if watch.crew.stopping.is_set():
+            if watch.threads.stopping.is_set():
                 watch.wait()
             time.sleep(0.5)
     return alerts

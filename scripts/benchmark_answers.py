@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from mmmem import Memory, load_settings
-from mmmem.backends.shared import shared_video_llm
+from mmmem.backends.models import shared_video_llm
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.dataset import load_dataset
 from mmmem.evaluation.methods import parse_methods
-from mmmem.evaluation.prediction import predict
 from mmmem.evaluation.replay import Replay
+from mmmem.evaluation.runner import predict
 from mmmem.sources.video_file import VideoFile
-from mmmem.store.value_cache import Values
+from mmmem.store.cache import TokenCache
 
 STATES = "empty caches", "visual tokens cached", "the same frames just read"
 
@@ -41,7 +41,7 @@ def main() -> None:
             memory.ask("Load the models.", ["one", "two"])
             for item in items:
                 for method in methods:
-                    values = Values(None, 0)
+                    values = TokenCache(None, 0)
                     for state in STATES:
                         if state != STATES[-1]:  # a new handle on the weights has read no frames
                             video_llm = shared_video_llm(settings.video_llm, "auto", values)

@@ -21,18 +21,18 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 from mmmem import Memory, load_settings
-from mmmem.backends.protocols import Floats, unit_length
+from mmmem.backends.prompts import NEGATIVE_PROMPTS
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.items import Item
-from mmmem.pictures import to_jpeg
-from mmmem.progress import Progress
-from mmmem.recall.naming import COMMON_SIGHTS
-from mmmem.recall.words import content_words
+from mmmem.io.images import to_jpeg
+from mmmem.io.terminal import Progress
 from mmmem.sources.video_file import VideoFile
-from mmmem.store.index.entries import FRAMES, in_range
-from mmmem.store.key_table import KEY_TYPE
+from mmmem.store.embeddings import EMBEDDING_TYPE
+from mmmem.store.index.index import FRAMES, in_range
 from mmmem.store.streams import Stream
+from mmmem.store.tiers.texts import content_words
+from mmmem.types import Floats, unit_length
 
 WAYS = {"indexed": {"archive.index_above": 0}, "exact": {"archive.index_above": 10**12}}
 MOST_EXACT_HOURS = 100
@@ -43,7 +43,7 @@ NOT_LIKE_ANY = 0.7
 class Inventor:
     def __init__(self, real: Memory, words: list[str]) -> None:
         table, (stream,) = real.store.keyframes.table(), real.store.streams.all()
-        keys, events = table.keys(np.arange(len(table.id))), table.event
+        keys, events = table.embeddings(np.arange(len(table.id))), table.event
         scenes = np.stack([keys[events == each].mean(axis=0) for each in np.unique(events)])
         self._mean, self._within = scenes.mean(axis=0), keys - scenes[events]
         self._between, self._words = scenes - self._mean, words
@@ -52,7 +52,7 @@ class Inventor:
 
     def add_an_hour(self, memory: Memory, hour: int) -> None:
         dice, store = np.random.default_rng(hour), memory.store
-        keys, settings = self._keys(dice).astype(KEY_TYPE), memory.settings.for_stream()
+        keys, settings = self._keys(dice).astype(EMBEDDING_TYPE), memory.settings.for_stream()
         with store.database.transaction():
             stream = store.streams.reserve_id()
             store.streams.save(
@@ -157,7 +157,9 @@ def main() -> None:
     rows = json.loads(journal.read_text()) if journal.exists() else []
     with closing(ResultCache()) as cache:
         models = cache.models(load_settings(), "auto")
-        models["encoder"].encode_texts(["a first search", *COMMON_SIGHTS, *(i.text for i in items)])
+        models["encoder"].encode_texts(
+            ["a first search", *NEGATIVE_PROMPTS, *(i.text for i in items)]
+        )
         words = Counter(word for item in items for word in content_words(item.text))
         with Memory(preset="fast", **models) as real:
             real.ingest(VideoFile(given.video))

@@ -13,11 +13,11 @@ import numpy as np
 from mmmem import Memory, Query, load_settings
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
-from mmmem.progress import Progress
-from mmmem.qa.agents.judging import missing, verdict
+from mmmem.io.terminal import Progress
+from mmmem.qa.agents.loop import missing, verdict
+from mmmem.qa.choice import LETTERS
 from mmmem.qa.evidence import Inquiry
-from mmmem.qa.finding import look
-from mmmem.qa.question import LETTERS
+from mmmem.qa.gathering import look
 
 
 def area_under_curve(confidences: list[float], right: list[bool]) -> float:
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--count", type=int)
     given = parser.parse_args()
     items = find_format("mmmem").read(given.questions)[: given.count]
-    right, chances, ratings, plans = [], [], [], []
+    right, probabilities, ratings, plans = [], [], [], []
     with (
         closing(ResultCache()) as cache,
         Memory(given.memory, create=False, **cache.models(load_settings(), "auto")) as memory,
@@ -44,13 +44,13 @@ def main() -> None:
             evidence = look(Inquiry(*asked, memory.settings))
             judged = verdict(Inquiry(*asked, memory.settings), evidence)
             right.append(LETTERS[judged.choice or 0] == item.answer)
-            chances.append(judged.confidence)
+            probabilities.append(judged.confidence)
             ratings.append(verdict(Inquiry(*asked, wordy), evidence).confidence)
             if not right[-1]:
                 plans.append(missing(Inquiry(*asked, wordy), evidence, judged, 1))
             bar.advance()
     print(f"right: {sum(right)}/{len(right)}")
-    print(f"by the options' chances: area {area_under_curve(chances, right):.2f}")
+    print(f"by the options' chances: area {area_under_curve(probabilities, right):.2f}")
     print(f"in words: area {area_under_curve(ratings, right):.2f}, {dict(Counter(ratings))}")
     print("after a wrong answer, it would search for:", *plans, sep="\n  ")
 

@@ -19,8 +19,7 @@ import numpy as np
 from tabulate import tabulate
 
 from mmmem import EncoderIdentity, Memory
-from mmmem.backends.protocols import Floats, unit_length
-from mmmem.pictures import Picture
+from mmmem.types import Floats, RGBImage, unit_length
 
 WIDTH, SECONDS, CAMERAS = 768, 10, ("door", "yard")
 START = datetime(2026, 4, 26)
@@ -31,7 +30,7 @@ class StandIn:
 
     identity, name = EncoderIdentity("benchmark", "stand-in", "1", ""), "stand-in"
 
-    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
+    def encode_pictures(self, pictures: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         keys = self.encode_texts([str(each[0, 0] // 32) for each in pictures])
         return keys, keys[:, None, None]
 
@@ -39,7 +38,9 @@ class StandIn:
         keys = [np.random.default_rng(list(text.encode())).normal(size=WIDTH) for text in texts]
         return unit_length(np.array(keys, np.float32))
 
-    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
+    def describe(
+        self, pictures: Sequence[RGBImage], instruction: str, max_tokens: int
+    ) -> list[str]:
         return [f"A view in colour {each[0, 0, 0] // 32}." for each in pictures]
 
 

@@ -17,12 +17,12 @@ import numpy as np
 from tabulate import tabulate
 
 from mmmem import Memory, Query, load_settings
-from mmmem.backends.protocols import Floats, Piece
-from mmmem.clock import format_seconds
 from mmmem.evaluation.cache import ResultCache
-from mmmem.pictures import Picture, from_jpeg, to_jpeg
-from mmmem.qa.answering import find_evidence
+from mmmem.io.images import from_jpeg, to_jpeg
+from mmmem.io.times import format_seconds
+from mmmem.qa.answer import find_evidence
 from mmmem.sources.video_file import VideoFile
+from mmmem.types import Floats, Piece, RGBImage
 
 PRESETS = ["flash-vstream", "moviechat", "ma-lmm", "mc-vit", "videostreaming", "videollamb"]
 
@@ -31,7 +31,7 @@ class Repeating:
     """Stands in for both models."""
 
     name = revision = "repeating"
-    frames_per_value = 1
+    frames_per_grid = 1
 
     def __init__(self, video: Path, frames: int, cache: ResultCache) -> None:
         rules = load_settings().pictures
@@ -43,11 +43,11 @@ class Repeating:
         self._keys, self.seconds = encoder.encode_pictures(pictures)[0], count()
         self.identity, self.encode_texts = encoder.identity, encoder.encode_texts
 
-    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
+    def encode_pictures(self, pictures: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         keys = self._keys.take([next(self.seconds) for _ in pictures], axis=0, mode="wrap")
         return keys, np.empty((len(keys), 0), np.float32)
 
-    def value(self, pictures: Sequence[Picture], times: Sequence[float]) -> Piece:
+    def value(self, pictures: Sequence[RGBImage], times: Sequence[float]) -> Piece:
         return Piece(self._grids[int(times[0]) % len(self._grids)], times[0])
 
 

@@ -10,15 +10,15 @@ from statistics import median
 from time import perf_counter
 
 from mmmem import Query, load_settings
-from mmmem.backends.protocols import Clip
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.replay import Replay, scratch_memory
-from mmmem.latent.grids import as_piece
-from mmmem.latent.question import Question
-from mmmem.qa.answering import find_evidence
-from mmmem.recall.scope import scope_of
+from mmmem.memory.latent.tokens import as_piece
+from mmmem.qa.answer import find_evidence
+from mmmem.retrieval.latent import StoredQuestion
+from mmmem.retrieval.view import view_of
 from mmmem.sources.video_file import VideoFile
+from mmmem.types import Clip
 
 
 def main() -> None:
@@ -37,8 +37,8 @@ def main() -> None:
             evidence = find_evidence(memory.store, Query(item.text), (), models, settings)
             model.generate([*evidence.shown(settings.answer), item.text], 1)
             from_kv.append(perf_counter() - began)
-            with scope_of(memory.store, Query()) as scope:
-                question = Question(item.text, (), scope, models)
+            with view_of(memory.store, Query()) as view:
+                question = StoredQuestion(item.text, (), view, models)
                 blocks = sorted(question.retrieve(settings.latent.retrieved), key=lambda s: s.time)
                 pieces = list(map(as_piece, question.frames_like(blocks, None)))
             began = perf_counter()

@@ -15,13 +15,14 @@ import numpy as np
 from tabulate import tabulate
 
 from mmmem import Memory, Query, load_settings
-from mmmem.backends.protocols import Floats, Prompt
+from mmmem.backends.protocols import Prompt
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
-from mmmem.journal import digest
-from mmmem.pictures import picture_digest
-from mmmem.progress import Progress
-from mmmem.qa.answering import find_evidence
+from mmmem.io.images import image_digest
+from mmmem.io.journal import digest
+from mmmem.io.terminal import Progress
+from mmmem.qa.answer import find_evidence
+from mmmem.types import Floats
 
 THRESHOLDS = 0.5, 0.25, 0.1, 0
 
@@ -34,7 +35,7 @@ class CachedJudge:
         def judge(missing: list[str]) -> list[bytes]:
             return [each.tobytes() for each in self._model.label_scores(prompt, missing, labels)]
 
-        shown = [picture_digest(part) if isinstance(part, np.ndarray) else part for part in prompt]
+        shown = [image_digest(part) if isinstance(part, np.ndarray) else part for part in prompt]
         stored = self._cache.each(digest(self._model.name, shown, labels), endings, judge)
         return np.stack([np.frombuffer(each, np.float32) for each in stored])
 

@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from mmmem import Frame, Hierarchy, load_settings
-from mmmem.backends.shared import shared_encoder
-from mmmem.encoders.streaming import encode
-from mmmem.pictures import as_picture
-from mmmem.sources.image_sequence import natural_order
+from mmmem.backends.models import shared_encoder
+from mmmem.io.images import as_image
+from mmmem.perception.encoding import encode
+from mmmem.sources.image_files import natural_order
 
 LEAST_FRAMES_APART = 10
 
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("truth", type=Path)
     given = parser.parse_args()
     files = sorted(given.frames.glob("*.jpg"), key=natural_order)
-    frames = [Frame(number, as_picture(file)) for number, file in enumerate(files)]
+    frames = [Frame(number, as_image(file)) for number, file in enumerate(files)]
     truth = np.array(Image.open(given.truth).convert("L")) > 0
     default = load_settings("robot")
     features = encode(frames, shared_encoder(default.encoder), default.encoder.batch_size)

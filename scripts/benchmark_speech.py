@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from mmmem import load_settings
+from mmmem.config.presets import parse_assignments
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.replay import scratch_memory
-from mmmem.presets import parse_assignments
-from mmmem.sources.audio_file import AudioFile
+from mmmem.io.tables import read_rows
+from mmmem.sources.media_file import AudioFile
 from mmmem.sources.video_file import VideoFile
-from mmmem.tables import read_rows
 
 LABELS = Path(__file__).parent / "labels/speech.jsonl"
 SLACK_SECONDS = 2

@@ -18,11 +18,10 @@ from mmmem import Slot, load_settings
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.generate import read_scenes
 from mmmem.evaluation.measures import interval
-from mmmem.memory.grouping import points_of
-from mmmem.memory.policies import named_policy
-from mmmem.memory.recogniser import TrainedPair
-from mmmem.memory.slots import Span
-from mmmem.memory.writer import Written
+from mmmem.memory.policies import NamedPolicy
+from mmmem.memory.slots import Slots, Span
+from mmmem.memory.tokens import Written
+from mmmem.memory.writer import TrainedPair
 from mmmem.sources.video_file import VideoFile
 
 
@@ -41,11 +40,12 @@ def trial(scenes: list[Tensor], policy: str, size: int, seed: int) -> dict[str, 
     order = np.random.default_rng(seed).permutation(len(scenes))
     held, slots = len(scenes) // 2, list[Slot]()
     for time, key in enumerate(torch.cat([scenes[number][::2] for number in order[:held]])):
-        slots = named_policy(policy)([*slots, Slot(key, 1, (Span(0, time, time + 1),), time)], size)
+        slots = NamedPolicy(policy)([*slots, Slot(key, 1, (Span(0, time, time + 1),), time)], size)
     sights = torch.stack(
         [scenes[number][1::2][seed % (len(scenes[number]) // 2)] for number in order]
     )
-    memory = Written(points_of(slots)[None], torch.tensor([[float(slot.weight) for slot in slots]]))
+    batch = Slots.of([slots])
+    memory = Written(batch.mean, batch.weight.float())
     scores = {
         "nearest slot": (sights @ torch.nn.functional.normalize(memory.slots[0]).T).amax(dim=1),
         "trained reader": TrainedPair.load().reader(memory, sights[None])[0],

@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mmmem
-from mmmem.live.couriers import Alert
+from mmmem.live.notifiers import Alert
 from mmmem.live.plan import LiveSource, Plan, StandingQuestion
-from mmmem.live.server.listener import DEFAULT_PORT, Listener
 from mmmem.live.watch import Watch
+from mmmem.server.listener import DEFAULT_PORT, Listener
 
 
 def on_alert(alert: Alert) -> None:

@@ -8,10 +8,9 @@ from pathlib import Path
 from mmmem import load_settings
 from mmmem.embodied.agents.policy import checkpoint
 from mmmem.embodied.rules import RULES
-from mmmem.embodied.training.imitation import train
-from mmmem.embodied.training.lessons import Lesson, lessons_of, real_cosines
+from mmmem.embodied.training import Demonstration, demonstrations_of, real_cosines, train
 from mmmem.evaluation.cache import ResultCache
-from mmmem.progress import Progress
+from mmmem.io.terminal import Progress
 
 
 def main() -> None:
@@ -29,13 +28,13 @@ def main() -> None:
     with closing(ResultCache()) as cache:
         models = cache.models(load_settings("smt"), "auto")
         cosines = list(real_cosines(range(first, first + given.toured_houses), **models))
-    lessons: list[Lesson] = []
+    demonstrations: list[Demonstration] = []
     with Progress("Drawing", given.houses, "houses") as bar:
         for house in range(first, first + given.houses):
-            lessons += lessons_of(house, cosines, given.places)
+            demonstrations += demonstrations_of(house, cosines, given.places)
             bar.advance()
     for with_memory in True, False:
-        train(lessons, with_memory, given.steps).save(checkpoint(with_memory, given.out))
+        train(demonstrations, with_memory, given.steps).save(checkpoint(with_memory, given.out))
 
 
 if __name__ == "__main__":

@@ -14,22 +14,23 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
 from mmmem import load_settings
-from mmmem.backends.int8.calibration import drawn_picture
+from mmmem.backends.int8.convert import drawn_image
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.rules import RULES
 from mmmem.evaluation.cache import ResultCache
-from mmmem.memory.recogniser import TrainedPair
-from mmmem.memory.writer import MemoryWriter, Written
-from mmmem.pictures import Picture, crop
-from mmmem.progress import Progress
+from mmmem.io.images import crop
+from mmmem.io.terminal import Progress
+from mmmem.memory.tokens import Written
+from mmmem.memory.writer import MemoryWriter, TrainedPair
+from mmmem.types import RGBImage
 
 SCENE_FRAMES, STREAM_FRAMES, LAST_FRAMES, SIGHTS, BATCH = 6, 140, 6, 24, 16
 
 
-def scenes(drawn: int, houses: int) -> Iterator[list[Picture]]:
+def scenes(drawn: int, houses: int) -> Iterator[list[RGBImage]]:
     random = np.random.default_rng(0)
     for seed in range(drawn):
-        picture, side = drawn_picture(seed), random.uniform(0.5, 0.9)
+        picture, side = drawn_image(seed), random.uniform(0.5, 0.9)
         first, last = random.uniform(0, 1 - side, (2, 2))
         corners = np.linspace(first, last, SCENE_FRAMES)
         yield [crop(picture, (x, y, x + side, y + side)) for x, y in corners]
@@ -41,7 +42,7 @@ def scenes(drawn: int, houses: int) -> Iterator[list[Picture]]:
             yield views[start : start + SCENE_FRAMES]
 
 
-def lesson(keys: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+def demonstration(keys: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
     """A stream of scenes of uneven length, and sights: first of its scenes, then of others."""
     order, centres = random.permutation(len(keys)), keys.mean(dim=1, keepdim=True)
     # Real scenes change more than a pan does, and some far more than others.
@@ -88,8 +89,8 @@ def train(keys: Tensor, steps: int) -> TrainedPair:
     held = (torch.arange(2 * SIGHTS) < SIGHTS).float().expand(BATCH, -1)
     with Progress("Training", steps, "steps") as bar:
         for _ in range(steps):
-            lessons = [lesson(keys, random) for _ in range(BATCH)]
-            streams, sights = map(torch.stack, zip(*lessons, strict=True))
+            demonstrations = [demonstration(keys, random) for _ in range(BATCH)]
+            streams, sights = map(torch.stack, zip(*demonstrations, strict=True))
             early, late = streams.tensor_split([-LAST_FRAMES], dim=1)
             size = int(random.integers(6, 25))
             with torch.no_grad():

@@ -13,7 +13,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from mmmem import Memory, load_settings
-from mmmem.backends import shared
+from mmmem.backends import models
 from mmmem.cli.main import main
 from tests.support import (
     SAMPLE,
@@ -33,7 +33,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail on a skip, except for a GPU.")
-    parser.addoption("--kills", type=int, default=12, help="In tests/care/test_kills.py.")
+    parser.addoption("--kills", type=int, default=12, help="In tests/store/test_kills.py.")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -151,7 +151,7 @@ def mmmem(capsys, monkeypatch, tmp_path):
     log = logging.getLogger("mmmem")
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)
-    monkeypatch.setattr("mmmem.progress.SECONDS_BETWEEN_LINES", float("inf"))
+    monkeypatch.setattr("mmmem.io.terminal.SECONDS_BETWEEN_LINES", float("inf"))
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):
@@ -171,11 +171,11 @@ def toy_command(mmmem, monkeypatch, own_cache):
     """The command with stand-in models. With `typed`, it runs on a terminal that answers so."""
     encoder = ColourEncoder()
     encoder.identity = replace(encoder.identity, model=load_settings().encoder.model)
-    monkeypatch.setattr(shared, "shared_encoder", lambda *_: encoder)
-    monkeypatch.setattr(shared, "shared_video_llm", lambda *_: ScriptedLLM())
-    monkeypatch.setattr(shared, "check_video_llm", lambda _: None)
-    monkeypatch.setattr(shared, "shared_sentence_encoder", lambda _: WordCounts())
-    monkeypatch.setattr(shared, "shared_screen_reader", Blind)
+    monkeypatch.setattr(models, "shared_encoder", lambda *_: encoder)
+    monkeypatch.setattr(models, "shared_video_llm", lambda *_: ScriptedLLM())
+    monkeypatch.setattr(models, "check_video_llm", lambda _: None)
+    monkeypatch.setattr(models, "shared_sentence_encoder", lambda _: WordCounts())
+    monkeypatch.setattr(models, "shared_screen_reader", Blind)
 
     def run(*arguments, status=0, typed=None):
         terminal = SimpleNamespace(isatty=lambda: typed is not None, readline=lambda: typed)

@@ -12,12 +12,12 @@ import numpy as np
 from PIL import ImageColor
 
 from mmmem import Memory, load_settings
-from mmmem.backends.protocols import EncoderIdentity, unit_length
-from mmmem.recall.words import content_words
+from mmmem.api import open_cached
+from mmmem.backends.protocols import EncoderIdentity
 from mmmem.sources.video_file import VideoFile
-from mmmem.summaries.formats import as_srt
-from mmmem.targets import open_cached
-from mmmem.values import Passage
+from mmmem.store.tiers.texts import content_words
+from mmmem.types import Passage, unit_length
+from mmmem.viz.documents import as_srt
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "assets/sample.mp4"
@@ -188,7 +188,7 @@ class Loudness:
 
     step = 512
 
-    def chances(self, samples):
+    def probabilities(self, samples):
         return (np.abs(samples).reshape(-1, self.step).mean(axis=1) > 0.1).astype(np.float32)
 
 
@@ -204,3 +204,9 @@ def run_python(*arguments, **environment):
         cwd=ROOT,
         env=os.environ | environment,
     )
+
+
+def add_passages(store, stream, found, author, models):
+    save = store.texts.embedded(stream, found, author, models)
+    with store.write():
+        save()

@@ -46,20 +46,18 @@ class ENCODER:
     def encode_texts(self, texts):
         return np.eye(4, dtype="f4")[[3 * (each == "bright") for each in texts]]
 """,
-    "live/feeds/lamp.py": """
+    "sources/feeds/lamp.py": """
 import numpy as np
-from mmmem.live.addresses import Address
-from mmmem.live.feed import Glimpse, Kind
-from mmmem.live.inbox import Shot
+from mmmem.sources.live import Address, Kind, PendingFrame, RawFrame
 
 def parse(text, folder):
     return Address("lamp", text[7:], text, "lamp") if text.startswith("lamp://") else None
 
 def shine(shade, rig):
-    shot = Shot(np.full((8, 8, 3), int(shade), np.uint8))
-    yield Glimpse(shot.clock, lambda: shot)
+    shot = PendingFrame(np.full((8, 8, 3), int(shade), np.uint8))
+    yield RawFrame(shot.clock, lambda: shot)
     shot.written.result()
-    rig.crew.stopping.set()
+    rig.threads.stopping.set()
 
 KIND = Kind(parse, shine)
 """,

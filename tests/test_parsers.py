@@ -7,17 +7,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mmmem import MmmemError, load_settings
-from mmmem.batch import read_requests
-from mmmem.clock import check_is_no_date, parse_when, parse_zone
-from mmmem.live.feeds import parse_address
-from mmmem.live.zones import as_polygon
-from mmmem.presets import parse_assignments
+from mmmem.config.presets import parse_assignments
+from mmmem.io.times import check_is_no_date, parse_when, parse_zone
+from mmmem.qa.batch import read_requests
 from mmmem.qa.premise import premise_of
 from mmmem.qa.routing import route
-from mmmem.recall.query import parse_point
-from mmmem.sources.dates import start_of
-from mmmem.sources.logs.pose_file import read_file_list, read_poses
-from mmmem.sources.recorders import read_stamp
+from mmmem.retrieval.query import parse_point
+from mmmem.sources.dates import read_stamp, start_of
+from mmmem.sources.feeds import parse_address
+from mmmem.sources.logs.trajectory import read_file_list, read_poses
+from mmmem.sources.zones import as_polygon
 from tests.support import SAMPLE, subtitles_of
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mmmem.errors import InputError
-from mmmem.pictures import from_jpeg
+from mmmem.io.images import from_jpeg
 from tests.support import SAMPLE_SCENES, SMALL_LLM, flat, run_python
 
 

@@ -8,8 +8,8 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from mmmem.backends.devices import choose_device
 from mmmem.backends.hub import fetch, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Detection
-from mmmem.extras import needing
-from mmmem.pictures import Picture
+from mmmem.config.extras import needing
+from mmmem.types import RGBImage
 
 _SAME_BOX = 0.6
 
@@ -23,13 +23,13 @@ class TransformersDetector:
         self._model.to(choose_device(device))
         with loading(self.name), quiet_transformers():
             self._processor = AutoImageProcessor.from_pretrained(checkpoint.folder)
-        takes_any_size = "shortest_edge" in checkpoint.picture_rules()["size"]
+        takes_any_size = "shortest_edge" in checkpoint.image_processing()["size"]
         size = {"shortest_edge": side, "longest_edge": 2 * side}
         self._sizing = {"size": size} if takes_any_size else {}
 
     @torch.inference_mode()
-    def detect(self, picture: Picture, least_score: float) -> list[Detection]:
-        inputs = self._processor(Image.fromarray(picture), return_tensors="pt", **self._sizing)
+    def detect(self, image: RGBImage, least_score: float) -> list[Detection]:
+        inputs = self._processor(Image.fromarray(image), return_tensors="pt", **self._sizing)
         outputs = self._model(**inputs.to(self._model.device))
         (found,) = self._processor.post_process_object_detection(outputs, least_score)
         boxes, scores, labels = found["boxes"].clamp(0, 1), found["scores"], found["labels"]

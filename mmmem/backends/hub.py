@@ -12,7 +12,7 @@ from threading import Lock
 from typing import Any
 
 from mmmem.errors import ModelError, explained, first_line
-from mmmem.progress import busy
+from mmmem.io.terminal import busy
 
 # The Hub's client reads this once, on import.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -45,7 +45,7 @@ class Checkpoint:
         with loading(self.name):
             return dict(json.loads((self.folder / file).read_bytes()))
 
-    def picture_rules(self) -> dict[str, Any]:
+    def image_processing(self) -> dict[str, Any]:
         """transformers 5 saves them inside the processor's config, and earlier ones apart."""
         if (self.folder / "preprocessor_config.json").exists():
             return self.config("preprocessor_config.json")

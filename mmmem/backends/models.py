@@ -1,12 +1,14 @@
-"""The models of one memory: loaded on first use, and never mixed with another encoder's keys."""
+"""The models of a memory. Each is loaded on first use, and once in a process."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import cast
 
-from mmmem.backends import shared
-from mmmem.backends.hub import fetch
+import numpy as np
+
+from mmmem.backends.held import HeldVideoLLM, Precomputed
+from mmmem.backends.hub import Checkpoint, fetch
 from mmmem.backends.protocols import (
     Detector,
     Encoder,
@@ -15,13 +17,108 @@ from mmmem.backends.protocols import (
     ScreenReader,
     SentenceEncoder,
     Transcriber,
-    ValueCache,
     VideoLLM,
+    VisualTokenCache,
     VoiceDetector,
 )
+from mmmem.config import plugins
+from mmmem.config.settings import (
+    CaptionSettings,
+    EncoderSettings,
+    Settings,
+    VideoLLMSettings,
+    is_served,
+)
 from mmmem.errors import ModelError
-from mmmem.pictures import Picture, blank_colour
-from mmmem.settings import CaptionSettings, Settings
+from mmmem.io.images import blank_colour
+from mmmem.io.terminal import busy
+from mmmem.types import RGBImage
+
+
+def is_own_encoder(settings: EncoderSettings) -> bool:
+    """The user's code brings its weights, whatever `encoder.model` says."""
+    return settings.backend not in plugins.built_in("encoder.backend")
+
+
+def shared_encoder(settings: EncoderSettings, device: str = "auto") -> Encoder:
+    if is_own_encoder(settings):
+        return cast(Encoder, plugins.find("encoder.backend", settings.backend))
+    checkpoint = fetch(settings.model, settings.revision)
+    return _encoder(settings.backend, checkpoint, settings.precision, device)
+
+
+@lru_cache(maxsize=4)
+def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) -> Encoder:
+    kind = plugins.find("encoder.backend", backend).ENCODER
+    return cast(Encoder, kind(checkpoint, precision, device))
+
+
+def shared_video_llm(settings: VideoLLMSettings, device: str, values: VisualTokenCache) -> VideoLLM:
+    if is_served(settings.model):
+        from mmmem.backends.served_llm import ServedVideoLLM
+
+        return ServedVideoLLM(settings)
+    checkpoint = fetch(settings.model)
+
+    with busy(f"Loading {checkpoint.name}"):
+        from mmmem.backends.adapters.adapter import Adapter
+
+        model = _video_llm(checkpoint, settings.precision, device)
+    return model.with_token_cache(values) if isinstance(model, Adapter) else model
+
+
+@lru_cache(maxsize=1)
+def _video_llm(checkpoint: Checkpoint, precision: str, device: str) -> VideoLLM:
+    from mmmem.backends.transformers_llm import wrapper_for
+
+    kind = wrapper_for(checkpoint.config("config.json").get("model_type"))
+    return kind.load(checkpoint, precision, device)
+
+
+def check_video_llm(settings: VideoLLMSettings) -> None:
+    """Fetches it, and tells from its config alone whether it can see."""
+    if is_served(settings.model):
+        from mmmem.backends.served_llm import ServedVideoLLM
+
+        ServedVideoLLM(settings).check()
+        return
+    checkpoint = fetch(settings.model)
+    config = checkpoint.config("config.json")
+    if not any("vision" in key or "image" in key for key in config) or (
+        config.get("model_type") in ("siglip", "clip")
+    ):
+        raise ModelError(f"{checkpoint.name} is no image-text-to-text model; choose another")
+
+
+@lru_cache(maxsize=1)
+def shared_transcriber(name: str, device: str) -> Transcriber:
+    checkpoint = fetch(name)
+    with busy(f"Loading {name}"):
+        from mmmem.backends.whisper import Whisper
+
+        return Whisper(checkpoint, device)
+
+
+@lru_cache(maxsize=1)
+def shared_sentence_encoder(name: str) -> SentenceEncoder:
+    from mmmem.backends.sentences import BertSentences
+
+    return BertSentences(fetch(name))
+
+
+@lru_cache(maxsize=1)
+def shared_screen_reader() -> ScreenReader:
+    from mmmem.backends.ocr import RapidReader
+
+    return RapidReader()
+
+
+@lru_cache(maxsize=1)
+def shared_detector(name: str, side: int, device: str) -> Detector:
+    with busy(f"Loading {name}"):
+        from mmmem.backends.detector import TransformersDetector
+
+        return TransformersDetector(name, side, device)
 
 
 class Models:
@@ -30,7 +127,7 @@ class Models:
         settings: Settings,
         device: str,
         stored_identity: Callable[[], EncoderIdentity | None],
-        values: ValueCache,
+        values: VisualTokenCache,
         encoder: Encoder | None = None,
         video_llm: VideoLLM | None = None,
     ) -> None:
@@ -47,13 +144,21 @@ class Models:
         stored = self._stored_identity()
         if self._encoder is None:
             self._encoder = self._load_encoder(stored)
-        if stored and not stored.same_keys(self._encoder.identity):
+        if stored and not stored.is_compatible(self._encoder.identity):
             raise _other_encoder(stored, str(self._encoder.identity))
         return self._encoder
+
+    @cached_property
+    def width(self) -> int:
+        """The length of an embedding."""
+        if isinstance(encoder := self.encoder, Precomputed):
+            return encoder.width
+        return int(encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1])
 
     def next_encoder(self) -> Encoder:
         """The one that was given or that the settings name, whatever keys the memory has."""
         stored, wanted = self._stored_identity(), self._settings.encoder.model
+        vars(self).pop("width", None)
         self._encoder = self._encoder or self._load_encoder(
             stored if stored and stored.model == wanted else None
         )
@@ -61,22 +166,22 @@ class Models:
 
     @cached_property
     def video_llm(self) -> VideoLLM:
-        return self._video_llm or shared.shared_video_llm(
+        return self._video_llm or shared_video_llm(
             self._settings.video_llm, self._device, self._values
         )
 
     @cached_property
     def transcriber(self) -> Transcriber:
-        return shared.shared_transcriber(self._settings.words.speech_model, self._device)
+        return shared_transcriber(self._settings.words.speech_model, self._device)
 
     @cached_property
     def screen_reader(self) -> ScreenReader:
-        return shared.shared_screen_reader()
+        return shared_screen_reader()
 
     @cached_property
     def detector(self) -> Detector:
-        rules = self._settings.objects
-        return shared.shared_detector(rules.detector, rules.side, self._device)
+        settings = self._settings.objects
+        return shared_detector(settings.detector, settings.side, self._device)
 
     @cached_property
     def object_labels(self) -> list[str]:
@@ -86,7 +191,7 @@ class Models:
 
     @cached_property
     def sentence_encoder(self) -> SentenceEncoder:
-        return shared.shared_sentence_encoder(self._settings.words.sentence_model)
+        return shared_sentence_encoder(self._settings.words.sentence_model)
 
     def sentences(self, written_by: str | None) -> SentenceEncoder:
         """The sentence encoder, if its keys go with those of the model `written_by`."""
@@ -98,17 +203,17 @@ class Models:
             )
         return self.sentence_encoder
 
-    def captions(self, pictures: Sequence[Picture], rules: CaptionSettings) -> list[str]:
+    def captions(self, images: Sequence[RGBImage], settings: CaptionSettings) -> list[str]:
         """A blank picture is not shown to the video-LLM, which would see a face or words in it.
 
         The user's own model is spared only black ones: a plain colour may mean something to it.
         """
-        colours = [blank_colour(picture) for picture in pictures]
-        if self._video_llm is not None:
+        colours = [blank_colour(image) for image in images]
+        if self._video_llm is not None and not isinstance(self._video_llm, HeldVideoLLM):
             colours = [colour if colour == "black" else None for colour in colours]
-        shown = [picture for picture, colour in zip(pictures, colours, strict=True) if not colour]
+        shown = [image for image, colour in zip(images, colours, strict=True) if not colour]
         texts = iter(
-            self.video_llm.describe(shown, rules.prompt, rules.max_tokens) if shown else ()
+            self.video_llm.describe(shown, settings.prompt, settings.max_tokens) if shown else ()
         )
         return [f"A blank {colour} picture." if colour else next(texts) for colour in colours]
 
@@ -136,17 +241,17 @@ class Models:
         """Downloads what is missing, so that a model that cannot be had fails before long work."""
         self.encoder  # noqa: B018
         if with_video_llm and self._video_llm is None:
-            shared.check_video_llm(self._settings.video_llm)
+            check_video_llm(self._settings.video_llm)
 
     def _load_encoder(self, stored: EncoderIdentity | None) -> Encoder:
         wanted = self._settings.encoder
-        stored = None if shared.is_own_encoder(wanted) else stored
+        stored = None if is_own_encoder(wanted) else stored
         if stored and stored.model == wanted.model and wanted.revision is None:
             wanted = wanted.model_copy(update={"revision": stored.revision})
         elif stored and stored.model != wanted.model and not Path(wanted.model).is_dir():
             # Known to differ without a download. A folder may hold the same weights, moved.
             raise _other_encoder(stored, wanted.model)
-        return shared.shared_encoder(wanted, self._device)
+        return shared_encoder(wanted, self._device)
 
 
 def _other_encoder(stored: EncoderIdentity, wanted: str) -> ModelError:

@@ -5,8 +5,9 @@ from typing import Any
 from PIL import Image
 
 import mmmem.backends.onnx_runtime  # noqa: F401 (turns ONNX Runtime's telemetry off first)
-from mmmem.extras import needing
-from mmmem.pictures import Picture, shrink
+from mmmem.config.extras import needing
+from mmmem.io.images import shrink
+from mmmem.types import RGBImage
 
 _LEAST_CONFIDENCE = 0.85
 _SIDE_FOR_A_GLANCE = 640
@@ -26,11 +27,11 @@ class RapidReader:
             }
         )
 
-    def lines(self, picture: Picture) -> list[str]:
+    def lines(self, image: RGBImage) -> list[str]:
         """From the top down. Most footage has none, which a small copy tells for less."""
-        if max(picture.shape) > _SIDE_FOR_A_GLANCE:
-            glance = Image.fromarray(shrink(picture, _SIDE_FOR_A_GLANCE))
+        if max(image.shape) > _SIDE_FOR_A_GLANCE:
+            glance = Image.fromarray(shrink(image, _SIDE_FOR_A_GLANCE))
             if self._engine(glance, use_cls=False, use_rec=False).boxes is None:
                 return []
-        found = self._engine(Image.fromarray(picture), use_cls=False, use_rec=True)
+        found = self._engine(Image.fromarray(image), use_cls=False, use_rec=True)
         return [str(line) for line in getattr(found, "txts", None) or ()]

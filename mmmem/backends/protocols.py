@@ -6,45 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+from mmmem.types import Block, Clip, Floats, Piece
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mmmem.pictures import Box, Picture
-    from mmmem.values import Passage
+    from mmmem.types import Box, Passage, RGBImage
 
-Floats = NDArray[np.float32]
 
-Prompt = Sequence["str | Picture | Clip"]
+Prompt = Sequence["str | RGBImage | Clip"]
 """In the order in which the model reads them. Only a `LatentLLM` gets a clip."""
-
-
-@dataclass(frozen=True, eq=False)
-class Piece:
-    tokens: Tensor
-    """The video-LLM's own, [rows, columns, width], of a frame or of a slot."""
-    time: float
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """What the language model made of one piece, or the tokens that are left of that."""
-
-    keys_and_values: Tensor
-    """[tokens, layers, 2, heads, width]. The keys are turned to no position."""
-    positions: Tensor
-    """[tokens, axes], from the block's start."""
-
-
-@dataclass(frozen=True, eq=False)
-class Clip:
-    """Read as a video of so many seconds: first its blocks, then its pieces."""
-
-    pieces: Sequence[Piece]
-    seconds: float
-    blocks: Sequence[Block] = ()
 
 
 @dataclass(frozen=True)
@@ -57,7 +28,7 @@ class EncoderIdentity:
     """A commit on the Hub, or the digest of a local folder's weights."""
     preprocessing: str
 
-    def same_keys(self, other: EncoderIdentity) -> bool:
+    def is_compatible(self, other: EncoderIdentity) -> bool:
         # The name is left out, so that a folder of weights may move.
         mine = self.backend, self.revision, self.preprocessing
         return mine == (other.backend, other.revision, other.preprocessing)
@@ -72,7 +43,7 @@ class Encoder(Protocol):
     @property
     def identity(self) -> EncoderIdentity: ...
 
-    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
+    def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         """Keys [pictures, width] and patch grids [pictures, rows, columns, channels]."""
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
@@ -88,7 +59,7 @@ class VideoLLM(Protocol):
     ) -> str:
         """The reply. `on_text` gets it piece by piece while it is written."""
 
-    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
+    def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
         """A reply for each picture on its own."""
 
     def count_tokens(self, prompt: Prompt) -> int: ...
@@ -101,10 +72,10 @@ class LatentLLM(VideoLLM, Protocol):
     """A video-LLM that also reads clips."""
 
     revision: str
-    frames_per_value: int
+    frames_per_grid: int
 
-    def value(self, pictures: Sequence[Picture], times: Sequence[float]) -> Piece:
-        """Of up to `frames_per_value` frames in a row."""
+    def value(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
+        """Of up to `frames_per_grid` frames in a row."""
 
     def read_on(
         self, context: Sequence[Block], pieces: Sequence[Piece]
@@ -115,7 +86,7 @@ class LatentLLM(VideoLLM, Protocol):
 class VoiceDetector(Protocol):
     step: int
 
-    def chances(self, samples: Floats) -> Floats:
+    def probabilities(self, samples: Floats) -> Floats:
         """For each `step` of the next samples, that someone speaks in it."""
 
 
@@ -129,7 +100,7 @@ class Transcriber(Protocol):
 class ScreenReader(Protocol):
     name: str
 
-    def lines(self, picture: Picture) -> list[str]: ...
+    def lines(self, image: RGBImage) -> list[str]: ...
 
 
 class SentenceEncoder(Protocol):
@@ -148,17 +119,12 @@ class Detection(NamedTuple):
 class Detector(Protocol):
     name: str
 
-    def detect(self, picture: Picture, least_score: float) -> list[Detection]: ...
+    def detect(self, image: RGBImage, least_score: float) -> list[Detection]: ...
 
 
-class ValueCache(Protocol):
+class VisualTokenCache(Protocol):
     """Keeps what a video-LLM made of a picture. It may forget."""
 
     def get(self, name: str) -> bytes | None: ...
 
     def put(self, name: str, value: bytes) -> None: ...
-
-
-def unit_length(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return unit

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmmem.backends.hub import Checkpoint, loading
-from mmmem.backends.protocols import Floats, unit_length
 from mmmem.errors import ModelError
+from mmmem.types import Floats, unit_length
 
 _MOST_TOKENS = 256
 

@@ -1,25 +1,126 @@
 """A model on an OpenAI-compatible server as the video-LLM, named as `NAME@URL`."""
 
+import json
 import math
+import os
 import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+import urllib3
 from PIL import Image, ImageOps
 
-from mmmem.backends.chat_server import ChatServer
-from mmmem.backends.protocols import Floats, Prompt
-from mmmem.errors import ModelError
-from mmmem.pictures import Picture, to_jpeg
-from mmmem.settings import VideoLLMSettings
+from mmmem.backends.protocols import Prompt
+from mmmem.config.settings import VideoLLMSettings
+from mmmem.errors import ModelError, first_line
+from mmmem.io.images import to_jpeg
+from mmmem.types import Floats, RGBImage
+
+KEY_VARIABLE = "MMMEM_API_KEY"
+_PASSING_TROUBLE = 408, 429, 500, 502, 503, 504
+_MOST_BYTES, _LONGEST_WAIT_SECONDS = 4_000_000, 60
 
 _UNLIKELY = math.log(1e-4)
 _TILE = 512, 384
 # The server's tokenizer would obey `<|im_end|>` or `[INST]` in a subtitle.
 _CONTROL_TOKEN = re.compile(r"<(?=[|/\uff5c]|[\w-]+>)|\[(?=/?[A-Z_]{3,}\])")
+
+
+class ChatServer:
+    def __init__(self, url: str, timeout_seconds: float, retries: int) -> None:
+        self._base = url.rstrip("/").removesuffix("/chat/completions")
+        self._base += "/v1" * (self._base.count("/") == 2)
+        self._timeout_seconds = timeout_seconds
+        # A redirect would take the frames and the key somewhere that the user did not name.
+        again = urllib3.Retry(
+            retries,
+            redirect=False,
+            allowed_methods=None,
+            status_forcelist=_PASSING_TROUBLE,
+            backoff_factor=0.5,
+            raise_on_status=False,
+            retry_after_max=_LONGEST_WAIT_SECONDS,
+        )
+        self._pool = urllib3.PoolManager(retries=again, timeout=timeout_seconds)
+
+    def complete(self, request: dict[str, Any]) -> dict[str, Any]:
+        with self._reply(request) as reply:
+            result = dict(json.loads(reply.read(_MOST_BYTES)))
+            if not result.get("choices"):
+                raise ValueError("no choices")
+            return result
+
+    def stream(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        with self._reply(request | {"stream": True}) as reply:
+            is_whole = False
+            for line in _lines(reply):
+                if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
+                    event = dict(json.loads(data))
+                    if event.get("error"):
+                        raise self._failure(f"failed ({_without_key(str(event['error']))})")
+                    is_whole |= any(
+                        each.get("finish_reason") for each in event.get("choices") or ()
+                    )
+                    yield event
+                is_whole |= line.strip().endswith(b"[DONE]")
+            if not is_whole:
+                raise self._failure("broke off its reply; try again")
+
+    @contextmanager
+    def _reply(self, request: dict[str, Any]) -> Iterator[Any]:
+        key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"{KEY_VARIABLE} holds characters that no key has; set it again")
+        try:
+            reply = self._pool.request(
+                "POST",
+                f"{self._base}/chat/completions",
+                json=request,
+                headers={"Authorization": f"Bearer {key}"} if key else None,
+                preload_content=False,
+                redirect=False,
+            )
+            with reply:
+                if reply.status != 200:
+                    said = _without_key(reply.read(4096).decode(errors="replace"))
+                    way_out = (
+                        f"set {KEY_VARIABLE}" if reply.status in (401, 403) else "check --model"
+                    )
+                    raise self._failure(f"answered {reply.status} ({said}); {way_out}")
+                yield reply
+        except urllib3.exceptions.HTTPError as error:
+            cause = getattr(error, "reason", None) or error
+            if isinstance(cause, urllib3.exceptions.ReadTimeoutError):
+                raise self._failure(
+                    f"was silent for {self._timeout_seconds:g} s; raise video_llm.timeout_seconds"
+                ) from None
+            raise self._failure(
+                f"cannot be reached ({first_line(cause).rpartition(': ')[2]}); check that it runs"
+            ) from None
+        except (ValueError, TypeError, AttributeError):
+            raise self._failure("does not speak the OpenAI protocol; check the URL") from None
+
+    def _failure(self, what: str) -> ModelError:
+        return ModelError(f"the server at {self._base} {what}")
+
+
+def _lines(reply: Any) -> Iterator[bytes]:
+    """Each as soon as it has come."""
+    rest = b""
+    while len(rest) < _MOST_BYTES and (chunk := reply.read1(65_536)):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
+    yield rest
+
+
+def _without_key(text: str) -> str:
+    """Some servers quote the key that they refuse."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    return " ".join((text.replace(key, "***") if key else text).split())[:300]
 
 
 class ServedVideoLLM:
@@ -30,7 +131,7 @@ class ServedVideoLLM:
         self.name: str = named[1]
         self._server = ChatServer(named[2], settings.timeout_seconds, settings.retries)
         self._max_images = settings.max_images
-        self._gives_chances = True
+        self._gives_probabilities = True
         self._limit_name = "max_tokens"
         self._without_thought: dict[str, str] = {}
 
@@ -41,13 +142,13 @@ class ServedVideoLLM:
         """Whether the next request will differ in what the server has refused."""
         if self._limit_name == "max_tokens" and "max_completion_tokens" in str(error):
             self._limit_name = "max_completion_tokens"
-        elif self._gives_chances and "logprobs" in str(error):
-            self._gives_chances = False
+        elif self._gives_probabilities and "logprobs" in str(error):
+            self._gives_probabilities = False
         else:
             return False
         return True
 
-    def _stop_thinking(self) -> None:
+    def _stop_llm_worker(self) -> None:
         """A model that reasons spends all the tokens of a short reply on that."""
         if self._without_thought:
             raise ModelError(
@@ -73,11 +174,11 @@ class ServedVideoLLM:
         else:
             if pieces or not was_cut:
                 return "".join(pieces).strip()
-            self._stop_thinking()
+            self._stop_llm_worker()
         return self.generate(prompt, max_tokens, on_text)
 
-    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
-        return [self.generate([picture, instruction], max_tokens) for picture in pictures]
+    def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
+        return [self.generate([image, instruction], max_tokens) for image in images]
 
     def count_tokens(self, prompt: Prompt) -> int:
         usage = self._complete(prompt, 1).get("usage") or {}
@@ -89,10 +190,10 @@ class ServedVideoLLM:
 
     def _label_scores(self, prompt: Prompt, labels: Sequence[str]) -> list[float]:
         """From the first token's probabilities, or from the reply where a server gives none."""
-        choice = self._complete(prompt, 8, with_chances=True)["choices"][0]
+        choice = self._complete(prompt, 8, with_probabilities=True)["choices"][0]
         reply = (choice.get("message") or {}).get("content") or ""
         if not reply and choice.get("finish_reason") == "length":
-            self._stop_thinking()
+            self._stop_llm_worker()
             return self._label_scores(prompt, labels)
         first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
         scores = dict.fromkeys(labels, _UNLIKELY)
@@ -106,17 +207,17 @@ class ServedVideoLLM:
         return list(scores.values())
 
     def _complete(
-        self, prompt: Prompt, max_tokens: int, with_chances: bool = False
+        self, prompt: Prompt, max_tokens: int, with_probabilities: bool = False
     ) -> dict[str, Any]:
         request = self._request(prompt, max_tokens)
-        if with_chances and self._gives_chances:
+        if with_probabilities and self._gives_probabilities:
             request |= {"logprobs": True, "top_logprobs": 20}
         try:
             return self._server.complete(request)
         except ModelError as error:
             if not self._adapted(error):
                 raise
-        return self._complete(prompt, max_tokens, with_chances)
+        return self._complete(prompt, max_tokens, with_probabilities)
 
     def _request(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
         content: list[dict[str, Any]] = []
@@ -161,14 +262,14 @@ def _fitted(prompt: Prompt, most: int) -> list[Any]:
     return parts
 
 
-def _grid(pictures: Sequence[Any]) -> Any:
-    columns = math.ceil(math.sqrt(len(pictures)))
-    grid = Image.new("RGB", (columns * _TILE[0], math.ceil(len(pictures) / columns) * _TILE[1]))
-    for number, picture in enumerate(pictures):
+def _grid(images: Sequence[Any]) -> Any:
+    columns = math.ceil(math.sqrt(len(images)))
+    grid = Image.new("RGB", (columns * _TILE[0], math.ceil(len(images) / columns) * _TILE[1]))
+    for number, image in enumerate(images):
         corner = number % columns * _TILE[0], number // columns * _TILE[1]
-        grid.paste(ImageOps.pad(Image.fromarray(picture), _TILE), corner)
+        grid.paste(ImageOps.pad(Image.fromarray(image), _TILE), corner)
     return np.asarray(grid)
 
 
-def _url(picture: Picture) -> str:
-    return "data:image/jpeg;base64," + b64encode(to_jpeg(picture, 90)).decode()
+def _url(image: RGBImage) -> str:
+    return "data:image/jpeg;base64," + b64encode(to_jpeg(image, 90)).decode()

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmmem.backends.hub import Checkpoint
-from mmmem.backends.protocols import Floats
+from mmmem.types import Floats
 
 _PREFIX = "text_model."
 

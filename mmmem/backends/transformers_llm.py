@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,26 +14,33 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, TextStreame
 
 from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
-from mmmem.backends.protocols import Clip, Floats, Prompt
+from mmmem.backends.protocols import Prompt
+from mmmem.config import plugins
 from mmmem.errors import InputError, ModelError
-from mmmem.pictures import Picture
+from mmmem.types import Clip, Floats, RGBImage
+
+_ADAPTERS = "backends/adapters"
 
 
 class TransformersVideoLLM:
-    def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
-        self.name = checkpoint.name
-        self._device = choose_device(device)
-        self._dtype = choose_dtype(precision, self._device)
-        self._model = pretrained(AutoModelForImageTextToText, checkpoint, self._dtype)
-        self._model.to(self._device)
-        with loading(self.name), quiet_transformers():
-            self._processor = AutoProcessor.from_pretrained(checkpoint.folder)
-        if not getattr(self._processor, "chat_template", None):
-            raise ModelError(f"{self.name} has no chat template; choose an instruction-tuned model")
-        self._tokenizer = self._processor.tokenizer
+    def __init__(self, model: Any, processor: Any, name: str, revision: str) -> None:
+        self.name, self.revision = name, revision
+        self._model, self._processor = model, processor
+        self._device, self._dtype = model.device, model.dtype
+        if not getattr(processor, "chat_template", None):
+            raise ModelError(f"{name} has no chat template; choose an instruction-tuned model")
+        self._tokenizer = processor.tokenizer
         # With tiling, SmolVLM spends up to 17 times the tokens on each frame.
-        if hasattr(self._processor.image_processor, "do_image_splitting"):
-            self._processor.image_processor.do_image_splitting = False
+        if hasattr(processor.image_processor, "do_image_splitting"):
+            processor.image_processor.do_image_splitting = False
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, precision: str, device: str) -> Self:
+        dtype = choose_dtype(precision, chosen := choose_device(device))
+        model = pretrained(AutoModelForImageTextToText, checkpoint, dtype).to(chosen)
+        with loading(checkpoint.name), quiet_transformers():
+            processor = AutoProcessor.from_pretrained(checkpoint.folder)
+        return cls(model, processor, checkpoint.name, checkpoint.revision)
 
     @torch.inference_mode()
     def generate(
@@ -63,8 +70,8 @@ class TransformersVideoLLM:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True).strip())
 
     @torch.inference_mode()
-    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
-        return [self.generate([picture, instruction], max_tokens) for picture in pictures]
+    def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
+        return [self.generate([image, instruction], max_tokens) for image in images]
 
     @torch.inference_mode()
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
@@ -127,3 +134,10 @@ def _shown(part: Any) -> dict[str, Any]:
     if isinstance(part, Clip):
         return {"type": "video"}
     return {"type": "image", "image": Image.fromarray(np.asarray(part))}
+
+
+def wrapper_for(model_type: str | None) -> type[TransformersVideoLLM]:
+    """The adapter of that family if it has one, which can also read tokens."""
+    if model_type not in plugins.names_in(_ADAPTERS):
+        return TransformersVideoLLM
+    return getattr(plugins.module_in(_ADAPTERS, str(model_type)), "ADAPTER", TransformersVideoLLM)

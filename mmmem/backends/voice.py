@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mmmem.backends.onnx_runtime import open_session
-from mmmem.backends.protocols import Floats
+from mmmem.types import Floats
 
 _WEIGHTS = "silero_vad/data/silero_vad_16k_sequence.onnx"
 _CONTEXT = 64
@@ -25,10 +25,10 @@ class SileroDetector:
         self._state = [np.zeros((1, 1, 128), np.float32)] * 2
         self._tail = np.zeros(_CONTEXT, np.float32)
 
-    def chances(self, samples: Floats) -> Floats:
+    def probabilities(self, samples: Floats) -> Floats:
         """For each whole `step` of samples, that someone speaks in it."""
         padded, self._tail = np.concatenate([self._tail, samples]), samples[-_CONTEXT:]
         windows = np.lib.stride_tricks.sliding_window_view(padded, _CONTEXT + self.step)
         inputs = {"input": windows[:: self.step].copy(), "h": self._state[0], "c": self._state[1]}
-        chances, *self._state = self._session.run(["speech_probs", "hn", "cn"], inputs)
-        return np.asarray(chances).ravel()
+        probabilities, *self._state = self._session.run(["speech_probs", "hn", "cn"], inputs)
+        return np.asarray(probabilities).ravel()

@@ -11,9 +11,8 @@ from transformers import AutoProcessor, WhisperForConditionalGeneration
 
 from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
-from mmmem.backends.protocols import Floats
 from mmmem.errors import InputError
-from mmmem.values import SAMPLE_RATE, Passage
+from mmmem.types import SAMPLE_RATE, Floats, Passage
 
 # Whisper's own signs of a made-up text: it is unsure of it, or it goes round in circles.
 _LEAST_LOG_PROBABILITY, _MOST_COMPRESSION = -1.0, 2.4
@@ -71,9 +70,11 @@ class Whisper:
                 **task,
             )
         tokens = written.sequences[0, -len(written.scores) :]
-        chances = torch.cat(written.scores).float().log_softmax(dim=1).gather(1, tokens[:, None])
-        said = self._without_guesses(written.sequences, chances[:, 0].exp(), heard, samples)
-        if not said or chances[: len(said)].mean() < _LEAST_LOG_PROBABILITY:
+        probabilities = (
+            torch.cat(written.scores).float().log_softmax(dim=1).gather(1, tokens[:, None])
+        )
+        said = self._without_guesses(written.sequences, probabilities[:, 0].exp(), heard, samples)
+        if not said or probabilities[: len(said)].mean() < _LEAST_LOG_PROBABILITY:
             return []
         return [
             Passage(start, min(end, seconds), text, "speech", language or "en")
@@ -82,14 +83,14 @@ class Whisper:
         ]
 
     def _without_guesses(
-        self, sequence: Any, chances: Any, heard: Any, samples: Floats
+        self, sequence: Any, probabilities: Any, heard: Any, samples: Floats
     ) -> list[int]:
         """The written tokens, but for the words with which it finishes a sentence that is cut.
 
         Some heads of its cross-attention follow the sound. For such words they find none left.
         A word that the cut has halved is heard as another, of which it is unsure.
         """
-        model, count = self._model, len(chances)
+        model, count = self._model, len(probabilities)
         tokens = list(sequence[0, -count:].tolist())
         if not (heads := getattr(model.generation_config, "alignment_heads", None)):
             return tokens
@@ -114,7 +115,7 @@ class Whisper:
         while lexical and is_guessed[lexical[-1]]:
             kept = lexical.pop()
         is_cut = len(sound) < len(samples) and sound[-_LAST_SAMPLES:].std() > _LOUD * sound.std()
-        if is_cut and lexical and chances[lexical[-1]] < _SURE_OF_A_WORD:
+        if is_cut and lexical and probabilities[lexical[-1]] < _SURE_OF_A_WORD:
             kept = lexical[-1]
         # Half a word is no word.
         while 0 < kept < len(tokens) and pieces[kept][:1].isascii() and pieces[kept][:1].strip():
@@ -126,8 +127,8 @@ class Whisper:
         first = self._model.generation_config.decoder_start_token_id
         start = torch.tensor([[first]], device=self._model.device)
         logits = self._model(encoder_outputs=heard, decoder_input_ids=start).logits[0, 0]
-        chance, best = logits[list(self._languages.values())].float().softmax(dim=0).max(dim=0)
-        is_sure = chance >= _SURE_OF_THE_LANGUAGE and seconds >= _SECONDS_TO_TELL_IT
+        probability, best = logits[list(self._languages.values())].float().softmax(dim=0).max(dim=0)
+        is_sure = probability >= _SURE_OF_THE_LANGUAGE and seconds >= _SECONDS_TO_TELL_IT
         return usual if usual in self._languages and not is_sure else list(self._languages)[best]
 
     def _sentences(self, tokens: list[int], seconds: float) -> list[Sentence]:

@@ -1,3 +1,8 @@
+"""The commands that ask questions."""
+
+import logging
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +19,8 @@ from mmmem.cli.output import (
     save_moments,
 )
 from mmmem.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def ask(
@@ -38,7 +45,7 @@ def ask(
     as_json: options.Json = False,
 ) -> None:
     """Answer a question, and cite the moments that the answer rests on."""
-    from mmmem.qa.question import checked_question
+    from mmmem.qa.choice import checked_question
 
     # A mistake should not have to wait for an ingest.
     opening.set("answer.read", read)
@@ -62,8 +69,45 @@ def ask(
 
 
 def _ask_file(opening: Opening, file: Path, filters: dict[str, Any], out: Path | None) -> None:
-    from mmmem.batch import QUESTION_COLUMNS, ask_all, read_requests
+    from mmmem.qa.batch import QUESTION_COLUMNS, ask_all, read_requests
 
     requests = read_requests(file, QUESTION_COLUMNS, filters)
     with opening.memory(will_ask=True) as memory:
         print_json_lines(ask_all(memory, requests, out))
+
+
+def chat(
+    opening: Opening,
+    filters: Filters,
+    rounds: options.Rounds = None,
+    as_json: options.Json = False,
+) -> None:
+    """Ask one question after another, a line each. A follow-up may refer to the last answer."""
+
+    opening.set("agent.rounds", rounds)
+    with opening.memory(will_ask=True) as memory:
+        conversation = memory.chat(**filters.arguments())
+        for question in _questions():
+            try:
+                with Typewriter(as_json) as on_text:
+                    answer = conversation.ask(question, on_text=on_text)
+            except InputError as error:
+                log.warning("%s", error)
+                continue
+            if as_json:
+                print_json_lines([{"question": question} | answer.to_json()])
+            else:
+                print_answer(answer)
+                print(flush=True)
+
+
+def _questions() -> Iterator[str]:
+    if is_typed := sys.stdin.isatty():
+        log.info("Ask away. Ctrl-D or `exit` ends it.")
+    while True:
+        print("> " * is_typed, end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line or line.strip().lower() in ("exit", "quit"):
+            return
+        if line := line.strip().lstrip("\ufeff"):
+            yield line

@@ -7,8 +7,8 @@ from typer import Option
 from mmmem.cli import options
 from mmmem.cli.output import asking, print_json
 from mmmem.errors import StoreError, name_some
-from mmmem.paths import cache_folder
-from mmmem.plain_text import one_line
+from mmmem.io.paths import cache_folder
+from mmmem.io.terminal import one_line
 
 if TYPE_CHECKING:
     from mmmem.store.cache import Entry

@@ -8,10 +8,10 @@ from typer import Argument, Option
 from mmmem.cli import options
 from mmmem.cli.groups import Overriding
 from mmmem.cli.output import print_json
-from mmmem.errors import InputError, SourceError
+from mmmem.errors import InputError
 from mmmem.evaluation.formats import format_names
-from mmmem.outputs import check_replaceable, write_files
-from mmmem.plain_text import plain
+from mmmem.io.outputs import check_replaceable, write_files
+from mmmem.io.terminal import plain
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Compare presets and baselines on labelled footage or in houses. Run it again to resume."""
-    from mmmem.presets import load_settings
+    from mmmem.config.presets import load_settings
 
     shared, device = overriding.overrides(), overriding.device
     load_settings(overrides=shared)  # a mistake should not have to wait for the import of torch
@@ -93,15 +93,24 @@ def evaluate(
     journal = out / "predictions.jsonl"
     check_replaceable(*(out / name for name in _OUTPUTS))
     if files and videos and not houses:
-        report = _on_footage(files, format_name, videos, named, k, device, not no_cache, journal)
+        from mmmem.evaluation.evaluate import evaluate as run
+
+        how: dict[str, Any] = {
+            "format": format_name,
+            "k": k,
+            "cache": not no_cache,
+            "device": device,
+        }
+        report = run(files, videos, *named[:2], overrides=shared, journal=journal, **how)
+        del report["predictions"]
     elif houses and not (files or videos):
         plan = tasks or ["object"], episodes, agent, share, device, not no_cache
         report = _in_houses(range(seed, seed + houses), named, agent, plan, journal)
     else:
         raise InputError("give labelled files and --videos, or else --houses")
 
-    from mmmem.evaluation.plots import plot_measures, plot_recall_by_bytes
     from mmmem.evaluation.report import as_markdown
+    from mmmem.viz.plots import plot_measures, plot_recall_by_bytes
 
     texts = {
         "report.json": json.dumps(report, indent=2),
@@ -116,39 +125,11 @@ def evaluate(
     log.info("Predictions, report and plots are in %s", out)
 
 
-def _on_footage(
-    files: list[Path],
-    format_name: str,
-    videos: Path,
-    named: Named,
-    k: int,
-    device: str,
-    cached: bool,
-    journal: Path,
-) -> dict[str, Any]:
-    from mmmem.evaluation.dataset import load_dataset
-    from mmmem.recall.query import check_count
-
-    check_count(k)
-    dataset = load_dataset(files, format_name, videos)
-
-    from mmmem.evaluation.methods import parse_methods
-    from mmmem.evaluation.report import make_report
-    from mmmem.evaluation.runner import Run
-
-    run = Run(dataset, parse_methods(*named), max(k, dataset.format.least_moments), device, cached)
-    records, left_out = run.predictions(journal)
-    if not records:
-        raise SourceError("none of the videos could be read; check --videos")
-    return make_report(run, records, left_out)
-
-
 def _in_houses(
     houses: range, named: Named, agent: str, plan: tuple[Any, ...], journal: Path
 ) -> dict[str, Any]:
-    from mmmem.embodied.agents.choice import default_preset
-    from mmmem.evaluation.houses.memories import BASELINES
-    from mmmem.evaluation.houses.runner import HouseRun
+    from mmmem.embodied.agents import default_preset
+    from mmmem.evaluation.houses import BASELINES, HouseRun
     from mmmem.evaluation.methods import parse_methods
 
     presets, baselines, shared = named

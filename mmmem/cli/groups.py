@@ -7,11 +7,11 @@ from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from mmmem.cli import options
-from mmmem.progress import busy
+from mmmem.io.terminal import busy
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
-    from mmmem.settings import Settings
+    from mmmem.config.settings import Settings
 
 
 @dataclass(kw_only=True)
@@ -21,7 +21,7 @@ class Filters:
     source: options.Sources = None
 
     def __post_init__(self) -> None:
-        from mmmem.recall.query import filter_query
+        from mmmem.retrieval.query import filter_query
 
         filter_query(self.after, self.before)  # a mistake should not have to wait for an ingest
 
@@ -41,7 +41,7 @@ class Overriding:
             self.assignments = [*(self.assignments or ()), f"{key}={value}"]
 
     def overrides(self) -> dict[str, Any]:
-        from mmmem.presets import parse_assignments, with_shorthands
+        from mmmem.config.presets import parse_assignments, with_shorthands
 
         return with_shorthands(parse_assignments(self.assignments or ()), model=self.model)
 
@@ -52,7 +52,7 @@ class Configuring(Overriding):
     config: options.Config = None
 
     def settings(self) -> "Settings":
-        from mmmem.presets import load_settings
+        from mmmem.config.presets import load_settings
 
         return load_settings(self.preset, self.config, self.overrides())
 
@@ -68,7 +68,7 @@ class Writing(Configuring):
     budget: options.Budget = None
 
     def overrides(self) -> dict[str, Any]:
-        from mmmem.presets import with_shorthands
+        from mmmem.config.presets import with_shorthands
 
         return with_shorthands(super().overrides(), budget=self.budget)
 
@@ -80,7 +80,7 @@ class Opening(Configuring):
     def memory(self, will_ask: bool = False) -> "Memory":
         arguments = self.arguments()
         with busy(f"Opening {self.target.name}"):
-            from mmmem.targets import open_target
+            from mmmem.api import open_target
 
             return open_target(self.target, will_ask=will_ask, **arguments)
 

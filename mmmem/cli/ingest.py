@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 from mmmem.cli import options
 from mmmem.cli.groups import Writing
 from mmmem.cli.output import asking, print_failures, print_info, print_json
-from mmmem.clock import parse_date, parse_zone
 from mmmem.errors import InputError, SourceError
-from mmmem.progress import busy
+from mmmem.io.terminal import busy
+from mmmem.io.times import parse_date, parse_zone
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
@@ -69,7 +69,7 @@ def ingest(
     as_json: options.Json = False,
 ) -> None:
     """Remember videos and robots' logs. Run it again to resume, or to add more."""
-    from mmmem.depths import as_intrinsics
+    from mmmem.geometry import as_intrinsics
     from mmmem.sources.discover import readable_sources
     from mmmem.sources.logs.options import LogOptions
     from mmmem.store.cache import hold_to_bound
@@ -124,8 +124,7 @@ def with_ray_address(arguments: list[str]) -> list[str]:
 
 
 def _open(folder: Path | None, source: "Source", writing: Writing, yes: bool) -> "Memory":
-    from mmmem.api import Memory
-    from mmmem.targets import open_cached
+    from mmmem.api import Memory, open_cached
 
     if folder is None:
         return open_cached(source, writing.settings(), device=writing.device)

@@ -8,35 +8,23 @@ from typing import Annotated, NoReturn
 import typer
 from tqdm import tqdm
 
-from mmmem.cli.ask import ask
-from mmmem.cli.backup import backup
+from mmmem.cli.ask import ask, chat
 from mmmem.cli.cache import cache
-from mmmem.cli.chat import chat
-from mmmem.cli.check import check
-from mmmem.cli.clip import clip
+from mmmem.cli.edit import forget, note, pin
 from mmmem.cli.evaluate import evaluate
-from mmmem.cli.export import export
-from mmmem.cli.forget import forget
+from mmmem.cli.export import clip, export, summarize
 from mmmem.cli.groups import with_groups
 from mmmem.cli.info import info
 from mmmem.cli.ingest import ingest, with_ray_address
-from mmmem.cli.locate import locate
-from mmmem.cli.mcp import mcp
-from mmmem.cli.merge import merge
+from mmmem.cli.maintenance import backup, check, merge, reindex
 from mmmem.cli.needle import needle
-from mmmem.cli.note import note
-from mmmem.cli.objects import objects
 from mmmem.cli.output import print_failures
-from mmmem.cli.pin import pin
 from mmmem.cli.presets import presets
-from mmmem.cli.reindex import reindex
 from mmmem.cli.rollout import rollout
-from mmmem.cli.search import search
-from mmmem.cli.serve import serve
-from mmmem.cli.summarize import summarize
-from mmmem.cli.watch import watch
+from mmmem.cli.search import locate, objects, search
+from mmmem.cli.serve import mcp, serve, watch
 from mmmem.errors import MmmemError, SourceError
-from mmmem.plain_text import one_line
+from mmmem.io.terminal import one_line
 
 INTERRUPTED = 130
 

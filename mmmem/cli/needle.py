@@ -8,10 +8,10 @@ from typer import Argument, Option
 from mmmem.cli import options
 from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_json
-from mmmem.clock import format_seconds, parse_when
 from mmmem.errors import InputError
-from mmmem.outputs import check_replaceable, write_files
-from mmmem.paths import prepare_folder
+from mmmem.io.outputs import check_replaceable, write_files
+from mmmem.io.paths import prepare_folder
+from mmmem.io.times import format_seconds, parse_when
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def needle(
     as_json: options.Json = False,
 ) -> None:
     """Hide a clip at several depths of a long video, and search for it."""
-    from mmmem.recall.query import checked_text
+    from mmmem.retrieval.query import checked_text
 
     settings = writing.settings()
     query = checked_text(query, "search text")
@@ -54,7 +54,7 @@ def needle(
         raise InputError(f"that makes over {MAX_TRIALS} memories; give fewer lengths or depths")
 
     from mmmem.evaluation.needle import needle_test
-    from mmmem.evaluation.plots import plot_needles
+    from mmmem.viz.plots import plot_needles
 
     clips = [clip, *(look_alikes or ())]
     check_replaceable(prepare_folder(out) / "needle.json", out / "needle.png")

@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from mmmem.clock import format_seconds
 from mmmem.errors import UnconfirmedError
-from mmmem.outputs import check_replaceable, write_files
-from mmmem.plain_text import one_line, plain
-from mmmem.progress import Progress, busy
+from mmmem.io.outputs import check_replaceable, write_files
+from mmmem.io.terminal import Progress, busy, one_line, plain
+from mmmem.io.times import format_seconds
 
 if TYPE_CHECKING:
-    from mmmem.editing.spans import Stretch
-    from mmmem.values import Answer, Info, Moment
+    from mmmem.store.streams import Stretch
+    from mmmem.types import Answer, Info, Moment
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +76,7 @@ def check_can_save(folder: Path | None) -> None:
 
 
 def save_moments(moments: Sequence["Moment"], folder: Path | None, title: str) -> None:
-    from mmmem.qa.sheet import save_evidence
+    from mmmem.viz.sheet import save_evidence
 
     if folder and moments:
         log.info("Saved %s", save_evidence(moments, folder, title))

@@ -10,6 +10,6 @@ def presets(
     ] = None,
 ) -> None:
     """List the presets, or show one."""
-    from mmmem.presets import preset_file, preset_names
+    from mmmem.config.presets import preset_file, preset_names
 
     print(preset_file(name).read_text("utf-8").rstrip() if name else "\n".join(preset_names()))

@@ -8,8 +8,8 @@ from mmmem.cli import options
 from mmmem.cli.groups import Writing
 from mmmem.cli.output import print_json
 from mmmem.errors import InputError
-from mmmem.paths import prepare_folder
-from mmmem.progress import busy
+from mmmem.io.paths import prepare_folder
+from mmmem.io.terminal import busy
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +55,11 @@ def rollout(
 ) -> None:
     """Show an agent around a simulated house, then send it back to something that it saw."""
     with busy("Starting"):
-        from mmmem.embodied.agents.choice import check_agent, default_preset
+        from mmmem.embodied.agents import check_agent, default_preset
         from mmmem.embodied.env import HouseEnv
+        from mmmem.embodied.episode import FIGURES
         from mmmem.embodied.habitat import HabitatEnv
         from mmmem.embodied.rollout import Rollout
-        from mmmem.embodied.scoring import FIGURES
 
     writing.preset = writing.preset or (None if writing.config else default_preset(agent))
     settings, device = writing.settings(), writing.device

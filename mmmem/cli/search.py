@@ -1,4 +1,8 @@
+"""The commands that find moments, things and objects."""
+
 import logging
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +18,8 @@ from mmmem.cli.output import (
     save_moments,
 )
 from mmmem.errors import InputError
-from mmmem.progress import busy
+from mmmem.io.terminal import busy, one_line
+from mmmem.io.times import format_seconds
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +48,7 @@ def search(
     as_json: options.Json = False,
 ) -> None:
     """Find moments by how they look, by what is said or written, or by an example picture."""
-    from mmmem.recall.query import check_count, make_query, parse_point
+    from mmmem.retrieval.query import check_count, make_query, parse_point
 
     # A mistake should not have to wait for an ingest.
     check_count(k)
@@ -76,8 +81,78 @@ def _search_file(
     filters: dict[str, Any],
     out: Path | None,
 ) -> None:
-    from mmmem.batch import QUERY_COLUMNS, read_requests, search_all
+    from mmmem.qa.batch import QUERY_COLUMNS, read_requests, search_all
 
     requests = read_requests(file, QUERY_COLUMNS, filters)
     with opening.memory() as memory:
         print_json_lines(search_all(memory, requests, k, always, out))
+
+
+def locate(
+    opening: Opening,
+    text: Annotated[str | None, Argument(metavar="TEXT", help="What to look for.")] = None,
+    image: Annotated[Path | None, Option(metavar="FILE", help="A close picture of it.")] = None,
+    source: Annotated[str | None, Option(metavar="NAME", help="Only this stream's world.")] = None,
+    always: Annotated[
+        bool, Option("--always", help="The nearest thing, even if none matches.")
+    ] = False,
+    save: options.Save = None,
+    as_json: options.Json = False,
+) -> None:
+    """Tell where a thing is, in a memory with poses."""
+    from mmmem.retrieval.query import make_query
+
+    make_query(text, image)
+    check_can_save(save)
+    with opening.memory() as memory, busy("Searching"):
+        found = memory.locate(text, image=image, source=source, always=always)
+        has_poses = any(stream.world for stream in memory.info().streams)
+    if as_json:
+        print_json({"location": found and found.to_json()})
+    elif found:
+        place = f"At {_point(found.position)}, seen" if found.position else "Seen"
+        print(
+            one_line(
+                f"{place} from {_point(found.seen_from.position)} in {found.seen_from.world!r}"
+            )
+        )
+        source, score = found.evidence.source, found.evidence.score
+        print(one_line(f"Last at {format_seconds(found.time)} of {source} (score {score:.3f})"))
+    if not found:
+        log.info(
+            "It was not seen, or is gone." if has_poses else "This memory has no poses; use search."
+        )
+    else:
+        save_moments([found.evidence], save, text or f"Like {image}")
+
+
+def _point(position: tuple[float, ...]) -> str:
+    return ",".join(f"{number:.2f}" for number in position) + " m"
+
+
+def objects(
+    opening: Opening,
+    filters: Filters,
+    label: Annotated[str | None, Argument(metavar="LABEL", help="Such as person or cars.")] = None,
+    save: options.Save = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the objects that were seen, each with its times."""
+    check_can_save(save)
+    with opening.memory() as memory, busy("Finding objects"):
+        found = memory.objects(label, **filters.arguments())
+    counts = Counter(each.label for each in found)
+    heading = ", ".join(f"{name}: {count}" for name, count in counts.most_common())
+    if as_json:
+        print_json({"counts": counts, "objects": [each.to_json() for each in found]})
+    elif found:
+        print(one_line(heading))
+        for number, each in enumerate(found, 1):
+            spans = (
+                f"{one.source} {format_seconds(one.start)}-{format_seconds(one.end)}"
+                for one in each.sightings
+            )
+            print(one_line(f"[{number}] {each.label}: {', '.join(spans)}"))
+    if not found:
+        log.info("None was found.")
+    save_moments([replace(each.sightings[0], text=each.label) for each in found], save, heading)

@@ -3,9 +3,9 @@
 Importing it registers the environments with Gymnasium.
 """
 
+from mmmem.config.extras import needing
 from mmmem.embodied.llvm import load_triton_apart
 from mmmem.embodied.rules import TASKS
-from mmmem.extras import needing
 
 with needing("sim", "the simulator"):
     import gymnasium

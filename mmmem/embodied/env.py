@@ -8,17 +8,17 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from mmmem.embodied.episode import episode_figures
 from mmmem.embodied.observations import Observation, make_observation, observation_space
 from mmmem.embodied.rules import ROBOT, RULES, Action, find_task
-from mmmem.embodied.scoring import episode_figures
-from mmmem.embodied.world.body import Stance
+from mmmem.embodied.world.body import AgentState
 from mmmem.embodied.world.camera import Camera
-from mmmem.embodied.world.goals import Errand, distances_to, make_errand, make_question, portrait
+from mmmem.embodied.world.goals import JobKind, distances_to, make_goals, make_question, portrait
 from mmmem.embodied.world.house import House, make_house
 from mmmem.embodied.world.tour import first_seen, make_tour
 from mmmem.errors import InputError
 from mmmem.geometry import looking
-from mmmem.pictures import Picture
+from mmmem.types import RGBImage
 
 _STEP_REWARD = -0.002
 Step = tuple[Observation, float, bool, bool, dict[str, Any]]
@@ -63,31 +63,33 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         if self._visit != (visit := (number, bool(options.get("moved")))):
             self._enter(*visit)
         if self.task.goals:
-            self.errand = make_errand(self.house, list(self.seen), self.task.goals, self.np_random)
+            self.goal_number = make_goals(
+                self.house, list(self.seen), self.task.goals, self.np_random
+            )
         else:
-            self.errand = Errand(self.tour_stances[-1], [], [])
+            self.goal_number = JobKind(self.tour_states[-1], [], [])
             self._question, self._answer = make_question(self.seen, self.np_random)
         self._portrait = None
         if self.task.named_by == "picture":
             assert self._camera
-            self._portrait = portrait(self._camera, self.errand.goals[0])
-        self._lead_in = [*self.tour_stances[::-1]] if self._with_tour else []
+            self._portrait = portrait(self._camera, self.goal_number.goals[0])
+        self._lead_in = [*self.tour_states[::-1]] if self._with_tour else []
         self._found = self._steps = self._frames = 0
         self._travelled = 0.0
-        self.stance = self._lead_in[-1] if self._lead_in else self.errand.start
+        self.state = self._lead_in[-1] if self._lead_in else self.goal_number.start
         return self._observe(), self._info()
 
     def step(self, action: Any) -> Step:
         action, self._frames = Action(int(action)), self._frames + 1
         if self._lead_in:
             self._lead_in.pop()
-            self.stance = self._lead_in[-1] if self._lead_in else self.errand.start
+            self.state = self._lead_in[-1] if self._lead_in else self.goal_number.start
             return self._observe(), 0.0, False, False, self._info()
         if not self.task.goals:
             right = float(action == self._answer)
             return self._observe(), right, True, False, self._info() | {"success": right}
-        before, self.stance = self.stance, self.stance.after(action, self.house)
-        self._travelled += math.dist(before.position, self.stance.position)
+        before, self.state = self.state, self.state.after(action, self.house)
+        self._travelled += math.dist(before.position, self.state.position)
         self._steps += 1
         has_found = action == Action.STOP and self._metres_left() == 0
         self._found += has_found
@@ -95,14 +97,14 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         truncated = not terminated and self._steps >= RULES.steps * self.task.goals
         info = self._info()
         if terminated or truncated:
-            info |= episode_figures(self.errand.legs, self._found, self._travelled)
-        observation = self._observe(action == Action.FORWARD and self.stance == before)
+            info |= episode_figures(self.goal_number.legs, self._found, self._travelled)
+        observation = self._observe(action == Action.FORWARD and self.state == before)
         return observation, has_found + _STEP_REWARD, terminated, truncated, info
 
     def tour(self) -> Iterator[Observation]:
         """The tour of the present house on its own, for a memory that many episodes share."""
-        for number, stance in enumerate(self.tour_stances):
-            yield self._view(stance, number, "", False) | {"touring": np.int64(1)}
+        for number, state in enumerate(self.tour_states):
+            yield self._view(state, number, "", False) | {"touring": np.int64(1)}
 
     def oracle_action(self) -> Action:
         """Along the shortest path, which only the simulator knows."""
@@ -110,11 +112,11 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
             return Action(self._answer)
         if self._metres_left() == 0:
             return Action.STOP
-        field = distances_to(self.house, self.errand.goals[self._found])
-        return Action.towards(self.stance.turns_down(field, self.house))
+        field = distances_to(self.house, self.goal_number.goals[self._found])
+        return Action.towards(self.state.turns_down(field, self.house))
 
     def render(self) -> Any:
-        return self._picture.copy() if self.render_mode else None
+        return self._image.copy() if self.render_mode else None
 
     def close(self) -> None:
         if self._camera:
@@ -126,46 +128,46 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         self.house: House = make_house(number)
         self.moved: list[str] = []
         random = np.random.default_rng([number, 1])
-        self.tour_stances = make_tour(self.house, random)
-        self.seen = first_seen(self.house, self.tour_stances)
+        self.tour_states = make_tour(self.house, random)
+        self.seen = first_seen(self.house, self.tour_states)
         if moved:
             before, names = self.house, [item.name for item in self.seen]
             self.house = before.with_moved(
                 random.permutation(names)[: RULES.moved_objects].tolist(), random
             )
             self.moved = [item.name for item in self.house.objects if item not in before.objects]
-            self.tour_stances = make_tour(self.house, random)
-            self.seen = first_seen(self.house, self.tour_stances)
+            self.tour_states = make_tour(self.house, random)
+            self.seen = first_seen(self.house, self.tour_states)
         self._camera, self._visit = Camera(self.house), (number, moved)
 
     def _metres_left(self) -> float:
-        field = distances_to(self.house, self.errand.goals[self._found])
-        return float(field[self.house.grid.index(self.stance.position)])
+        field = distances_to(self.house, self.goal_number.goals[self._found])
+        return float(field[self.house.grid.index(self.state.position)])
 
     def _observe(self, collided: bool = False) -> Observation:
         if self._lead_in or self._portrait is not None:
             goal = ""
         elif self.task.goals:
-            goal = f"the {self.errand.goals[min(self._found, self.task.goals - 1)].name}"
+            goal = f"the {self.goal_number.goals[min(self._found, self.task.goals - 1)].name}"
         else:
             goal = self._question
-        observation = self._view(self.stance, self._frames, goal, collided)
+        observation = self._view(self.state, self._frames, goal, collided)
         observation["touring"] = np.int64(bool(self._lead_in))
         if self._portrait is not None:
             observation["goal_picture"] = self._portrait * np.uint8(not self._lead_in)
         return observation
 
-    def _view(self, stance: Stance, frame: int, goal: str, collided: bool) -> Observation:
+    def _view(self, state: AgentState, frame: int, goal: str, collided: bool) -> Observation:
         assert self._camera
-        picture, depth = self._camera.shoot(pose := stance.pose)
-        self._picture: Picture = picture
+        image, depth = self._camera.shoot(pose := state.pose)
+        self._image: RGBImage = image
         if self._depth_noise:
             depth += depth**2 * self.np_random.normal(0, self._depth_noise, depth.shape)
         if self._pose_noise:
             x, y, yaw = self.np_random.normal(0, self._pose_noise, 3)
-            position = stance.position + np.array([x, y, 0])
-            pose = looking(position, stance.yaw + yaw, math.radians(ROBOT.camera_tilt))
-        return make_observation(picture, depth, pose, frame * ROBOT.step_seconds, goal, collided)
+            position = state.position + np.array([x, y, 0])
+            pose = looking(position, state.yaw + yaw, math.radians(ROBOT.camera_tilt))
+        return make_observation(image, depth, pose, frame * ROBOT.step_seconds, goal, collided)
 
     def _info(self) -> dict[str, Any]:
         return {"scene": self.house.seed}

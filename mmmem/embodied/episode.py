@@ -1,12 +1,22 @@
-"""One agent through one episode."""
+"""One agent through one episode, and its success, SPL, Progress and PPL."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import gymnasium
 
-from mmmem.embodied.agents.protocol import Agent
 from mmmem.embodied.observations import Observation
+from mmmem.embodied.rules import Action
+from mmmem.types import Location
+
+FIGURES = "success", "spl", "progress", "ppl"
+
+
+class Agent(Protocol):
+    recalled: Location | None
+    """What it is going to, if it can tell."""
+
+    def act(self, observation: Observation) -> Action: ...
 
 
 def run_episode(
@@ -23,3 +33,15 @@ def run_episode(
         observation, _, terminated, truncated, info = env.step(action)
         steps, is_over = steps + 1, terminated or truncated
     return info | {"steps": steps}
+
+
+def episode_figures(legs: Sequence[float], found: int, travelled: float) -> dict[str, float]:
+    """`legs` are the shortest paths from the start to the first goal, and from each to the next."""
+    shortest, progress = sum(legs[:found]), found / len(legs)
+    efficiency = shortest / max(shortest, travelled) if shortest else float(not travelled)
+    success = float(found == len(legs))
+    figures = success, success * efficiency, progress, progress * efficiency
+    return dict(zip(FIGURES, figures, strict=True)) | {
+        "travelled": travelled,
+        "shortest": sum(legs),
+    }

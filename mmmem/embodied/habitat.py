@@ -18,12 +18,12 @@ from gymnasium import spaces
 from scipy.spatial.transform import Rotation
 
 from mmmem.embodied.env import Step
+from mmmem.embodied.episode import episode_figures
 from mmmem.embodied.observations import Observation, make_observation, observation_space
 from mmmem.embodied.rules import ROBOT, RULES, Action
-from mmmem.embodied.scoring import episode_figures
 from mmmem.errors import InputError, MissingError, first_line
 from mmmem.geometry import make_pose
-from mmmem.paths import bundled
+from mmmem.io.paths import bundled
 
 SUCCESS_METRES = 0.1
 """From the nearest of a goal's view points, as Habitat judges it."""

@@ -8,19 +8,18 @@ import numpy as np
 from gymnasium import spaces
 
 from mmmem.embodied.rules import ROBOT
-from mmmem.pictures import Picture
-from mmmem.values import Pose
+from mmmem.types import Pose, RGBImage
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
 
 Observation = dict[str, Any]
 
-FARTHEST_DEPTH, GOAL_PICTURE_SIDE, GOAL_CHARACTERS = 30, 224, 400
+FARTHEST_DEPTH, GOAL_IMAGE_SIDE, GOAL_CHARACTERS = 30, 224, 400
 
 
-def observation_space(with_goal_picture: bool = False) -> spaces.Dict:
-    side, size = GOAL_PICTURE_SIDE, (ROBOT.height, ROBOT.width)
+def observation_space(with_goal_image: bool = False) -> spaces.Dict:
+    side, size = GOAL_IMAGE_SIDE, (ROBOT.height, ROBOT.width)
     parts: dict[str, spaces.Space[Any]] = {
         "rgb": spaces.Box(0, 255, (*size, 3), np.uint8),
         "depth": spaces.Box(0, FARTHEST_DEPTH, size, np.float32),
@@ -31,13 +30,13 @@ def observation_space(with_goal_picture: bool = False) -> spaces.Dict:
         "touring": spaces.Discrete(2),
         "goal": spaces.Text(GOAL_CHARACTERS, min_length=0, charset=string.printable),
     }
-    if with_goal_picture:
+    if with_goal_image:
         parts["goal_picture"] = spaces.Box(0, 255, (side, side, 3), np.uint8)
     return spaces.Dict(parts)
 
 
 def make_observation(
-    rgb: Picture, depth: Any, pose: Pose, time: float, goal: str, collided: bool
+    rgb: RGBImage, depth: Any, pose: Pose, time: float, goal: str, collided: bool
 ) -> Observation:
     return {
         "rgb": rgb,

@@ -70,6 +70,8 @@ def best_turn(
     ahead = field[grid.index(np.asarray(position)[:2] + along * directions)]
     # Looking two steps ahead, and a price on turning, keep the path from zigzagging.
     further = np.where(np.isfinite(ahead).all(axis=0), ahead[5], ahead[2])
-    merit = (ahead[2] + np.minimum(further, ahead[2])) / 2 + step / 8 * np.minimum(abs(turns), 2)
-    merit[~np.isfinite(ahead[:3]).all(axis=0)] = np.inf
-    return int(turns[merit.argmin()]) if np.isfinite(merit.min()) else None
+    match_score = (ahead[2] + np.minimum(further, ahead[2])) / 2 + step / 8 * np.minimum(
+        abs(turns), 2
+    )
+    match_score[~np.isfinite(ahead[:3]).all(axis=0)] = np.inf
+    return int(turns[match_score.argmin()]) if np.isfinite(match_score.min()) else None

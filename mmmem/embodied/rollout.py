@@ -13,17 +13,18 @@ from typing import Any
 import gymnasium
 
 from mmmem.api import Memory
-from mmmem.embodied.agents.choice import check_agent, make_agent
+from mmmem.config.settings import Settings
+from mmmem.embodied.agents import check_agent, make_agent
 from mmmem.embodied.env import HouseEnv
-from mmmem.embodied.episode import run_episode
+from mmmem.embodied.episode import FIGURES, run_episode
 from mmmem.embodied.observations import Observation, remember
-from mmmem.embodied.scoring import FIGURES
 from mmmem.embodied.video import RolloutVideo
 from mmmem.errors import InputError
-from mmmem.outputs import check_replaceable, replacing, write_files
-from mmmem.progress import Progress
-from mmmem.settings import Settings
-from mmmem.store.database import Database, holds_memory
+from mmmem.io.outputs import check_replaceable, replacing, write_files
+from mmmem.io.terminal import Progress
+from mmmem.store.database import holds_memory
+from mmmem.store.store import Store
+from mmmem.store.tiers.texts import BY_HAND
 
 log = logging.getLogger(__name__)
 
@@ -120,15 +121,15 @@ def _check_is_a_rollouts(folder: Path) -> None:
     """An earlier run's memory is replaced, unless the user has added to it."""
     if not holds_memory(folder):
         return
-    with closing(Database(folder, create=False, migrate=False)) as database:
-        added = """SELECT 1 FROM streams WHERE name != 'tour' AND name NOT GLOB 'episode *'
-                   UNION ALL SELECT 1 FROM texts WHERE origin IN ('note', 'correction')"""
-        if database.run(added):
+    with Store(folder, create=False, migrate=False) as store:
+        names = (stream.name for stream in store.streams.all())
+        is_added_to = any(name != "tour" and not name.startswith("episode ") for name in names)
+        if is_added_to or store.texts.counts().keys() & BY_HAND:
             raise InputError(f"{folder} holds more than a rollout wrote; move it, or change --out")
 
 
 def _take_tour(env: HouseEnv, memory: Memory, video: RolloutVideo | None) -> None:
-    with Progress(f"Touring house {env.house.seed}", len(env.tour_stances), "frames") as bar:
+    with Progress(f"Touring house {env.house.seed}", len(env.tour_states), "frames") as bar:
         for frame, observation in enumerate(env.tour()):
             remember(memory, observation, "tour")
             if video and frame % _TOUR_SPEED == 0:

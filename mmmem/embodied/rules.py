@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import yaml
 
+from mmmem.config.settings import Section
 from mmmem.errors import InputError
-from mmmem.paths import bundled
-from mmmem.settings import Section
-from mmmem.values import Intrinsics
+from mmmem.io.paths import bundled
+from mmmem.types import Intrinsics
 
 
 class Action(IntEnum):

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from mmmem.embodied.bank import Arrival, MemoryBank
+from mmmem.embodied.wrappers import Arrival, MemoryBank
 
 _FINAL = "terminal_observation"
 
 
 class VecMemoryObservation(VecEnvWrapper):
+    """Adds a memory to each environment of `venv`. The `options` are those of `MemoryBank`."""
+
     def __init__(self, venv: VecEnv, **options: Any) -> None:
         self.bank = MemoryBank(venv.observation_space, venv.num_envs, **options)
         super().__init__(venv, self.bank.space)

@@ -8,11 +8,11 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from mmmem.clock import format_seconds
 from mmmem.embodied.observations import Observation
 from mmmem.geometry import heading
-from mmmem.memory.occupancy import Map
-from mmmem.values import Location, Pose
+from mmmem.io.times import format_seconds
+from mmmem.memory.spatial.occupancy import Map
+from mmmem.types import Location, Pose
 
 FPS = 8
 _VIEW, _STRIP, _GAP = (480, 360), 112, 12
@@ -47,11 +47,11 @@ class RolloutVideo:
         if touring:
             self._card(0, None, "The tour, sped up", "No goal has been named yet")
         else:
-            picture = observation.get("goal_picture")
+            image = observation.get("goal_picture")
             goal = observation["goal"].partition("\n")[0] or "the thing in this picture"
             self._card(
                 0,
-                None if picture is None else Image.fromarray(picture),
+                None if image is None else Image.fromarray(image),
                 f"Goal: {goal}",
                 f"Step {len(self._paths[_PATH])}",
             )
@@ -84,10 +84,10 @@ class RolloutVideo:
         for _ in range(times):
             self._container.mux(self._stream.encode(av.VideoFrame.from_image(self._last)))
 
-    def _card(self, column: int, picture: Image.Image | None, title: str, note: str) -> None:
+    def _card(self, column: int, image: Image.Image | None, title: str, note: str) -> None:
         x, y = _GAP + column * (_VIEW[0] + _GAP), _VIEW[1] + 2 * _GAP
-        if picture:
-            self._last.paste(ImageOps.pad(picture, (_STRIP, _STRIP)), (x, y))
+        if image:
+            self._last.paste(ImageOps.pad(image, (_STRIP, _STRIP)), (x, y))
             x += _STRIP + _GAP
         draw = ImageDraw.Draw(self._last)
         draw.text((x, y + 22), title, _INK, ImageFont.load_default(24))

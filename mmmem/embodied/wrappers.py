@@ -1,9 +1,8 @@
-"""Give any Gymnasium environment with images a memory, whose tokens join the observation.
+"""Gives any Gymnasium environment with images a memory, whose tokens join the observation."""
 
-The options are those of `MemoryBank`.
-"""
-
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
@@ -11,13 +10,180 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from mmmem.embodied.bank import Arrival, MemoryBank
+from mmmem.backends.held import Held, as_encoder
+from mmmem.backends.models import shared_encoder
+from mmmem.backends.protocols import Encoder
+from mmmem.config.presets import Overrides, load_settings
 from mmmem.embodied.observations import GOAL_CHARACTERS
+from mmmem.errors import InputError
+from mmmem.geometry import as_depth
+from mmmem.ingest.writer import StreamWriter, write_frames
+from mmmem.io.images import as_image
+from mmmem.memory.spatial.occupancy import Map, as_map, seen_from
+from mmmem.memory.spatial.world import World, thing_rows
+from mmmem.memory.tokens import TIERS, tier_sizes
+from mmmem.types import Frame, Pose
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    env: int
+    observation: Any
+    starts_episode: bool = False
+    scene: Any = None
+
+
+class MemoryBank:
+    """A memory in RAM for each environment of a batch, all fed by one call of the encoder.
+
+    Time is counted in steps. Things and a map are kept if `things.tokens`, `map_cells` or `depth`
+    asks for them. They need a pose, depth in metres and intrinsics.
+
+    Args:
+        space: The observation space of one environment.
+        count: The number of environments.
+        preset: The name of the settings.
+        overrides: Settings on top of those, by dotted key.
+        forget: "episode", or "scene" to keep a memory until a reset's `info["scene"]` changes.
+        image: The key of the image in a dict observation.
+        pose: The key of the pose, which is a position and a quaternion. By default "pose".
+        depth: The key of the depth. By default "depth".
+        intrinsics: The key of fx, fy, cx and cy, or those numbers. By default "intrinsics".
+        map_cells: The side of `memory_map`, the occupancy around the agent, or 0 for none.
+        encoder: An encoder of your own, as for `Memory`.
+        device: Where the encoder runs.
+    """
+
+    def __init__(
+        self,
+        space: spaces.Space[Any],
+        count: int,
+        *,
+        preset: str = "fast",
+        overrides: Overrides | None = None,
+        forget: Literal["episode", "scene"] = "episode",
+        image: str | None = None,
+        pose: str | None = None,
+        depth: str | None = None,
+        intrinsics: Any = "intrinsics",
+        map_cells: int = 0,
+        encoder: Encoder | Held | None = None,
+        device: str = "auto",
+    ) -> None:
+        if forget not in ("episode", "scene"):
+            raise InputError(f"forget cannot be {forget!r}; choose episode or scene")
+        self._is_dict = isinstance(space, spaces.Dict)
+        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
+        self._image, self._forget = _image_key(parts, image), forget
+        poses = [name for name, part in parts.items() if part.shape == (7,)]
+        if pose is not None and pose not in poses:
+            raise InputError(f"the observations have no {pose!r} of seven numbers; check pose=")
+        self._pose = pose or ("pose" if "pose" in poses else None)
+        self._settings = settings = load_settings(preset, overrides=overrides)
+        self._encoder = as_encoder(encoder) or shared_encoder(settings.encoder, device)
+        self._width = self._encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1]
+        self._depth, self._intrinsics, self._map_cells = None, intrinsics, map_cells
+        has_lens = not isinstance(intrinsics, str) or intrinsics in parts
+        if self._pose and has_lens and (depth or "depth") in parts:
+            self._depth = depth or ("depth" if map_cells or settings.things.tokens else None)
+        elif depth or map_cells:
+            raise InputError("a map needs a pose, depth and intrinsics; name their keys")
+        self._writers = [self._new_writer() for _ in range(count)]
+        self._steps, self._scenes = [0] * count, [None] * count
+        rows = sum(tier_sizes(settings))
+        if map_cells:
+            parts["memory_map"] = spaces.Box(-1, 1, (map_cells, map_cells), np.float32)
+        self.space = spaces.Dict(
+            parts
+            | {
+                "memory_features": spaces.Box(-1, 1, (rows, self._width), np.float32),
+                "memory_mask": spaces.MultiBinary(rows),
+                "memory_time": spaces.Box(0, _LARGEST, (rows,), np.float32),
+                "memory_pose": spaces.Box(-_LARGEST, _LARGEST, (rows, 7), np.float32),
+                "memory_tier": spaces.Box(0, max(TIERS), (rows,), np.int64),
+            }
+        )
+
+    def write(self, arrivals: Sequence[Arrival]) -> list[dict[str, Any]]:
+        """Returns each of the `arrivals` with its memory. An environment may arrive twice."""
+        observations = [
+            dict(each.observation) if self._is_dict else {"observation": each.observation}
+            for each in arrivals
+        ]
+        frames = []
+        for arrival, observation in zip(arrivals, observations, strict=True):
+            if self._begins_anew(arrival):
+                self._writers[arrival.env], self._steps[arrival.env] = self._new_writer(), 0
+            frames.append((self._writers[arrival.env], self._frame(arrival.env, observation)))
+        written = write_frames(frames, self._encoder, len(arrivals))
+        for (writer, frame), observation, _ in zip(frames, observations, written, strict=True):
+            world = writer.world or World()
+            things = thing_rows(sorted(world.things, key=lambda thing: thing.time))
+            memory = {
+                name: each.numpy()
+                for name, each in vars(writer.hierarchy.tokens(self._width, things)).items()
+            }
+            if self._map_cells and frame.pose:
+                memory["map"] = seen_from(world.tiles, frame.pose, self._map_cells)
+            for name, values in memory.items():
+                observation[f"memory_{name}"] = values.astype(self.space[f"memory_{name}"].dtype)
+        return observations
+
+    def map(self, env: int = 0) -> Map | None:
+        """Returns the whole map of the environment numbered `env`, or None if it has none."""
+        world = self._writers[env].world
+        return as_map(world.tiles, "world") if world and world.tiles else None
+
+    def _new_writer(self) -> StreamWriter:
+        writer = StreamWriter(self._settings)
+        writer.world = World() if self._depth else None
+        return writer
+
+    def _begins_anew(self, arrival: Arrival) -> bool:
+        if not arrival.starts_episode or self._forget == "episode":
+            return arrival.starts_episode
+        if arrival.scene is None:
+            raise InputError('forget="scene" needs info["scene"] from each reset; add it')
+        last, self._scenes[arrival.env] = self._scenes[arrival.env], arrival.scene
+        return bool(last != arrival.scene)
+
+    def _frame(self, env: int, observation: Mapping[str, Any]) -> Frame:
+        self._steps[env] += 1
+        pose = Pose.of(observation[self._pose]) if self._pose else None
+        image, lens, depth = as_image(observation[self._image]), self._intrinsics, None
+        if self._depth:
+            lens = observation[lens] if isinstance(lens, str) else lens
+            depth = as_depth(observation[self._depth], lens, image.shape)
+        return Frame(self._steps[env] - 1, image, 1, pose, depth)
+
+
+def _image_key(parts: Mapping[str, spaces.Space[Any]], wanted: str | None) -> str:
+    images = [
+        name
+        for name, part in parts.items()
+        if isinstance(part, spaces.Box) and len(part.shape) in (2, 3)
+    ]
+    if wanted is None:
+        colour = [name for name in images if parts[name].dtype == np.uint8] or images
+        wanted = "rgb" if "rgb" in images else colour[0] if len(colour) == 1 else None
+    if not images:
+        raise InputError(
+            "this environment's observations hold no image; add one with AddRenderObservation"
+        )
+    if wanted not in images:
+        raise InputError(
+            f"say which part of the observation to remember: image= one of {', '.join(images)}"
+        )
+    return wanted
 
 
 class MemoryObservation(
     gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs
 ):
+    """Adds a memory to the observations of one `env`. The `options` are those of `MemoryBank`."""
+
     def __init__(self, env: gymnasium.Env[Any, Any], **options: Any) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **options)
         gymnasium.Wrapper.__init__(self, env)
@@ -36,7 +202,7 @@ class MemoryObservation(
 
 
 class VectorMemoryObservation(VectorWrapper):
-    """Follows each of Gymnasium's ways to reset."""
+    """The same for a vector `env`, in each autoreset mode, with the `options` of `MemoryBank`."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], **options: Any) -> None:
         super().__init__(env)
@@ -88,7 +254,7 @@ class VectorMemoryObservation(VectorWrapper):
 class GoalAsBytes(
     gymnasium.ObservationWrapper[Any, Any, Any], gymnasium.utils.RecordConstructorArgs
 ):
-    """For stable-baselines3, and for vector environments with shared memory, which lose text."""
+    """Gives the goal of `env` as bytes, since stable-baselines3 and shared memory lose text."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)

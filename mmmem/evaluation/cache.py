@@ -3,48 +3,29 @@
 import functools
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import astuple
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mmmem.backends.protocols import Encoder, EncoderIdentity, Floats, VideoLLM
-from mmmem.backends.shared import (
+from mmmem.backends.models import (
     shared_encoder,
     shared_screen_reader,
     shared_transcriber,
     shared_video_llm,
 )
-from mmmem.journal import digest
-from mmmem.paths import made_cache_folder, private_file
-from mmmem.pictures import Picture, picture_digest
-from mmmem.settings import Settings
-from mmmem.store.cache import EVALUATION, hold_to_bound
-from mmmem.store.database import connect
-from mmmem.values import Passage
+from mmmem.backends.protocols import Encoder, EncoderIdentity, VideoLLM
+from mmmem.config.settings import Settings
+from mmmem.io.images import image_digest
+from mmmem.io.journal import digest
+from mmmem.store.cache import Results
+from mmmem.types import Floats, Passage, RGBImage
 
-Input = TypeVar("Input", str, Picture)
+Input = TypeVar("Input", str, RGBImage)
 
 
-class ResultCache:
-    def __init__(self) -> None:
-        self._database = connect(private_file(made_cache_folder() / EVALUATION))
-        self._database.execute(
-            """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-               CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, value BLOB)"""
-        ).fetchall()
-        self._added_bytes = 0
-
-    def get(self, name: str) -> bytes | None:
-        sql = "SELECT value FROM results WHERE name = ?"
-        value: bytes | None = self._database.execute(sql, [name]).get
-        return value
-
-    def put(self, name: str, value: bytes) -> None:
-        self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", [name, value])
-        self._added_bytes += len(value)
-
+class ResultCache(Results):
     def each(
         self, kind: str, inputs: Sequence[Input], make: Callable[[list[Input]], list[bytes]]
     ) -> list[bytes]:
@@ -62,21 +43,15 @@ class ResultCache:
             self.put(name, stored := json.dumps(make()).encode())
         return json.loads(stored)
 
-    def models(self, settings: Settings, device: str) -> dict[str, Any]:
+    def models(self, settings: Settings, device: str, but: Collection[str] = ()) -> dict[str, Any]:
         """Arguments for `Memory`."""
-        encoder = CachedEncoder(
-            shared_encoder(settings.encoder, device), self, [settings.encoder.precision, device]
-        )
-        video_llm = CachedVideoLLM(
-            lambda: shared_video_llm(settings.video_llm, device, self),
-            self,
-            [settings.video_llm.model, settings.video_llm.precision, device],
-        )
-        return {"encoder": encoder, "video_llm": video_llm}
-
-    def close(self) -> None:
-        self._database.close()
-        hold_to_bound(self._added_bytes)
+        how = [settings.video_llm.model, settings.video_llm.precision, device]
+        load = functools.partial(shared_video_llm, settings.video_llm, device, self)
+        models: dict[str, Any] = {"video_llm": CachedVideoLLM(load, self, how)}
+        if "encoder" not in but:
+            encoder = shared_encoder(settings.encoder, device)
+            models["encoder"] = CachedEncoder(encoder, self, [settings.encoder.precision, device])
+        return models
 
 
 class CachedEncoder:
@@ -88,9 +63,9 @@ class CachedEncoder:
         self.identity: EncoderIdentity = encoder.identity
         self._kind = digest(repr(self.identity), how)
 
-    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
-        keys = self._keys(pictures, lambda missing: self._encoder.encode_pictures(missing)[0])
-        return keys, np.empty((len(keys), 0, 0, 0), np.float32)
+    def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
+        embeddings = self._keys(images, lambda missing: self._encoder.encode_pictures(missing)[0])
+        return embeddings, np.empty((len(embeddings), 0, 0, 0), np.float32)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return self._keys(texts, self._encoder.encode_texts)
@@ -99,7 +74,7 @@ class CachedEncoder:
         stored = self._cache.each(
             self._kind, inputs, lambda some: [k.tobytes() for k in encode(some)]
         )
-        return np.stack([np.frombuffer(key, np.float32) for key in stored])
+        return np.stack([np.frombuffer(embedding, np.float32) for embedding in stored])
 
 
 class CachedVideoLLM:
@@ -113,12 +88,12 @@ class CachedVideoLLM:
         self._how = how
         self.name = how[0]
 
-    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
-        def write(missing: list[Picture]) -> list[bytes]:
+    def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
+        def write(missing: list[RGBImage]) -> list[bytes]:
             return [t.encode() for t in self._loaded().describe(missing, instruction, max_tokens)]
 
         kind = digest(self._how, instruction, max_tokens)
-        return [text.decode() for text in self._cache.each(kind, pictures, write)]
+        return [text.decode() for text in self._cache.each(kind, images, write)]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loaded(), name)
@@ -144,10 +119,10 @@ class CachedScreenReader:
     def __init__(self, cache: ResultCache) -> None:
         self._cache = cache
 
-    def lines(self, picture: Picture) -> list[str]:
-        name = digest(self.name, picture_digest(picture))
-        return list(self._cache.as_json(name, lambda: shared_screen_reader().lines(picture)))
+    def lines(self, image: RGBImage) -> list[str]:
+        name = digest(self.name, image_digest(image))
+        return list(self._cache.as_json(name, lambda: shared_screen_reader().lines(image)))
 
 
-def _name(content: str | Picture) -> str:
-    return digest(content) if isinstance(content, str) else picture_digest(content)
+def _name(content: str | RGBImage) -> str:
+    return digest(content) if isinstance(content, str) else image_digest(content)

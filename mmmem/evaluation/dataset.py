@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from mmmem.errors import InputError
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.items import Format, Item
-from mmmem.qa.question import checked_question
+from mmmem.qa.choice import checked_question
 from mmmem.sources.discover import discover
 from mmmem.sources.video_file import VideoFile
 

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any
 
 from mmmem.errors import InputError
-from mmmem.tables import read_rows
+from mmmem.io.tables import read_rows
 
 OPTIONS = 4
 Question = dict[str, Any]

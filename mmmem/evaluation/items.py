@@ -1,14 +1,16 @@
 """One thing to ask of a memory, and the rules of the data set that it comes from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-Window = tuple[float, float]
+from mmmem.types import TimeRange
+
 Record = dict[str, Any]
 """One method's prediction for one item, as a line of `predictions.jsonl`."""
+Scorer = Callable[[Record], float | Mapping[str, float] | None]
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Item:
     options: tuple[str, ...] = ()
     answer: str | None = None
     """The right option's letter, or words that an open answer must contain. None if secret."""
-    windows: tuple[Window, ...] = ()
+    windows: tuple[TimeRange, ...] = ()
     """Where the footage shows it."""
     absent: bool = False
     asked_at: float | None = None

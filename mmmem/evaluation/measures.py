@@ -1,23 +1,23 @@
 """From predictions to figures, with bootstrap intervals over the items."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mmmem.evaluation.items import Record, Window
-from mmmem.values import Moment
+from mmmem.evaluation.items import Record, Scorer
+from mmmem.types import Moment, TimeRange
 
 SLACK_SECONDS = 1
 RESAMPLES = 2000
 
 
-def lies_in(time: float, window: Window) -> bool:
+def lies_in(time: float, window: TimeRange) -> bool:
     return window[0] - SLACK_SECONDS <= time <= window[1] + SLACK_SECONDS
 
 
-def first_rank(moments: Sequence[Moment], windows: Sequence[Window]) -> int | None:
+def first_rank(moments: Sequence[Moment], windows: Sequence[TimeRange]) -> int | None:
     """The place, from 1, of the first moment whose best instant lies in a window."""
     for rank, moment in enumerate(moments, 1):
         if any(lies_in(moment.time, window) for window in windows):
@@ -25,7 +25,7 @@ def first_rank(moments: Sequence[Moment], windows: Sequence[Window]) -> int | No
     return None
 
 
-def overlap(a: Window, b: Window) -> float:
+def overlap(a: TimeRange, b: TimeRange) -> float:
     """Intersection over union."""
     whole = max(a[1], b[1]) - min(a[0], b[0])
     return max(0, min(a[1], b[1]) - max(a[0], b[0])) / whole if whole else 1
@@ -41,12 +41,14 @@ def interval(values: Sequence[float]) -> dict[str, float]:
     }
 
 
-def measure(records: Sequence[Record], reference: str, k: int) -> dict[str, dict[str, Any]]:
+def measure(
+    records: Sequence[Record], reference: str, k: int, scorer: Scorer | None = None
+) -> dict[str, dict[str, Any]]:
     by_file = len({record["file"] for record in records if "right" in record}) > 1
     values = [
         (name, record["method"], tuple(record[f] for f in ("file", "video", "id", "text")), value)
         for record in records
-        for name, value in _values(record, k, by_file)
+        for name, value in [*_values(record, k, by_file), *_scored(scorer, record)]
     ]
     values.sort(key=lambda each: (each[0].startswith("accuracy"), each[0] * (":" in each[0])))
     return compare(values, reference)
@@ -89,3 +91,10 @@ def _values(record: Record, k: int, by_file: bool) -> Iterator[tuple[str, float]
             yield f"accuracy: {record['kind']}", record["right"]
         if not (record["options"] or record["prompt"]):
             yield "abstains when present", record["abstained"]
+
+
+def _scored(scorer: Scorer | None, record: Record) -> list[tuple[str, float]]:
+    if scorer is None or (scores := scorer(record)) is None:
+        return []
+    named = scores if isinstance(scores, Mapping) else {"score": scores}
+    return [(name, float(value)) for name, value in named.items()]

@@ -1,13 +1,83 @@
-"""The things that an evaluation compares: presets, variants of them, and baselines."""
+"""What an evaluation compares: presets, variants of them, and baselines without a memory."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from mmmem.api import Memory
+from mmmem.config.presets import Overrides, load_settings, parse_assignments
+from mmmem.config.settings import Settings
 from mmmem.errors import InputError
-from mmmem.evaluation.baselines import BASELINES, KEEP_ALL
-from mmmem.presets import Overrides, load_settings, parse_assignments
-from mmmem.settings import Settings
+from mmmem.evaluation.items import Item
+from mmmem.retrieval.view import View, view_of
+from mmmem.types import Moment, Query
+
+UNIFORM_FRAMES, LAST_FRAMES = 16, 4
+KEEP_ALL = {
+    "gate.frame_change": 0,
+    "captions.enabled": False,
+    "words.enabled": False,
+    "latent.method": None,
+    "storage.budget": None,
+    "storage.max_keyframes": None,
+}
+
+Rows = NDArray[np.intp]
+
+
+def _spread(rows: Rows, count: int) -> Rows:
+    """The middle one of each of `count` equal parts."""
+    return np.unique(rows[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
+
+
+def _all(view: View) -> Rows:
+    return np.arange(len(view.inside))
+
+
+def _oracle(view: View, item: Item, count: int) -> Rows:
+    times, each = view.table.time, max(1, count // len(item.windows))
+    rows = []
+    for start, end in item.windows:
+        inside = np.flatnonzero((times >= start) & (times < end))
+        nearest = np.argsort(abs(times - (start + end) / 2))[:1]
+        rows.append(_spread(inside, each) if inside.size else nearest)
+    return np.unique(np.concatenate(rows))
+
+
+# The frames that each may use, given how many the preset retrieves.
+BASELINES: dict[str, Callable[[View, Item, int], Rows]] = {
+    "no-video": lambda view, item, count: _all(view)[:0],
+    "uniform": lambda view, item, count: _spread(_all(view), UNIFORM_FRAMES),
+    "last": lambda view, item, count: _all(view)[-LAST_FRAMES:],
+    "top-k": lambda view, item, count: _all(view),
+    "oracle": _oracle,
+}
+
+
+def applies(baseline: str, item: Item) -> bool:
+    if baseline == "oracle":
+        return item.task == "question" and bool(item.windows)
+    return item.task == "question" or baseline != "no-video"
+
+
+def baseline_moments(baseline: str, memory: Memory, item: Item, k: int) -> list[Moment]:
+    """For a search, the `k` nearest of its frames. For a question, those to be shown."""
+    count = k if item.task == "search" else memory.settings.answer.retrieved_frames
+    with view_of(memory.store, Query()) as view:
+        if not view.inside.any():
+            return []
+        rows = BASELINES[baseline](view, item, count)
+        scores = np.zeros(len(view.inside))
+        if item.task == "search" or baseline == "top-k":
+            scores = (
+                view.table.embeddings(slice(None))
+                @ memory.models.encoder.encode_texts([item.text])[0]
+            )
+            rows = rows[np.argsort(-scores[rows], kind="stable")][:count]
+        return [view.moment(row, scores[row]) for row in rows.tolist()]
 
 
 @dataclass(frozen=True)

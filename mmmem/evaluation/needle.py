@@ -11,14 +11,14 @@ import numpy as np
 from PIL import Image
 
 from mmmem.api import Memory
+from mmmem.config.settings import Settings
 from mmmem.errors import InputError
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.measures import first_rank
 from mmmem.evaluation.replay import scratch_memory
-from mmmem.pictures import Picture
-from mmmem.progress import Progress
-from mmmem.settings import Settings
+from mmmem.io.terminal import Progress
 from mmmem.sources.discover import discover
+from mmmem.types import RGBImage
 
 RANKS = 5
 
@@ -28,7 +28,7 @@ class Trial:
     length: float
     depth: float
     memory: Memory
-    hidden: dict[int, Picture]
+    hidden: dict[int, RGBImage]
     """The pictures that replace the video's, by their number."""
     needle: range
     peak_bytes: int = 0
@@ -47,7 +47,7 @@ def needle_test(
     """The first of `clips` is the needle. Each length and depth has a memory of its own."""
     fps = settings.sampling.fps
     frames = max(1, round(clip_seconds * fps))
-    inserts = [list(islice(_pictures(clip, settings), frames)) for clip in clips]
+    inserts = [list(islice(_images(clip, settings), frames)) for clip in clips]
     if min(lengths) < (shortest := 4 * frames * len(clips) / fps):
         raise InputError(f"the clips would crowd the video; give lengths from {shortest:g} s")
     with ExitStack() as opened:
@@ -64,26 +64,26 @@ def needle_test(
 
 
 def _hide(
-    inserts: list[list[Picture]], total: int, depth: float
-) -> tuple[dict[int, Picture], range]:
+    inserts: list[list[RGBImage]], total: int, depth: float
+) -> tuple[dict[int, RGBImage], range]:
     """Look-alikes are spaced evenly from the needle on, going round at the end."""
     room = total - max(map(len, inserts))
     starts = [
         (round(depth * room) + n * room // len(inserts)) % (room + 1) for n in range(len(inserts))
     ]
-    hidden: dict[int, Picture] = {}
-    for start, pictures in zip(starts, inserts, strict=True):
-        hidden |= dict(enumerate(pictures, start))
+    hidden: dict[int, RGBImage] = {}
+    for start, images in zip(starts, inserts, strict=True):
+        hidden |= dict(enumerate(images, start))
     return hidden, range(starts[0], starts[0] + len(inserts[0]))
 
 
-def _play(pictures: Iterator[Picture], trials: list[Trial], fps: float) -> None:
+def _play(images: Iterator[RGBImage], trials: list[Trial], fps: float) -> None:
     longest = max(trial.length for trial in trials)
     with Progress("Watching", longest, "s") as bar:
-        for number, picture in enumerate(islice(pictures, round(longest * fps))):
+        for number, image in enumerate(islice(images, round(longest * fps))):
             for trial in trials:
                 if number < round(trial.length * fps):
-                    trial.memory.observe(trial.hidden.get(number, picture), number / fps)
+                    trial.memory.observe(trial.hidden.get(number, image), number / fps)
                     trial.peak_bytes = max(
                         trial.peak_bytes, trial.memory.store.database.size_bytes()
                     )
@@ -106,22 +106,22 @@ def _outcome(trial: Trial, query: str, fps: float) -> dict[str, Any]:
     }
 
 
-def _pictures(path: Path, settings: Settings) -> Iterator[Picture]:
+def _images(path: Path, settings: Settings) -> Iterator[RGBImage]:
     for source in discover(path):
         source.describe(settings.sampling.fps)
         frames = source.frames(settings.sampling.fps, settings.pictures.longest_side)
         yield from (frame.picture for frame in frames)
 
 
-def _endless(video: Path, settings: Settings) -> Iterator[Picture]:
+def _endless(video: Path, settings: Settings) -> Iterator[RGBImage]:
     """Each repeat is cropped, tinted and mirrored in its own way, so that it is no duplicate."""
-    yield from _pictures(video, settings)
+    yield from _images(video, settings)
     for repeat in count(1):
         random = np.random.default_rng(repeat)
         left, top, right, bottom = random.uniform(0, 0.15, 4)
         tint = np.diag(random.uniform(0.85, 1.15, 3))
         matrix = tuple(np.pad(tint, [(0, 0), (0, 1)]).ravel().tolist())
-        for picture in _pictures(video, settings):
+        for picture in _images(video, settings):
             height, width, _ = picture.shape
             box = left * width, top * height, (1 - right) * width, (1 - bottom) * height
             image = Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR, box)

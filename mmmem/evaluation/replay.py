@@ -5,21 +5,25 @@ from contextlib import contextmanager
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
 from mmmem.api import Memory
-from mmmem.encoders.chunks import read_ahead
+from mmmem.config.settings import Settings
 from mmmem.evaluation.cache import CachedScreenReader, CachedTranscriber, ResultCache
-from mmmem.progress import Progress
-from mmmem.settings import Settings
+from mmmem.ingest.chunks import read_ahead
+from mmmem.ingest.words import passes_over
+from mmmem.io.terminal import Progress
 from mmmem.sources.source import Source
 from mmmem.store.streams import Stream
-from mmmem.values import Passage
-from mmmem.writing.words import passes_over, save_passages
+from mmmem.types import Passage
 
 
 @contextmanager
-def scratch_memory(settings: Settings, device: str, cache: ResultCache | None) -> Iterator[Memory]:
-    models = cache.models(settings, device) if cache else {}
+def scratch_memory(
+    settings: Settings, device: str, cache: ResultCache | None, **own: Any
+) -> Iterator[Memory]:
+    """`own` are the user's models, whose results are not cached."""
+    models = (cache.models(settings, device, own) if cache else {}) | own
     with (
         TemporaryDirectory(prefix="mmmem-") as folder,
         Memory(folder, overrides=settings.model_dump(), device=device, **models) as memory,
@@ -72,7 +76,9 @@ class Replay:
         due = [(p, jpeg) for p, jpeg in self._to_come if (p.start if jpeg else p.end) <= time]
         self._to_come = [each for each in self._to_come if each not in due]
         cut = [(replace(passage, end=min(passage.end, time)), jpeg) for passage, jpeg in due]
-        save_passages(store, stream, cut, "evaluation", models)
+        save = store.texts.embedded(stream, cut, "evaluation", models)
+        with store.write():
+            save()
 
     def _all_words(self, stream: Stream) -> Iterator[tuple[Passage, bytes | None]]:
         memory = self._memory

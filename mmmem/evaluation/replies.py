@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from mmmem.evaluation.items import Item
-from mmmem.qa.question import LETTERS
-from mmmem.tables import Row
+from mmmem.io.tables import Row
+from mmmem.qa.choice import LETTERS
 
 LETTER_ONLY = "Answer with the option's letter from the given choices directly."
 

@@ -6,24 +6,28 @@ from typing import Any
 
 from tabulate import tabulate
 
-from mmmem.evaluation.items import Record
+from mmmem.evaluation.items import Record, Scorer
 from mmmem.evaluation.measures import measure
 from mmmem.evaluation.runner import Run
 
 Report = dict[str, Any]
 
 
-def make_report(run: Run, records: Sequence[Record], left_out: dict[str, int]) -> Report:
+def make_report(
+    run: Run, records: Sequence[Record], left_out: dict[str, int], scorer: Scorer | None = None
+) -> Report:
     by_method = {m.name: [r for r in records if r["method"] == m.name] for m in run.methods}
     labelled = {
         name: [r for r in own if "right" in r or "rank" in r] for name, own in by_method.items()
     }
     return {
-        "video_llm": run.methods[0].settings.video_llm.model,
+        "video_llm": getattr(
+            run.models.get("video_llm"), "name", run.methods[0].settings.video_llm.model
+        ),
         "cached": run.cached,
         "left_out": left_out,
         "methods": {method.name: method.settings.model_dump() for method in run.methods},
-        "measures": measure(records, run.methods[0].name, run.k),
+        "measures": measure(records, run.methods[0].name, run.k, scorer),
         "benchmark": {n: run.dataset.format.aggregate(own) for n, own in labelled.items() if own},
         "costs": {name: _costs(own) for name, own in by_method.items() if own},
     }

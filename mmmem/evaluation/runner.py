@@ -2,28 +2,106 @@
 
 import logging
 import math
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import groupby
 from pathlib import Path
+from time import perf_counter
+from typing import Any
 
 from mmmem.api import Memory
+from mmmem.config.settings import Settings
 from mmmem.errors import SourceError
-from mmmem.evaluation.baselines import applies
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.dataset import Dataset
-from mmmem.evaluation.items import Item, Record
-from mmmem.evaluation.methods import Method
-from mmmem.evaluation.prediction import predict
+from mmmem.evaluation.items import Format, Item, Record
+from mmmem.evaluation.measures import first_rank, overlap
+from mmmem.evaluation.methods import Method, applies, baseline_moments
 from mmmem.evaluation.replay import Replay, scratch_memory
-from mmmem.journal import Journal, digest, open_journal
-from mmmem.progress import Progress
-from mmmem.settings import Settings
+from mmmem.io.journal import Journal, digest, open_journal
+from mmmem.io.terminal import Progress
+from mmmem.qa.answer import answer_from, find_evidence
+from mmmem.qa.choice import LETTERS, lettered_question
+from mmmem.qa.evidence import Evidence
+from mmmem.retrieval.query import make_query
 from mmmem.sources.video_file import VideoFile
+from mmmem.types import Moment
 
 log = logging.getLogger(__name__)
+
+
+def predict(method: Method, memory: Memory, item: Item, rules: Format, k: int) -> Record:
+    started = perf_counter()
+    if method.is_baseline:
+        evidence = Evidence(baseline_moments(method.name, memory, item, k))
+    elif item.task == "search":
+        evidence = Evidence(memory.search(item.text, k))
+    else:
+        query = make_query(item.text)
+        evidence = find_evidence(memory.store, query, item.options, memory.models, memory.settings)
+    moments, spoke_at = evidence.moments, []
+    outcome = (
+        _searched(item, moments)
+        if item.task == "search"
+        else _asked(
+            method, memory, item, rules, evidence, lambda _: spoke_at.append(perf_counter())
+        )
+    )
+    seconds = round(perf_counter() - started, 3)
+    if item.task == "question":
+        outcome["tokens"] = 0 if outcome["abstained"] else _tokens(memory, item, evidence)
+        outcome["first_token_seconds"] = round(spoke_at[0] - started, 3) if spoke_at else seconds
+    return outcome | {"seconds": seconds, "moments": [moment.to_json() for moment in moments]}
+
+
+def _searched(item: Item, moments: list[Moment]) -> Record:
+    if not item.windows:
+        return {"abstained": not moments}
+    rank = first_rank(moments, item.windows)
+    overlaps = [
+        overlap((first.start, first.end), each) for first in moments[:1] for each in item.windows
+    ]
+    return {"abstained": not moments, "rank": rank, "iou": max(overlaps, default=0)}
+
+
+def _asked(
+    method: Method,
+    memory: Memory,
+    item: Item,
+    rules: Format,
+    evidence: Evidence,
+    on_text: Callable[[str], None],
+) -> Record:
+    video_llm, settings = memory.models.video_llm, memory.settings.answer
+    abstained = False
+    if item.prompt:
+        reply = video_llm.generate(
+            [*evidence.shown(settings), item.prompt], rules.reply_tokens, on_text
+        )
+        right = item.answer is not None and rules.is_right(reply, item)
+    elif item.options:
+        choice = answer_from(evidence, item.text, item.options, memory.models, settings).choice
+        reply = LETTERS[choice or 0]
+        right = reply == item.answer
+    else:
+        if evidence.moments or not method.is_baseline:
+            answer = answer_from(evidence, item.text, (), memory.models, settings, on_text)
+            reply, abstained = answer.answer, answer.abstained
+        else:
+            reply = video_llm.generate([item.text], settings.max_tokens, on_text)
+        expected = rf"(?<!\w){re.escape(item.answer or '')}(?!\w)"
+        right = not abstained and re.search(expected, reply, re.IGNORECASE) is not None
+    outcome = {"reply": reply, "abstained": abstained}
+    return outcome if item.answer is None else outcome | {"right": right}
+
+
+def _tokens(memory: Memory, item: Item, evidence: Evidence) -> int:
+    asking = lettered_question(item.text, item.options) if item.options else item.text
+    shown = evidence.shown(memory.settings.answer)
+    return memory.models.video_llm.count_tokens([*shown, item.prompt or asking])
 
 
 @dataclass(frozen=True)
@@ -44,6 +122,8 @@ class Run:
     k: int = 5
     device: str = "auto"
     cached: bool = True
+    models: Mapping[str, Any] = field(default_factory=dict)
+    """The user's own, as arguments for `Memory`."""
 
     def predictions(self, path: Path) -> tuple[list[Record], dict[str, int]]:
         """All records, those already in `path` included, and the videos that were left out."""
@@ -63,10 +143,12 @@ class Run:
     def _of_video(
         self, video: VideoFile, items: list[Item], journal: Journal, cache: ResultCache | None
     ) -> list[Record]:
+        marks = "identity", "name", "revision"
+        own = [str(getattr(each, mark, "")) for each in self.models.values() for mark in marks]
         jobs = []
         for method in self.methods:
             how = method.settings.model_dump(), method.settings.code_fingerprint()
-            context = digest(video.fingerprint(), method.name, how, self.k, self.cached)
+            context = digest(video.fingerprint(), method.name, how, self.k, self.cached, *own)
             suited = (
                 item for item in items if not method.is_baseline or applies(method.name, item)
             )
@@ -76,7 +158,7 @@ class Run:
             if job.key not in journal.records:
                 by_memory[job.method.settings].append(job)
         for settings, due in by_memory.items():
-            with scratch_memory(settings, self.device, cache) as memory:
+            with scratch_memory(settings, self.device, cache, **self.models) as memory:
                 self._work_through(due, video, memory, journal)
         return [journal.records[job.key] for job in jobs]
 

@@ -6,14 +6,14 @@ from time import monotonic
 from typing import Any, Literal
 
 from mmmem.errors import MissingError
-from mmmem.live.crew import Crew, Stopped
+from mmmem.io.images import shrink, to_jpeg
+from mmmem.io.threads import Stopped, ThreadGroup
 from mmmem.live.events import Events
-from mmmem.live.feed import SHOWN_FPS, Feed, Interruption
-from mmmem.live.feeds import kind_of
-from mmmem.live.inbox import Inbox, Shot
 from mmmem.live.plan import LiveSource
-from mmmem.live.recorder import SILENCE_SECONDS
-from mmmem.pictures import Picture, shrink, to_jpeg
+from mmmem.live.recorder import SILENCE_SECONDS, Inbox
+from mmmem.sources.feeds import kind_of
+from mmmem.sources.live import SHOWN_FPS, Feed, Interruption, PendingFrame
+from mmmem.types import RGBImage
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,10 @@ class Channel:
         self._is_patient = is_patient
         self._state: State = "waiting" if self.is_pushed else "connecting"
         self._detail = ""
-        self._picture: Picture | None = None
-        self._jpeg: tuple[Picture, bytes] | None = None
+        self._image: RGBImage | None = None
+        self._jpeg: tuple[RGBImage, bytes] | None = None
         self._viewed = self._shown = -math.inf
-        self.pictures_shown = 0
+        self.images_shown = 0
 
     def status(self) -> dict[str, Any]:
         is_silent = self.is_pushed and monotonic() - self._shown > SILENCE_SECONDS
@@ -51,33 +51,33 @@ class Channel:
 
     def jpeg(self) -> bytes | None:
         """The newest picture, encoded once for all viewers."""
-        if (picture := self._picture) is None:
+        if (image := self._image) is None:
             return None
-        if self._jpeg is None or self._jpeg[0] is not picture:
-            self._jpeg = picture, to_jpeg(shrink(picture, _SHOWN_SIDE), _SHOWN_QUALITY)
+        if self._jpeg is None or self._jpeg[0] is not image:
+            self._jpeg = image, to_jpeg(shrink(image, _SHOWN_SIDE), _SHOWN_QUALITY)
         return self._jpeg[1]
 
-    def offer(self, shot: Shot) -> None:
-        self._show(shot)
+    def offer(self, pending: PendingFrame) -> None:
+        self._show(pending)
         if self._state != "live":
             self.report("live", self._detail if self._state == "connecting" else "")
-        self._inbox.put(self.source.name, shot, self._is_patient)
+        self._inbox.put(self.source.name, pending, self._is_patient)
 
-    def follow(self, feed: Feed, fps: float, crew: Crew) -> None:
+    def follow(self, feed: Feed, fps: float, threads: ThreadGroup) -> None:
         """Until the feed ends. After an interruption it connects again, and the gap is marked."""
         gap, failures, due = None, 0, -math.inf
         while True:
             try:
-                for glimpse in feed():
+                for raw in feed():
                     # Either way, since the clock may be set back.
-                    if glimpse.is_needed or not due - 2 / fps < glimpse.clock < due - 1e-3:
-                        shot = glimpse.develop()
-                        shot.gap, gap, failures = gap, None, 0
-                        self.offer(shot)
-                        is_on_time = abs(glimpse.clock - due) < 1 / fps
-                        due = (due if is_on_time else glimpse.clock) + 1 / fps
+                    if raw.is_needed or not due - 2 / fps < raw.clock < due - 1e-3:
+                        pending = raw.develop()
+                        pending.gap, gap, failures = gap, None, 0
+                        self.offer(pending)
+                        is_on_time = abs(raw.clock - due) < 1 / fps
+                        due = (due if is_on_time else raw.clock) + 1 / fps
                     elif self._is_time_to_show():
-                        self._show(glimpse.develop())
+                        self._show(raw.develop())
             except (Stopped, MissingError):
                 raise
             except Exception as error:  # one source must not end the others
@@ -86,7 +86,7 @@ class Channel:
                 self.report("interrupted", str(interruption))
                 backoff = _RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)]
                 failures += 1
-                crew.pause(max(backoff, interruption.retry_seconds))
+                threads.pause(max(backoff, interruption.retry_seconds))
             else:
                 self.report("ended")
                 return
@@ -106,6 +106,6 @@ class Channel:
         now = monotonic()
         return now - self._viewed < _SECONDS_A_VIEWER_STAYS and now - self._shown > 0.7 / SHOWN_FPS
 
-    def _show(self, shot: Shot) -> None:
-        self._picture = shot.picture = self.source.zones.applied(shot.picture)
-        self._shown, self.pictures_shown = monotonic(), self.pictures_shown + 1
+    def _show(self, pending: PendingFrame) -> None:
+        self._image = pending.image = self.source.zones.applied(pending.image)
+        self._shown, self.images_shown = monotonic(), self.images_shown + 1

@@ -8,17 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from mmmem.config.presets import read_yaml
 from mmmem.errors import InputError
-from mmmem.live.addresses import (
-    Address,
-    checked_name,
-    checked_url,
-    expanded,
-    split_name,
-)
-from mmmem.live.feeds import parse_address
-from mmmem.live.zones import Zones, as_polygon
-from mmmem.presets import read_yaml
+from mmmem.sources.feeds import parse_address
+from mmmem.sources.live import Address, checked_name, checked_url, expanded, split_name
+from mmmem.sources.zones import Zones, as_polygon
 
 MAX_SOURCES = 32
 

@@ -10,14 +10,14 @@ from queue import Empty, SimpleQueue
 
 from mmmem.api import Memory
 from mmmem.errors import BusyError, LockedError, SourceError, first_line
-from mmmem.live.crew import Crew, Stopped
+from mmmem.io.threads import Stopped, ThreadGroup
 from mmmem.live.events import Events
-from mmmem.live.load import Load
+from mmmem.live.recorder import Load
 from mmmem.sources.sound import Samples
 from mmmem.sources.source import SourceInfo
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.cache import temporary_folder
-from mmmem.values import Frame
+from mmmem.types import Frame
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,8 @@ class Upload(VideoFile):
 
 
 class Uploads:
-    def __init__(self, memory: Memory, crew: Crew, events: Events, load: Load) -> None:
-        self._memory, self._crew, self._events, self._load = memory, crew, events, load
+    def __init__(self, memory: Memory, threads: ThreadGroup, events: Events, load: Load) -> None:
+        self._memory, self._group, self._events, self._load = memory, threads, events, load
         self._places = threading.Semaphore(MOST_WAITING)
         self._waiting: SimpleQueue[Upload] = SimpleQueue()
 
@@ -82,7 +82,7 @@ class Uploads:
 
     def run(self) -> None:
         while True:
-            self._crew.pause()
+            self._group.pause()
             with suppress(Empty):
                 upload = self._waiting.get(timeout=0.2)
                 try:
@@ -99,16 +99,16 @@ class Uploads:
         seconds = upload.describe(1).seconds
 
         def on_frame(frame: Frame) -> None:
-            self._crew.pause(1 if self._load.shedding == "frames" else 0)  # cameras cannot wait
+            self._group.pause(1 if self._load.shedding == "frames" else 0)  # cameras cannot wait
             self._tell(upload, "adding", done=seconds and round(min(1, frame.time / seconds), 3))
 
-        upload.on_frame, upload.on_sound = on_frame, self._crew.pause
+        upload.on_frame, upload.on_sound = on_frame, self._group.pause
         while True:
             try:
                 self._memory.ingest(upload, captions=False)
                 break
             except LockedError:  # it was accepted, so it waits for the other program's ingest
-                self._crew.pause(1)
+                self._group.pause(1)
         stream = self._memory.store.streams.with_fingerprint(upload.fingerprint())
         self._tell(upload, "added", source=stream and stream.name)
 

@@ -6,7 +6,7 @@ Each thread has a handle of its own on the memory, and they meet only in its dat
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -15,30 +15,24 @@ import numpy as np
 import torch
 
 from mmmem.api import Memory
-from mmmem.editing.forgetting import remembered_alerts
-from mmmem.errors import InputError
-from mmmem.live.addresses import checked_name
+from mmmem.backends.prompts import NEGATIVE_PROMPTS
+from mmmem.config.presets import load_settings
+from mmmem.errors import InputError, StoreError
+from mmmem.ingest.observer import check_observable
+from mmmem.io.threads import ThreadGroup
+from mmmem.live.alerts import AlertMonitor, StandingQuestions
 from mmmem.live.channel import Channel
-from mmmem.live.couriers import Alert, Courier
-from mmmem.live.crew import Crew
 from mmmem.live.events import Events
-from mmmem.live.feed import Rig
-from mmmem.live.feeds import kind_of, parse_address
-from mmmem.live.housekeeping import keep_house
-from mmmem.live.inbox import Shot
-from mmmem.live.lookout import Lookout
+from mmmem.live.llm_worker import LLMWorker
+from mmmem.live.notifiers import Alert, Notifier, webhook
 from mmmem.live.plan import MAX_SOURCES, LiveSource, Plan, StandingQuestion
 from mmmem.live.recorder import Recorder
-from mmmem.live.standing import StandingQuestions
-from mmmem.live.thinker import Thinker
 from mmmem.live.uploads import Uploads
-from mmmem.live.webhooks import webhook
-from mmmem.presets import load_settings
-from mmmem.recall.naming import COMMON_SIGHTS
+from mmmem.sources.feeds import kind_of, parse_address
+from mmmem.sources.live import FeedContext, PendingFrame, checked_name
 from mmmem.store.database import holds_memory
 from mmmem.store.store import Store
-from mmmem.values import Moment
-from mmmem.writing.observer import check_observable
+from mmmem.types import Moment
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +54,12 @@ class Watch:
         """
         self._only_reads = only_reads
         self.folder, self.plan = Path(folder).expanduser(), plan or Plan()
-        self._options, self.crew, self.events = options, Crew(), Events()
-        own = Courier("this program", lambda alert, jpeg: on_alert(alert))
-        self._couriers, self._courier_crew = [own, *map(webhook, self.plan.webhooks)], Crew()
+        self._options, self.threads, self.events = options, ThreadGroup(), Events()
+        own = Notifier("this program", lambda alert, jpeg: on_alert(alert))
+        self._notifiers, self._notifier_threads = (
+            [own, *map(webhook, self.plan.webhooks)],
+            ThreadGroup(),
+        )
         self.channels: dict[str, Channel] = {}
         self._channels_lock = threading.Lock()
         with ExitStack() as self._handles:
@@ -70,27 +67,27 @@ class Watch:
             self._handles = self._handles.pop_all()
 
     def __enter__(self) -> Self:
-        self.crew.start("recorder", self.recorder.run)
-        self.crew.start("thinker", self.thinker.run)
-        self.crew.start("uploads", self.uploads.run)
-        self.crew.start("housekeeping", partial(keep_house, self._handle().store, self.crew))
-        for courier in self._couriers:
-            courier.start(self._courier_crew, self.standing.is_remembered)
+        self.threads.start("recorder", self.recorder.run)
+        self.threads.start("thinker", self.llm_worker.run)
+        self.threads.start("uploads", self.uploads.run)
+        self.threads.start("housekeeping", partial(keep_house, self._handle().store, self.threads))
+        for notifier in self._notifiers:
+            notifier.start(self._notifier_threads, self.standing.is_remembered)
         for source in self.plan.sources:
             self._follow(self.channels[source.name])
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._handles:
-            self.crew.stop()
-            self._courier_crew.stop()  # last, since the others may fire on their way out
+            self.threads.stop()
+            self._notifier_threads.stop()  # last, since the others may fire on their way out
 
     def wait(self) -> None:
         """Until one of its threads fails, whose error it raises, or `crew.stop()` is called."""
-        while not self.crew.stopping.wait(1):
+        while not self.threads.stopping.wait(1):
             pass  # Windows takes Ctrl-C only between waits
-        if self.crew.failure:
-            raise self.crew.failure
+        if self.threads.failure:
+            raise self.threads.failure
 
     def searching(self) -> AbstractContextManager[Memory]:
         """The memory, for one thread at a time."""
@@ -117,7 +114,7 @@ class Watch:
             stream = memory.store.streams.with_name(source)
             return bool(stream and memory.store.marks.is_forgotten(stream.id, stream.last_time))
 
-    def push(self, source: str, shot: Shot) -> float:
+    def push(self, source: str, pending: PendingFrame) -> float:
         """Returns its time in the stream, once it can be searched."""
         self.check_takes_footage()
         with self._channels_lock:
@@ -128,11 +125,11 @@ class Watch:
             channel = self.channels[source]
         if not channel.is_pushed:
             raise InputError(f"{source!r} has frames of its own; use another name")
-        shot.gap_if_late = "no frames were sent"
-        channel.offer(shot)
-        if is_new and shot.written.exception():
+        pending.gap_if_late = "no frames were sent"
+        channel.offer(pending)
+        if is_new and pending.written.exception():
             self.channels.pop(source, None)
-        return shot.written.result()
+        return pending.written.result()
 
     def health(self) -> dict[str, Any]:
         recorder = self.recorder
@@ -142,7 +139,7 @@ class Watch:
             for name, channel in list(self.channels.items())
         ]
         is_interrupted = any(source["state"] == "interrupted" for source in sources)
-        problem = next(iter([*recorder.problems.values()]), self.thinker.problem)
+        problem = next(iter([*recorder.problems.values()]), self.llm_worker.problem)
         is_degraded = is_interrupted or problem or recorder.load.shedding != "nothing"
         with self.viewing() as memory:
             size, limits = memory.store.database.size_bytes(), memory.store.meta.limits()
@@ -150,7 +147,7 @@ class Watch:
             "status": "degraded" if is_degraded else "ok",
             "shedding": recorder.load.shedding,
             "problem": problem,
-            "questions_waiting": self.thinker.waiting("question"),
+            "questions_waiting": self.llm_worker.waiting("question"),
             "fps": self.settings.sampling.fps,
             "bytes": size,
             "budget": limits.budget,
@@ -159,7 +156,7 @@ class Watch:
         }
 
     def _prepare(self) -> None:
-        plan, crew, events = self.plan, self.crew, self.events
+        plan, threads, events = self.plan, self.threads, self.events
         if not holds_memory(self.folder):
             self._options = _for_a_new_memory(self._options, plan)
             with Memory(**self._options) as trial:  # a failure must leave no empty memory behind
@@ -170,18 +167,18 @@ class Watch:
         self._searcher = self._handle(), threading.Lock()
         self._viewer = self._handle(), threading.Lock()
         self.standing = StandingQuestions(self._handle().store, plan.questions)
-        self.recorder = Recorder(writer, crew, events, lambda source: lookout.look(source))
+        self.recorder = Recorder(writer, threads, events, lambda source: monitor.look(source))
         load, captions = self.recorder.load, self.settings.captions.enabled
         # An answer should not wait for the captions of its evidence, nor a camera for a file.
-        self.thinker = Thinker(
+        self.llm_worker = LLMWorker(
             self._handle({"captions.enabled": False, "objects.keyframes_for_a_question": 0}),
-            crew,
+            threads,
             events,
             load,
             captions,
         )
-        self.uploads = Uploads(self._handle({"encoder.batch_size": 2}), crew, events, load)
-        lookout = Lookout(writer, self.standing, self.thinker, self._fire)
+        self.uploads = Uploads(self._handle({"encoder.batch_size": 2}), threads, events, load)
+        monitor = AlertMonitor(writer, self.standing, self.llm_worker, self._fire)
         for source in plan.sources:
             self._add_channel(source)
         writer.apply_limits(*self.channels)  # last, so that a refused plan has thinned nothing
@@ -204,7 +201,7 @@ class Watch:
         # Loads both towers now, and starts their threads from one that has its full priority.
         blank = np.zeros((8, 8, 3), np.uint8)
         memory.models.encoder.encode_pictures([blank] * torch.get_num_threads())
-        memory.models.encoder.encode_texts(COMMON_SIGHTS)
+        memory.models.encoder.encode_texts(NEGATIVE_PROMPTS)
 
     def _handle(self, changes: dict[str, Any] | None = None) -> Memory:
         overrides = {**(self._options.get("overrides") or {}), **(changes or {})}
@@ -223,10 +220,12 @@ class Watch:
         if connect := kind_of(source.address).feed:
             opener = partial(Memory, self.folder, **self._options)
             say = partial(channel.report, "live")
-            rig = Rig(source.name, self.settings, plan.speed, plan.loop, self.crew, opener, say)
-            feed = partial(connect, source.address.target, rig)
-            follow = partial(channel.follow, feed, self.settings.sampling.fps, self.crew)
-            self.crew.start("source", follow, 2)
+            context = FeedContext(
+                source.name, self.settings, plan.speed, plan.loop, self.threads, opener, say
+            )
+            feed = partial(connect, source.address.target, context)
+            follow = partial(channel.follow, feed, self.settings.sampling.fps, self.threads)
+            self.threads.start("source", follow, 2)
 
     def _fire(self, question: StandingQuestion, moment: Moment, confirmed: bool | None) -> None:
         alert = {"question": question.question, "confirmed": confirmed, "moment": moment.to_json()}
@@ -234,8 +233,8 @@ class Watch:
             return
         alert = self.standing.record(alert)
         self.events.publish("alert", alert)
-        for courier in self._couriers:
-            courier.send(alert, moment.jpeg)
+        for notifier in self._notifiers:
+            notifier.send(alert, moment.jpeg)
 
 
 def _for_a_new_memory(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
@@ -253,7 +252,7 @@ def _for_a_new_memory(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
 def _as_remembered(store: Store, kind: str, content: dict[str, Any]) -> dict[str, Any] | None:
     """An event's content without what has been forgotten, or None if that is all of it."""
     if kind == "alert":
-        return next(iter(remembered_alerts(store, [content])), None)
+        return next(iter(store.remembered_alerts([content])), None)
     if kind == "caption":
         stream = store.streams.with_name(content["source"])
         return (
@@ -268,3 +267,13 @@ def _as_remembered(store: Store, kind: str, content: dict[str, Any]) -> dict[str
 def _in_turn(memory: Memory, lock: threading.Lock) -> Iterator[Memory]:
     with lock:
         yield memory
+
+
+def keep_house(store: Store, threads: ThreadGroup) -> None:
+    last_write = None
+    while True:
+        with suppress(StoreError):  # the recorder meets it too, and reports it
+            before, last_write = last_write, store.streams.next_write()
+            if before not in (None, last_write):
+                store.budget.make_room()
+        threads.pause(1)

@@ -1,65 +1,164 @@
-"""The visual tiers of one stream, and the write path through them."""
+"""The visual tiers of one stream: a `StreamMemory` of one row, with its events and its places."""
 
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
 from torch import Tensor
 
+from mmmem.config.settings import StreamSettings
 from mmmem.errors import InputError
-from mmmem.memory.abstract import AbstractTier
-from mmmem.memory.episodic import OpenEvent
-from mmmem.memory.places import PlaceGraph
-from mmmem.memory.policies import Policy, named_policy
-from mmmem.memory.spatial import SpatialQueue
-from mmmem.memory.tokens import PLACES, Tokens, as_tokens, tier_sizes
-from mmmem.settings import StreamSettings
-from mmmem.values import Features
+from mmmem.memory.events import OpenEvent
+from mmmem.memory.policies import NamedPolicy, Policy, consolidate_streams
+from mmmem.memory.slots import Slot, Slots, Span, in_stream, slots_from_tensors, slots_to_tensors
+from mmmem.memory.spatial.places import PlaceGraph
+from mmmem.memory.stream_memory import StreamMemory, StreamState
+from mmmem.memory.tokens import PLACES, Row, Tokens, as_tokens, tier_sizes
+from mmmem.types import Features
 
 
 class Hierarchy:
-    """Bounded, whatever the stream's length. Keyframes are the caller's to keep."""
+    """The tiers of one stream in RAM, bounded whatever its length. It keeps no keyframes.
+
+    Args:
+        settings: The sizes of the tiers and the policy, as `load_settings` gives them.
+        stream: The number that the slots' spans carry.
+        policy: A consolidation policy in place of the one that the settings name.
+    """
 
     def __init__(
         self, settings: StreamSettings, stream: int = 0, policy: Policy | None = None
     ) -> None:
-        self._settings = settings
-        self._stream = stream
-        self._policy = policy or named_policy(settings.abstract.policy)
+        self._settings, self._stream = settings, stream
+        self._policy = policy or NamedPolicy(settings.abstract.policy)
+        self.frames: deque[Features] = deque(maxlen=settings.spatial.frames)
+        """The frames of the FIFO that were written here, with their images and patch grids."""
+        self._tiers: StreamMemory | None
+        self._state: StreamState | None
         self.reset()
 
     def reset(self) -> None:
-        self.spatial = SpatialQueue(self._settings.spatial.frames)
+        """Empties every tier."""
         self.event = OpenEvent(self._settings.episodic)
-        self.abstract = AbstractTier(self._settings.abstract.slots, self._policy, self._stream)
         self.places = PlaceGraph(self._settings.places)
+        self._restore([], [])
+
+    @property
+    def recent(self) -> list[Slot]:
+        """The FIFO, oldest first."""
+        return self._state.recent.row(0) if self._state else []
+
+    @property
+    def slots(self) -> list[Slot]:
+        """The consolidated slots."""
+        return in_stream(self._state.slots.row(0), self._stream) if self._state else []
 
     def write(self, features: Features) -> int:
-        """Takes the next frame of the stream, and returns the number of its event."""
-        frame, key = features.frame, features.key
-        if key is None and not self.spatial.entries:
-            raise InputError("the first frame of a stream needs a key; encode it")
-        if key is None:
-            self.spatial.refresh(frame)
+        """Takes the `features` of the stream's next frame, and returns the number of its event.
+
+        Their `key` may have any dtype and device, and gradients reach it from `tokens`. Without
+        one, the frame repeats the one before.
+        """
+        frame, embedding = features.frame, features.key
+        if embedding is not None and embedding.ndim != 1:
+            raise InputError("a Hierarchy holds one stream; give batches to mmmem.StreamMemory")
+        if embedding is not None:
+            feature = embedding
+        elif self._state:
+            feature = self._state.recent.mean[0, 0]  # which is ignored
         else:
-            self.spatial.add(frame, key, features.grid)
-            self.event.add(frame.time, key, bool(features.crops), frame.gap is not None)
-            if frame.gap is None:
-                self.abstract.hold_until(frame.time)
-            self.abstract.add(frame, key)
-            self.places.add(frame, key)
-        self.abstract.hold_until(frame.time + frame.duration)
+            raise InputError("the first frame of a stream needs a key; encode it")
+        self._tiers = self._tiers or self._tiers_for(len(feature))
+        # A state that was loaded is on the CPU, and a stored one is in 32 bits.
+        self._state = self._tiers(
+            feature[None, None],
+            [frame.time],
+            self._state and self._state.to(feature.device, feature.dtype),
+            pose=[frame.pose.numbers()] if frame.pose else None,
+            duration=frame.duration,
+            changed=[[False]] if embedding is None else None,
+            gap=None if frame.gap is None else [[True]],
+        )
+        if embedding is not None:
+            self.frames.append(features)
+            plain = embedding.detach().to("cpu", torch.float32)
+            self.event.add(frame.time, plain, bool(features.crops), frame.gap is not None)
+            self.places.add(frame, plain)
+        elif self.frames:
+            self.frames[-1] = replace(self.frames[-1], frame=frame)
         return self.event.number
 
-    def tokens(self, width: int) -> Tokens:
-        recent, places = self.spatial.entries, self.places.features()
-        return as_tokens(recent, self.abstract.slots, self._settings, width, places)
+    def tokens(self, width: int, things: Sequence[Row] = ()) -> Tokens:
+        """Returns the tiers at a fixed size.
+
+        Args:
+            width: The length of an embedding, which an empty memory cannot know.
+            things: The feature, time and pose of each thing that is to have a row.
+        """
+        places = self.places.features()
+        return as_tokens(self.recent, self.slots, self._settings, width, places, things)
 
     def attend(self, attention: Tensor) -> None:
-        """Takes the attention that a reader paid to each row of `tokens`, to forget by."""
+        """Records a reader's `attention` over the rows of `tokens`.
+
+        When the graph of places is full, the least attended place is evicted.
+        """
         if self._settings.places.tokens:
-            self.places.attend(attention.detach().cpu()[sum(tier_sizes(self._settings)[:PLACES]) :])
+            first = sum(tier_sizes(self._settings)[:PLACES])
+            self.places.attend(attention.detach().cpu()[first:])
+
+    def continue_from(self, earlier: "Hierarchy", time: float) -> None:
+        """Puts the slots and events of the `earlier` part, which lasts until `time`, first."""
+        slots = earlier.slots
+        if slots:
+            span = Span(self._stream, slots[-1].time, time)
+            slots[-1] = replace(slots[-1], weight=time - span.start, spans=(span,))
+        self._restore(
+            self.recent, consolidate_streams([slots, self.slots], self._settings.abstract)
+        )
+        self.event.number += earlier.event.number + 1
+
+    def shrink(self, slots: int) -> bool:
+        """Keeps so many `slots` and one frame of the FIFO, and tells whether there were more."""
+        if had_more := len(self.slots) > slots or len(self.recent) > 1:
+            self._restore(
+                self.recent[-1:], NamedPolicy(self._settings.abstract.policy)(self.slots, slots)
+            )
+        return had_more
 
     def state_dict(self) -> dict[str, Tensor]:
-        tiers = self.spatial, self.event, self.abstract, self.places
-        return {name: each for tier in tiers for name, each in tier.state_dict().items()}
+        """Returns its state as plain tensors on the CPU, without images and patch grids."""
+        recent = slots_to_tensors(self.recent)
+        entries = recent["abstract.slots"].view(-1, 9)[:, 1:].contiguous()
+        fifo = {"spatial.keys": recent["abstract.means"], "spatial.entries": entries}
+        others = self.event.state_dict() | self.places.state_dict()
+        return fifo | slots_to_tensors(self.slots) | others
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for tier in self.spatial, self.event, self.abstract, self.places:
-            tier.load_state_dict(state)
+        """Goes on from a `state` that `state_dict` gave."""
+        rows = zip(state["spatial.keys"], state["spatial.entries"].tolist(), strict=True)
+        recent = [Slot(embedding, 0, (), time, tuple(pose)) for embedding, (time, *pose) in rows]
+        slots, most = slots_from_tensors(state), self._settings.abstract.slots
+        slots = self._policy(slots, most) if len(slots) > most else slots
+        self._restore(recent[-self._settings.spatial.frames :], slots)
+        self.event.load_state_dict(state)
+        self.places.load_state_dict(state)
+
+    def _restore(self, recent: Sequence[Slot], slots: Sequence[Slot]) -> None:
+        self.frames.clear()
+        self._tiers = self._state = None
+        if recent and slots:
+            self._tiers = tiers = self._tiers_for(len(recent[0].mean))
+            empty = tiers.empty(recent[0].mean[None])
+            pairs = (empty.recent, recent), (empty.slots, in_stream(slots, 0))
+            fifo, held = (_filled(tier, Slots.of([own])) for tier, own in pairs)
+            self._state = StreamState(fifo, held, empty.time)
+
+    def _tiers_for(self, width: int) -> StreamMemory:
+        sizes = self._settings.spatial.frames, self._settings.abstract.slots
+        return StreamMemory(width, *sizes, self._policy, spans=True)
+
+
+def _filled(empty: Slots, own: Slots) -> Slots:
+    return replace(empty.put(own.numbers, own), count=own.count)

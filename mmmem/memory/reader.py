@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from mmmem.errors import InputError
-from mmmem.memory.tokens import TIERS, Tokens
+from mmmem.memory.slots import precise
+from mmmem.memory.tokens import TIERS, Tokens, Written
 
 _METRES = 0.5, 1, 2, 4, 8, 16
 _SECONDS = 2, 20, 200, 2000, 20000
@@ -16,6 +17,12 @@ class MemoryReader(nn.Module):
     """Each row is encoded with its tier, its age, and its pose as seen from the reader's own.
 
     So what is read stays the same when the world is moved or turned about z, or the clock is reset.
+
+    Args:
+        feature_width: The width of the tokens' features.
+        width: The width of the queries, and of the result.
+        heads: The number of attention heads, which must divide `width`.
+        layers: The number of blocks of cross-attention and MLP.
     """
 
     def __init__(
@@ -32,34 +39,49 @@ class MemoryReader(nn.Module):
     def forward(
         self,
         queries: Tensor,
-        tokens: Tokens,
+        tokens: Tokens | Written,
         time: Tensor | None = None,
         pose: Tensor | None = None,
     ) -> Tensor:
-        """Queries [batch, queries, width] read tokens [batch, rows, ...] and keep their shape.
+        """Returns what the queries read, in their own shape and in the module's dtype.
 
-        `time` [batch] and `pose` [batch, 7] are the reader's; by default, those of the newest row.
+        Args:
+            queries: [batch, queries, width].
+            tokens: A batch of `Tokens`, or what a `MemoryWriter` gave.
+            time: [batch]: the reader's, from which ages count. By default, the newest row's.
+            pose: [batch, 7]: the reader's. By default, the newest row's.
         """
         return self.attend(queries, tokens, time, pose)[0]
 
     def attend(
         self,
         queries: Tensor,
-        tokens: Tokens,
+        tokens: Tokens | Written,
         time: Tensor | None = None,
         pose: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """What `forward` gives, and the mean attention that each row got, [batch, rows]."""
+        """Returns what `forward` does, and the mean attention that each row got, [batch, rows].
+
+        `queries`, `tokens`, `time` and `pose` are as for `forward`.
+        """
+        tokens = tokens.tokens() if isinstance(tokens, Written) else tokens
         if tokens.mask.ndim != 2 or queries.ndim != 3:
             raise InputError("the reader takes batches; make one with Tokens.stack([tokens])")
-        mask = tokens.mask.bool()
-        in_fifo = tokens.time.masked_fill(~mask | (tokens.tier != 0), -math.inf)
-        newest = torch.arange(len(mask), device=mask.device), in_fifo.argmax(dim=1)
+        mask, dtype = tokens.mask.bool(), self.nothing.dtype
+        # Slots may be of other streams, with other clocks, so the FIFO tells the present if it can.
+        in_fifo = mask & (tokens.tier == 0)
+        clocks = tokens.time.masked_fill(
+            ~in_fifo.where(in_fifo.any(1, keepdim=True), mask), -math.inf
+        )
+        newest = torch.arange(len(mask), device=mask.device), clocks.argmax(dim=1)
         age = (tokens.time[newest] if time is None else time)[:, None] - tokens.time
-        where = _pose_code(tokens.pose, tokens.pose[newest] if pose is None else pose)
+        where = _pose_code(
+            precise(tokens.pose), precise(tokens.pose[newest] if pose is None else pose)
+        )
         when = torch.exp(-age.float().clamp(min=0)[..., None] / where.new_tensor(_SECONDS))
-        rows = self.features(tokens.features) + self.tiers(tokens.tier.long())
-        rows = self.rows(rows + self.context(torch.cat([where, when], dim=2)))
+        rows = self.features(tokens.features.to(dtype)) + self.tiers(tokens.tier.long())
+        rows = self.rows(rows + self.context(torch.cat([where, when], dim=2).to(dtype)))
+        queries = queries.to(dtype)
         # A row that is always there lets a query read an empty memory.
         rows = torch.cat([self.nothing.expand(len(rows), -1, -1), rows], dim=1)
         hidden, attention = (

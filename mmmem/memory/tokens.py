@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from mmmem.memory.slots import Slot
-from mmmem.memory.spatial import Recent
-from mmmem.settings import StreamSettings
+from mmmem.config.settings import StreamSettings
+from mmmem.memory.slots import Slot, as_seconds
 
 TIERS = SPATIAL, ABSTRACT, PLACES, THINGS = range(4)
 
@@ -36,22 +35,57 @@ class Tokens:
 
     @classmethod
     def stack(cls, each: Sequence[Tokens]) -> Tokens:
-        """As a batch."""
+        """Makes a batch of the tokens of `each` memory. It also serves as a `collate_fn`."""
         return cls(
             **{name: torch.stack([vars(one)[name] for one in each]) for name in vars(each[0])}
         )
 
     def to(self, device: str | torch.device) -> Tokens:
-        """MPS has no float64, so there the times become float32."""
+        """Returns them on another `device`. MPS has no float64, so times become float32 there."""
         time = self.time.float() if torch.device(device).type == "mps" else self.time
         moved = {name: each.to(device) for name, each in (vars(self) | {"time": time}).items()}
         return Tokens(**moved)
 
     @classmethod
     def from_observation(cls, observation: Mapping[str, Any]) -> Tokens:
-        """Of an environment that `mmmem.embodied.wrappers` wrapped, batched or not."""
+        """Takes them from an `observation` that `mmmem.embodied.wrappers` made, batched or not."""
         names = cls.__dataclass_fields__
         return cls(**{name: torch.as_tensor(observation[f"memory_{name}"]) for name in names})
+
+
+class _Weighted(NamedTuple):
+    slots: Tensor
+    """[batch, slots, width]"""
+    weights: Tensor
+    """[batch, slots]: the seconds that each stands for."""
+
+
+class Written(_Weighted):
+    """What a `MemoryWriter` takes and gives: a pair of `slots` and `weights`, with times beside it.
+
+    Args:
+        slots: [batch, slots, width].
+        weights: [batch, slots]: the seconds that each stands for.
+        time: [batch, slots]. Without it, each is taken to begin as the one before it ends.
+    """
+
+    time: Tensor | None = None
+
+    def __new__(cls, slots: Tensor, weights: Tensor, time: Tensor | None = None) -> Self:
+        written = super().__new__(cls, slots, weights)
+        written.time = time
+        return written
+
+    def times(self, start: Tensor | float = 0) -> Tensor:
+        """Returns `time`, or else the times that the weights add up to from `start` on."""
+        seconds = as_seconds(self.weights, self.weights.device)
+        return start + seconds.cumsum(dim=1) - seconds if self.time is None else self.time
+
+    def tokens(self) -> Tokens:
+        """Returns the slots as rows of the long-term tier, without poses."""
+        mask = torch.ones_like(self.weights, dtype=torch.bool)
+        pose = mask.new_zeros(*mask.shape, 7, dtype=torch.float32)
+        return Tokens(self.slots, mask, self.times(), pose, mask.long() * ABSTRACT)
 
 
 def tier_sizes(settings: StreamSettings) -> list[int]:
@@ -61,7 +95,7 @@ def tier_sizes(settings: StreamSettings) -> list[int]:
 
 
 def as_tokens(
-    recent: Sequence[Recent],
+    recent: Sequence[Slot],
     slots: Sequence[Slot],
     settings: StreamSettings,
     width: int,
@@ -70,15 +104,15 @@ def as_tokens(
 ) -> Tokens:
     """A tier with more entries than rows gives its last."""
     sizes = tier_sizes(settings)
+    like = recent[0].mean if recent else torch.empty(0, dtype=torch.float32)
     tokens = Tokens(
-        features=torch.zeros(sum(sizes), width, dtype=torch.float32),
+        features=like.new_zeros(sum(sizes), width),
         mask=torch.zeros(sum(sizes), dtype=torch.bool),
         time=torch.zeros(sum(sizes), dtype=torch.float64),
         pose=torch.zeros(sum(sizes), 7, dtype=torch.float32),
         tier=torch.repeat_interleave(torch.tensor(sizes)),
     )
-    newest = [(each.key, each.time, each.pose) for each in recent]
-    consolidated = [(each.mean, each.time, each.pose) for each in slots]
+    newest, consolidated = ([(s.mean, s.time, s.pose) for s in tier] for tier in (recent, slots))
     for tier, entries in zip(TIERS, (newest, consolidated, places, things), strict=True):
         if count := min(sizes[tier], len(entries)):
             features, times, poses = zip(*entries[-count:], strict=True)
@@ -87,4 +121,4 @@ def as_tokens(
             tokens.mask[used] = True
             tokens.time[used] = torch.tensor(times, dtype=torch.float64)
             tokens.pose[used] = torch.tensor(poses, dtype=torch.float32)
-    return tokens
+    return tokens.to(like.device)

@@ -1,24 +1,39 @@
-"""Multiple choice by the probability of each option's letter.
+"""A question's options, and the choice among them by the probability of their letters.
 
 Small models favour some letters whatever they see, so the options are offered in several rotations
 and each option's log-probabilities are added up.
 """
 
 from collections.abc import Sequence
+from string import ascii_uppercase
 
 import numpy as np
 
-from mmmem.backends.protocols import Floats, Prompt, VideoLLM
-from mmmem.qa.question import LETTERS
+from mmmem.backends.protocols import Prompt, VideoLLM
+from mmmem.errors import InputError
+from mmmem.retrieval.query import checked_text
+from mmmem.types import Floats
+
+LETTERS = ascii_uppercase
+
+
+def checked_question(question: str, options: Sequence[str] | None) -> tuple[str, list[str]]:
+    question = checked_text(question, "question")
+    if isinstance(options, str):
+        raise InputError("options is one text; give a list of them")
+    options = list(options or ())
+    if len(options) > len(LETTERS):
+        raise InputError(f"there are {len(options)} options; give at most {len(LETTERS)}")
+    return question, [checked_text(str(option), "option") for option in options]
 
 
 def choose(
     video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
 ) -> int:
-    return int(option_chances(video_llm, shown, question, options, rotations).argmax())
+    return int(option_probabilities(video_llm, shown, question, options, rotations).argmax())
 
 
-def option_chances(
+def option_probabilities(
     video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
 ) -> Floats:
     count, turns = len(options), min(rotations, len(options))

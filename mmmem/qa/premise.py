@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmmem.backends.protocols import Prompt, VideoLLM
-from mmmem.pictures import crop, from_jpeg, is_small
+from mmmem.io.images import crop, from_jpeg, is_small
 from mmmem.qa.evidence import Inquiry
-from mmmem.recall.naming import subject
-from mmmem.recall.no_match import believed
-from mmmem.recall.scope import Scope
-from mmmem.recall.scoring import score
-from mmmem.values import Moment, Query
+from mmmem.qa.wording import subject
+from mmmem.retrieval.frames import score
+from mmmem.retrieval.rejection import is_accepted
+from mmmem.retrieval.view import View
+from mmmem.types import Moment, Query
 
 _YES_OR_NO = re.compile(r"(?:is|are|was|were|do|does|did|can|could|has|have|had|will)\b")
 _DETERMINER = re.compile(r"\b(?:the|my|our|his|her|their|that|this|those|these) ")
@@ -34,29 +34,33 @@ def premise_of(question: str) -> str | None:
 
 
 def support(inquiry: Inquiry, premise: str, frame: Moment) -> float:
-    picture = from_jpeg(frame.jpeg)
-    pictures = [picture, crop(picture, frame.box)] if is_small(frame.box) else [picture]
+    image = from_jpeg(frame.jpeg)
+    images = [image, crop(image, frame.box)] if is_small(frame.box) else [image]
     question = f"Is there {subject(premise)} in the image?"
-    return chance_of_yes(inquiry.models.video_llm, pictures, question)
+    return probability_of_yes(inquiry.models.video_llm, images, question)
 
 
-def chance_of_yes(model: VideoLLM, shown: Prompt, question: str) -> float:
+def probability_of_yes(model: VideoLLM, shown: Prompt, question: str) -> float:
     scores = model.label_scores(shown, [f"{question} Answer yes or no."], ["No", "Yes"])[0]
     return float(np.exp(scores[1] - np.logaddexp(*scores)))
 
 
-def support_needed(scope: Scope, inquiry: Inquiry) -> float:
+def support_needed(view: View, inquiry: Inquiry) -> float:
     """A small model often says yes, so it must be surer of what a search would not find."""
-    rules, recall, encoder = (
+    settings, recall, encoder = (
         inquiry.settings.answer,
         inquiry.settings.recall,
         inquiry.models.encoder,
     )
-    if not (rules.min_support and (premise := premise_of(inquiry.text))):
+    if not (settings.min_support and (premise := premise_of(inquiry.text))):
         return 0
-    scores = score(scope, Query(subject(premise)), encoder, recall)
-    is_found = believed(scope, subject(premise), scores, encoder, recall)
-    return rules.min_support if is_found else max(rules.min_support, rules.min_support_in_doubt)
+    scores = score(view, Query(subject(premise)), encoder, recall)
+    is_found = is_accepted(view, subject(premise), scores, encoder, recall)
+    return (
+        settings.min_support
+        if is_found
+        else max(settings.min_support, settings.min_support_in_doubt)
+    )
 
 
 def is_supported(inquiry: Inquiry, frames: Sequence[Moment], needed: float) -> bool:

@@ -1,16 +1,31 @@
 """Which tiers a question needs, told from its wording. The rules know English only."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Literal, NamedTuple
 
-from mmmem.qa.ordering import steps_of
-from mmmem.recall.words import content_words
+from mmmem.store.tiers.texts import content_words
+
+_BETWEEN_STEPS = r"\s*(?:[;,]?\s*\bthen\b|-+>|→|;)\s*"
 
 Way = Literal[
     "present", "opening", "whole", "moment", "after", "before",
     "any option", "each option", "first option", "last option", "longest option",
 ]  # fmt: skip
+
+
+def steps_of(option: str) -> list[str]:
+    return [step for step in re.split(_BETWEEN_STEPS, option.lower().rstrip(".")) if step]
+
+
+def option_in_order(options: Sequence[str], positions: Mapping[str, float]) -> int | None:
+    """The one option with the most pairs of steps in order, if every step has a position."""
+    orders = list(map(steps_of, options))
+    if len(positions) < 2 or any(sorted(order) != sorted(positions) for order in orders):
+        return None
+    in_order = [sum(positions[a] < positions[b] for a, b in combinations(o, 2)) for o in orders]
+    return in_order.index(max(in_order)) if in_order.count(max(in_order)) == 1 else None
 
 
 class Route(NamedTuple):
@@ -88,7 +103,9 @@ def route(question: str, options: Sequence[str] = ()) -> Route:
             relative["anchor"],
         )
         return Route("after" if relative["way"] == "after" else "before", [anchor.strip(" :?\"'")])
-    by_time = next((way for way, rules in _RULES.items() if re.search("|".join(rules), text)), None)
+    by_time = next(
+        (way for way, settings in _RULES.items() if re.search("|".join(settings), text)), None
+    )
     is_about_a_time = by_time in ("present", "opening") and not text.startswith("which")
     if options and names_nothing(text) and not is_about_a_time:
         for way, rule in _BY_OPTIONS.items():

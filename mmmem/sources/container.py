@@ -39,7 +39,7 @@ def open_video(
 ) -> Iterator[tuple[InputContainer, VideoStream]]:
     """With its first moving picture, or the one whose index is `track`."""
     with open_media(path) as container:
-        tracks = picture_tracks(path, container)
+        tracks = video_tracks(path, container)
         stream = next((each for each in tracks if each.index == track), tracks[0])
         if stream.width * stream.height > MAX_PIXELS:
             size = f"{stream.width} x {stream.height}"
@@ -51,7 +51,7 @@ def moving_streams(container: InputContainer) -> list[VideoStream]:
     return [each for each in container.streams.video if not each.disposition & _STILLS]
 
 
-def picture_tracks(path: Path, container: InputContainer) -> list[VideoStream]:
+def video_tracks(path: Path, container: InputContainer) -> list[VideoStream]:
     """Those that really move. There is at least one."""
     if not (streams := moving_streams(container)):
         raise SourceError(f"{path} has no moving picture; give a video or a folder of pictures")

@@ -1,8 +1,10 @@
-"""When a recording began. Its name and its tags may disagree, and few of them tell their zone."""
+"""When a recording began and which camera made it, from its tags and its name."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 # It keeps the local zone, and survives an export.
@@ -14,6 +16,37 @@ ZONE_STEP, FURTHEST_ZONE = timedelta(minutes=15), timedelta(hours=14)
 _SLACK = timedelta(seconds=20)
 
 Assumption = Literal["local", "UTC"]
+
+_YEAR = r"(?<!\d)((?:19|20)\d\d)"
+_DAY = rf"{_YEAR}[-_.Y]?(\d\d)[-_.M]?(\d\d)D?"
+_HALF = r"(?:[\s_-]?([AP]M)(?![a-z]))?"
+_WITH_SECONDS = re.compile(
+    rf"{_DAY}(?:[-_T ]+|[ -]at[ -])?(\d\d|\d(?=[.-]))[-_.:hH]?(\d\d)[-_.:mM]?(\d\d)[sS]?{_HALF}"
+)
+_WITHOUT_SECONDS = re.compile(rf"{_DAY}(?:[-_T ]+|[ -]at[ -])(\d\d)[-_.:hH](\d\d)(?!\d)(){_HALF}")
+_IN_UTC = re.compile(r"^(?:PXL_|GMT)\d|\d(?:Z|[ _-]?UTC)(?![a-zA-Z])")
+_OFFSET = re.compile(
+    r"(?:\.\d+)?(\+|(?<=T\d{6})-|(?<=T\d\d.\d\d.\d\d)-)(\d\d)[-_:]?([034][05])(?!\d)"
+)
+_SINCE_1970 = re.compile(r"(?<![^\W_])(1[4-9]\d{8})(?:\.?\d{3,9})?(?![^\W_])")
+
+# These are matched against the folders, joined by slashes.
+_DAY_IN_FOLDERS = re.compile(
+    rf"(?<=/){_YEAR}[-_./Y]?(\d\d)[-_./M]?(\d\d)D?(?:[-_T ]?(\d\d)H?)?(?=/)"
+)
+_FRIGATE = re.compile(r"/\d{4}-\d\d[-/]\d\d/\d\d/[^/]+/\d\d\.\d\d$")
+# Six digits after a word are more likely a count.
+_TIME_OF_DAY = re.compile(
+    r"(?:^|(?<![\da-zA-Z])(?=\d\d\D))(\d\d)[-_.:hH]?(\d\d)[-_.:mM]?(\d\d)(?!\d)"
+)
+_MINUTE = re.compile(r"(\d\d)(?:[-_.:mM](\d\d)[sS]?(?![\da-zA-Z])|$)")
+_LEVELS = 6
+
+_NAMES_NO_CAMERA = re.compile(r"[\d\W_YMDHT]*|dav|mp4|jpg|videos?|record(?:ing)?s?|clips?", re.I)
+_OF_A_RECORDER = re.compile(r"|rec(?:[ms]\d*|ord(?:ing)?)?|seg(?:ment)?|clip|out(?:put)?", re.I)
+_OF_A_PHONE = re.compile(
+    r"(?:vid|video|img|mvimg|pxl|mov|dji|pano|win|gmt|signal|whatsapp|screen\w*)(?![a-z]).*", re.I
+)
 
 
 class Start(NamedTuple):
@@ -102,3 +135,93 @@ def _as_length(seconds: float | None) -> timedelta:
 def _fixed(date: datetime) -> datetime:
     """So that adding seconds to it counts elapsed time, also when summer time begins."""
     return date.astimezone(timezone(date.utcoffset() or timedelta()))
+
+
+class Stamp(NamedTuple):
+    date: datetime
+    """Without a zone, unless the name or the recorder's layout tells it."""
+    camera: str | None
+    name: str
+    """For the stream. A file's name that tells only the minute does not tell it from others."""
+    may_be_a_count: bool = False
+
+
+def read_stamp(path: Path) -> Stamp | None:
+    """When a recording began by its name and its folders, if they tell the day and the time."""
+    with suppress(ValueError):  # digits that only look like a date
+        return _in_name(path) or _in_folders(path) or _since_1970(path) or _of_its_folder(path)
+    return None
+
+
+def camera_folder(path: Path) -> str | None:
+    """The nearest folder that is named for something other than a date."""
+    folders = reversed(path.parent.parts[-_LEVELS:])
+    return next((each for each in folders if not _NAMES_NO_CAMERA.fullmatch(each)), None)
+
+
+def _dated(text: str) -> tuple[datetime, re.Match[str]] | None:
+    if not (found := _WITH_SECONDS.search(text) or _WITHOUT_SECONDS.search(text)):
+        return None
+    year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
+    hour = hour % 12 + 12 * (found[7] == "PM") if found[7] else hour
+    date = datetime(year, month, day, hour, minute, second)
+    if offset := _OFFSET.match(text, found.end()):
+        date = datetime.fromisoformat(f"{date.isoformat()}{offset[1]}{offset[2]}:{offset[3]}")
+    elif _IN_UTC.search(text):
+        date = date.replace(tzinfo=UTC)
+    return date, found
+
+
+def _in_name(path: Path) -> Stamp | None:
+    if not (dated := _dated(path.stem)):
+        return None
+    return Stamp(dated[0], _camera(path, dated[1]), path.name)
+
+
+def _in_folders(path: Path) -> Stamp | None:
+    """The day and perhaps the hour are in the folders, and the rest is in the name."""
+    folders = "/" + "".join(f"{each}/" for each in path.parent.parts[-_LEVELS:])
+    if not (days := list(_DAY_IN_FOLDERS.finditer(folders))):
+        return None
+    day, below = days[-1], folders[days[-1].end() :].split("/")
+    hour = day[4] or next((each for each in below if re.fullmatch(r"\d\d", each)), None)
+    if time := _TIME_OF_DAY.search(path.stem):
+        clock = time.groups()
+    elif hour and (time := _MINUTE.match(path.stem)):
+        clock = hour, time[1], time[2] or "0"
+    else:
+        return None
+    year, month, its_day = map(int, day.groups()[:3])
+    date = datetime(year, month, its_day, int(clock[0]), int(clock[1]), int(clock[2]))
+    if _FRIGATE.search(folders + path.stem):
+        date, camera = date.replace(tzinfo=UTC), str(path.parent.name)
+    else:
+        camera = _camera(path, time) or "camera"
+    name = f"{camera}/{date:%Y-%m-%d}/{date:%H}/{path.name}"
+    return Stamp(date, camera, name, may_be_a_count=path.stem.isdecimal())
+
+
+def _since_1970(path: Path) -> Stamp | None:
+    if not (found := _SINCE_1970.search(path.stem)):
+        return None
+    date = datetime.fromtimestamp(int(found[1]), UTC)
+    is_past = date < datetime.now(UTC) + timedelta(days=1)
+    return Stamp(date, _camera(path, found), path.name) if is_past else None
+
+
+def _of_its_folder(path: Path) -> Stamp | None:
+    """A meeting's recordings lie in a folder that is named for its start."""
+    dated = _dated(path.parent.name)
+    is_a_meeting = re.match(r"(?:video|audio|zoom)[_\d]", path.name)
+    return Stamp(dated[0], None, path.name) if dated and is_a_meeting else None
+
+
+def _camera(path: Path, time: re.Match[str]) -> str | None:
+    """What the name has before its time, or else a word after it, or else its folder."""
+    before, after = path.stem[: time.start()].strip("-_. "), path.stem[time.end() :]
+    if _OF_A_PHONE.fullmatch(before):
+        return None
+    if not _OF_A_RECORDER.fullmatch(before) and re.search(r"[^\W\d_]", before):
+        return re.sub(r"_0\d$", "", before)  # one maker adds the channel
+    word = re.fullmatch(r"[-_. ]+\d*?((?!utc$)[^\W\d_][^\W\d]*\d{0,2})", after, re.I)
+    return word[1] if word and not before else camera_folder(path)

@@ -1,9 +1,16 @@
-"""Packets become frames on one clock that starts at zero and never runs backward."""
+"""Packets become frames on one clock, and frames are sampled at the ticks of that clock.
 
-from collections.abc import Iterator
+Taking the first frame after each tick would miss a slide that a screen recorder wrote once,
+between two ticks, and then held for a minute.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import av
 from av.container import InputContainer
@@ -12,11 +19,98 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from mmmem.sources.container import open_video
-from mmmem.sources.damage import Damage, watch_for_holes
-from mmmem.sources.sparing import sparing
+
+_GAP_SECONDS, _UNREAD_BYTES, _CONTAINER_OVERHEAD = 1, 2048, 1.2
+
+Item = TypeVar("Item")
+
+# Containers round times, Matroska to a millisecond.
+_SLACK_SECONDS = 1e-3
+
+# No codec stores a frame further than this from those shown beside it.
+_REORDERING = 16
+# AVI stores no presentation times, and FFmpeg's guesses at them are in the wrong order.
+_GUESSED_TIMES = {"avi"}
+# These keep to what they were told before their first packet.
+_TOLD_ONLY_ONCE = {"libdav1d"}
 
 # A larger step of a file's own clock is a restart, not a pause or reordered frames.
 _BACKWARD_SECONDS, _FORWARD_SECONDS = 0.5, 3600
+
+
+@dataclass
+class Damage:
+    now: float = 0.0
+    """How far the decoder has come."""
+    first_seconds: float | None = None
+    last_seconds: float = 0.0
+
+    def note(self) -> None:
+        self.first_seconds = self.now if self.first_seconds is None else self.first_seconds
+        self.last_seconds = self.now
+
+
+def watch_for_holes(
+    container: InputContainer, stream: VideoStream, damage: Damage
+) -> Iterator[Any]:
+    """The stream's packets, but for empty ones, which would tell the decoder that it has ended.
+
+    Most demuxers skip damage in silence. A pause leaves a gap in time too, but no unread bytes.
+    """
+    # MP4 is read by its index and not in the order of the file, so its damage reaches the decoder.
+    in_file_order = "mp4" not in container.format.name
+    last, read = None, 0
+    for packet in container.demux() if in_file_order else container.demux(stream):
+        if packet.stream.index == stream.index and packet.size:
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if in_file_order and stamp is not None and packet.pos is not None:
+                gap = (stamp - last[0]) * packet.time_base if last else 0
+                unread = packet.pos - last[1] - read * _CONTAINER_OVERHEAD if last else 0
+                if gap > _GAP_SECONDS and unread > _UNREAD_BYTES:
+                    damage.note()
+                last, read = (stamp, packet.pos), 0
+            yield packet
+        read += packet.size
+
+
+def spans_a_tick(start: float, end: float, fps: float) -> bool:
+    return math.ceil((start - _SLACK_SECONDS) * fps) < math.ceil((end - _SLACK_SECONDS) * fps)
+
+
+def sample(timed: Iterable[tuple[float, Item]], fps: float) -> Iterator[tuple[float, Item]]:
+    shown: tuple[float, Item] | None = None
+    for time, item in timed:
+        if shown and time <= shown[0]:
+            continue
+        if shown and spans_a_tick(shown[0], time, fps):
+            yield shown
+        shown = time, item
+    if shown:
+        yield shown
+
+
+def sparing(
+    packets: Iterator[Any], stream: VideoStream, origin: float, fps: float
+) -> Iterator[Any]:
+    """The same packets. Before each, the decoder is told whether it may drop it."""
+    is_fixed = stream.codec_context.name in _TOLD_ONLY_ONCE
+    if is_fixed or stream.container.format.name in _GUESSED_TIMES:
+        yield from packets
+        return
+    unit = float(stream.time_base or 1)
+    ahead = deque(islice(packets, _REORDERING))
+    nearby = deque((packet.pts for packet in ahead), maxlen=2 * _REORDERING + 1)
+    while ahead:
+        for packet in islice(packets, 1):
+            ahead.append(packet)
+            nearby.append(packet.pts)
+        packet = ahead.popleft()
+        later = [] if None in nearby else [pts for pts in nearby if pts > packet.pts]
+        wanted = not later or spans_a_tick(
+            packet.pts * unit - origin, min(later) * unit - origin, fps
+        )
+        stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
+        yield packet
 
 
 class Decoder:

@@ -10,15 +10,13 @@ from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 from mmmem.errors import InputError, SourceError, name_some
-from mmmem.progress import Progress
-from mmmem.sources.audio_file import AudioFile, is_audio_only
+from mmmem.io.terminal import Progress
 from mmmem.sources.formats import format_of
-from mmmem.sources.image_sequence import ImageSequence, natural_order
+from mmmem.sources.image_files import ImageSequence, Photo, dates_of, natural_order
 from mmmem.sources.library import MEDIA_SUFFIXES, Library, is_subtitle_file
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.logs.posed_video import PosedVideo
-from mmmem.sources.logs.stamped_images import posed_pictures
-from mmmem.sources.photos import Photo, dates_of
+from mmmem.sources.logs.posed import PosedVideo, posed_images
+from mmmem.sources.media_file import AudioFile, is_audio_only
 from mmmem.sources.source import Source, SourceInfo
 from mmmem.sources.video_file import VideoFile
 
@@ -28,7 +26,7 @@ SourceLike: TypeAlias = Any
 """The path of a video, picture, log or folder, a `decord.VideoReader`, or a `Source`."""
 
 _NO_OPTIONS = LogOptions()
-_PICTURE_SUFFIXES = frozenset(
+_IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .heic .heif .hif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
 # What drives, systems, cameras, editors and media servers keep beside the user's recordings.
@@ -133,7 +131,7 @@ class _Finder:
             raise SourceError(f"{path} does not exist; check the path")
         if not path.is_file():
             raise SourceError(f"{path} is a pipe or a device; save the video to a file first")
-        return list(self._pictures(path, [path])) if _is_picture(path) else [self._file(path)]
+        return list(self._images(path, [path])) if _is_image(path) else [self._file(path)]
 
     def _file(self, path: Path) -> Source:
         options = self._options
@@ -143,13 +141,13 @@ class _Finder:
             return PosedVideo(VideoFile(path, self._library), Path(options.poses), options)
         return (AudioFile if is_audio_only(path) else VideoFile)(path, self._library)
 
-    def _pictures(
+    def _images(
         self, path: Path, files: list[Path], recordings: Iterable[Path] = ()
     ) -> Iterator[Source]:
         """Each photo is a stream, and the undated pictures are the frames of one."""
         options, zone = self._options, self._library.zone
         if options.poses:
-            yield posed_pictures(path, files, Path(options.poses), options)
+            yield posed_images(path, files, Path(options.poses), options)
             return
         stems = {each.stem for each in recordings}
         artwork = {e for e in files if stems and (e.stem in stems or _ARTWORK.search(e.stem))}
@@ -174,21 +172,21 @@ class _Finder:
         except OSError as error:
             log.warning("%s is left out (%s)", folder, error.strerror)
             return
-        recordings, pictures, others = [], [], []
+        recordings, images, others = [], [], []
         for file in (entry for entry in entries if entry not in folders):
             if file.name.startswith("."):
                 self.passed_over["hidden"] += 1
             elif file.is_file() and (file.suffix.lower() in MEDIA_SUFFIXES or format_of(file)):
                 recordings.append(file)
                 self._subtitles_in_use.update(self._library.subtitle_files(file))
-            elif file.is_file() and _is_picture(file):
-                pictures.append(file)
+            elif file.is_file() and _is_image(file):
+                images.append(file)
             else:
                 others.append(file)
         unused = (file for file in others if file not in self._subtitles_in_use)
         self.passed_over.update(file.suffix.lower() or "without a suffix" for file in unused)
         yield from map(self._file, recordings)
-        yield from self._pictures(folder, pictures, recordings) if pictures else ()
+        yield from self._images(folder, images, recordings) if images else ()
         for entry in folders:
             if entry.name.startswith(".") or _NOT_THE_USERS.fullmatch(entry.name):
                 count = sum(len(files) for *_, files in os.walk(entry))
@@ -199,8 +197,8 @@ class _Finder:
                 yield from self._in_folder(entry)
 
 
-def _is_picture(path: Path) -> bool:
-    return path.suffix.lower() in _PICTURE_SUFFIXES
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in _IMAGE_SUFFIXES
 
 
 def _tell_assumed_zones(infos: Iterable[SourceInfo]) -> None:

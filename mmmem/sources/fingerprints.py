@@ -9,8 +9,8 @@ from pathlib import Path
 import av
 
 from mmmem.errors import SourceError
-from mmmem.journal import digest
-from mmmem.paths import cache_folder, cache_part, private_file
+from mmmem.io.journal import digest
+from mmmem.io.paths import cache_folder, cache_part, private_file
 from mmmem.sources.container import moving_streams, open_media, open_video
 
 _BLOCK_BYTES, _SAMPLE_BYTES = 1 << 20, 1 << 16
@@ -34,10 +34,10 @@ def of_file(path: Path, size: int | None = None) -> str:
 def of_packets(path: Path) -> str:
     """Of what a player would show and sound, so it stays when only the file's tags change."""
     with open_media(path) as container:
-        pictures = moving_streams(container)
-        played = [*pictures, *container.streams.audio, *container.streams.subtitles]
+        images = moving_streams(container)
+        played = [*images, *container.streams.audio, *container.streams.subtitles]
         parts = {stream.index: hashlib.sha256() for stream in played}
-        shapes = [str(each.sample_aspect_ratio) for each in pictures]
+        shapes = [str(each.sample_aspect_ratio) for each in images]
         with suppress(av.FFmpegError):  # the picture's reader tells of damage
             for packet in container.demux(played):
                 if packet.size:

@@ -1,4 +1,4 @@
-"""What video and audio files have in common: a fingerprint, a date, sound and subtitles."""
+"""Recordings as sources: what video and audio files share, and the audio file itself."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -6,14 +6,17 @@ from functools import cached_property
 from os import stat_result
 from pathlib import Path
 
+import av
+
 from mmmem.errors import SourceError
 from mmmem.sources import fingerprints
-from mmmem.sources.dates import Start, contradicts, start_of
+from mmmem.sources.container import moving_streams, open_media
+from mmmem.sources.dates import Stamp, Start, contradicts, read_stamp, start_of
 from mmmem.sources.library import Library
-from mmmem.sources.recorders import Stamp, read_stamp
-from mmmem.sources.sound import Samples, sound_of, sound_tracks
+from mmmem.sources.sound import Samples, main_sound, sound_of, sound_tracks
 from mmmem.sources.source import SourceInfo
 from mmmem.sources.subtitles import Subtitles, embedded_subtitles, subtitles_in
+from mmmem.types import Frame
 
 
 class MediaFile:
@@ -105,3 +108,20 @@ class MediaFile:
     @cached_property
     def _digest(self) -> str:
         return fingerprints.of_file(self.path, self.status.st_size)
+
+
+def is_audio_only(path: Path) -> bool:
+    try:
+        with open_media(path) as container:
+            return not moving_streams(container) and main_sound(container) is not None
+    except SourceError:
+        return False
+
+
+class AudioFile(MediaFile):
+    def tags_and_seconds(self) -> tuple[Mapping[str, str], float | None]:
+        with open_media(self.path) as container:
+            return container.metadata, container.duration and container.duration / av.time_base
+
+    def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
+        return iter(())

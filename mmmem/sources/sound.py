@@ -1,4 +1,9 @@
-"""A file's sound as mono samples, on the clock of its picture."""
+"""A file's sound as mono samples, on the clock of its video.
+
+A plain mean loses whatever two channels hold in opposite phase, as when a microphone is wired the
+wrong way round, though a listener hears it. So each channel is turned over in those bands of
+frequency, and at those times, in which it opposes the mix so far. Elsewhere the mix is the mean.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,15 +17,53 @@ from numpy.typing import NDArray
 
 from mmmem.errors import SourceError
 from mmmem.sources.container import open_media
-from mmmem.sources.damage import Damage
-from mmmem.sources.decoding import steady_packets
-from mmmem.sources.downmix import as_mono
-from mmmem.values import SAMPLE_RATE
+from mmmem.sources.decoding import Damage, steady_packets
+from mmmem.types import SAMPLE_RATE
 
 Samples = NDArray[np.float32]
+_BLOCK, _WINDOW = 64_000, 512
+_NEIGHBOURS = 5, 17
+"""The bins and the windows over which two channels are compared."""
+_OPPOSED = -0.6
+_SURROUND, _CENTRE = 6, 2
 _DRIFT = SAMPLE_RATE // 5
 _WITHOUT_OVERLOAD = {"rematrix_maxval": "1"}
 _ASIDES = Disposition.comment | Disposition.visual_impaired
+
+
+def as_mono(pieces: Iterator[tuple[int, Samples]]) -> Iterator[tuple[int, Samples]]:
+    """Takes pieces of [samples, channels], and gives the same pieces with one channel."""
+    block: list[tuple[int, Samples]] = []
+    for position, samples in pieces:
+        if block and (position - block[0][0] >= _BLOCK or samples.shape[1] != block[0][1].shape[1]):
+            yield from _mixed(block)
+            block = []
+        block.append((position, samples))
+    yield from _mixed(block) if block else ()
+
+
+def _mixed(block: list[tuple[int, Samples]]) -> Iterator[tuple[int, Samples]]:
+    channels = np.concatenate([samples for _, samples in block]).T
+    weights = np.ones(len(channels), np.float32)
+    if len(channels) >= _SURROUND:
+        weights[_CENTRE] = 3  # a film's dialogue
+    mix, *others = channels * (weights / weights.sum())[:, None]
+    for channel in others:
+        mix = mix + channel - 2 * _opposed_part(channel, mix)
+    ends = np.cumsum([len(samples) for _, samples in block])
+    return zip((position for position, _ in block), np.split(mix, ends[:-1]), strict=True)
+
+
+def _opposed_part(channel: Samples, mix: Samples) -> Samples:
+    if len(mix) < _WINDOW or not (channel * mix < 0).any():
+        return np.zeros_like(mix)
+    from scipy import ndimage, signal  # slow to import, and most commands hear nothing
+
+    own, others = signal.stft(np.stack([channel, mix]), nperseg=_WINDOW)[2]
+    shared = ndimage.uniform_filter((own * others.conj()).real, _NEIGHBOURS)
+    power = ndimage.uniform_filter((abs(own) ** 2 + abs(others) ** 2) / 2, _NEIGHBOURS)
+    part = signal.istft(own * (shared < _OPPOSED * power), nperseg=_WINDOW)[1]
+    return np.asarray(part[: len(mix)], np.float32)
 
 
 def main_sound(container: InputContainer) -> Any:
@@ -81,23 +124,6 @@ def _timed(
             position = due if due > position + _DRIFT else position
             yield position, samples
             position += len(samples)
-
-
-def in_blocks(pieces: Iterator[tuple[int, Samples]], size: int) -> Iterator[tuple[int, Samples]]:
-    """Whole blocks of mono sound, with their numbers. Those with no sound at all are left out."""
-    number, block = -1, np.zeros(size, np.float32)
-    for position, samples in pieces:
-        while len(samples):
-            due, offset = divmod(position, size)
-            if due != number:
-                if number >= 0:
-                    yield number, block
-                number, block = due, np.zeros(size, np.float32)
-            head, samples = samples[: size - offset], samples[size - offset :]
-            block[offset : offset + len(head)] = head
-            position += len(head)
-    if number >= 0:
-        yield number, block
 
 
 def _decoded(

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from mmmem.values import Frame
+from mmmem.types import Frame
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,27 @@
-"""A video file as a source."""
+"""A video file, or a piece of one, as a source."""
 
 import logging
 import math
 import re
 from collections.abc import Generator, Iterator, Mapping
 from functools import cached_property
+from itertools import dropwhile, takewhile
+from pathlib import Path
 
 import av
 import numpy as np
 from av.video.stream import VideoStream
 
-from mmmem.clock import format_seconds
 from mmmem.errors import SourceError
-from mmmem.pictures import Picture, shrink
-from mmmem.sources.container import open_video, picture_tracks
-from mmmem.sources.damage import Damage
-from mmmem.sources.decoding import Decoder, frame_seconds
+from mmmem.io.images import shrink
+from mmmem.io.times import format_seconds
+from mmmem.sources.container import open_video, video_tracks
+from mmmem.sources.decoding import Damage, Decoder, frame_seconds, sample
 from mmmem.sources.display import Display
 from mmmem.sources.media_file import MediaFile
-from mmmem.sources.sampling import sample
-from mmmem.values import Frame
+from mmmem.sources.sound import Samples
+from mmmem.sources.subtitles import Subtitles
+from mmmem.types import SAMPLE_RATE, Frame, RGBImage
 
 log = logging.getLogger(__name__)
 
@@ -59,9 +61,9 @@ class VideoFile(MediaFile):
             duration = frame.duration * unit or step
             end = time + duration
             if after is None or time > after:
-                picture = display.picture(frame)
+                image = display.picture(frame)
                 others = [each for lens in lenses if (each := lens.send(time)) is not None]
-                yield Frame(time, _side_by_side(picture, others, longest_side), duration)
+                yield Frame(time, _side_by_side(image, others, longest_side), duration)
         if end is None:
             raise SourceError(f"no frame of {self.path} can be decoded; copy or repair it")
         self._warn_of_losses(decoder.damage, end, declared)
@@ -77,7 +79,7 @@ class VideoFile(MediaFile):
     def _other_lenses(self) -> list[int]:
         """The tracks of the first one's size, such as the second half of a 360° picture."""
         with open_video(self.path) as (container, first):
-            others = picture_tracks(self.path, container)[1:]
+            others = video_tracks(self.path, container)[1:]
             alike = [e for e in others if (e.width, e.height) == (first.width, first.height)]
             lenses = [each.index for each in alike[: _MOST_LENSES - 1]]
             left = [f"{e.index} ({e.width} x {e.height})" for e in others if e.index not in lenses]
@@ -87,7 +89,7 @@ class VideoFile(MediaFile):
 
     def _shown(
         self, track: int, fps: float, display: Display, after: float | None
-    ) -> Generator[Picture | None, float, None]:
+    ) -> Generator[RGBImage | None, float, None]:
         """For each time that it is sent, the track's picture at that time."""
         shown, due = None, (yield None)
         for time, frame in sample(Decoder(self.path, fps, track).frames(after), fps):
@@ -113,11 +115,11 @@ class VideoFile(MediaFile):
             log.warning("%s: %s; all that decodes is kept", self.path, "; ".join(losses))
 
 
-def _side_by_side(picture: Picture, others: list[Picture], longest_side: int) -> Picture:
-    if not (alike := [each for each in others if each.shape == picture.shape]):
-        return picture
-    is_wide = picture.shape[1] > picture.shape[0]  # the encoder stretches it to a square
-    return shrink(np.concatenate([picture, *alike], axis=0 if is_wide else 1), longest_side)
+def _side_by_side(image: RGBImage, others: list[RGBImage], longest_side: int) -> RGBImage:
+    if not (alike := [each for each in others if each.shape == image.shape]):
+        return image
+    is_wide = image.shape[1] > image.shape[0]  # the encoder stretches it to a square
+    return shrink(np.concatenate([image, *alike], axis=0 if is_wide else 1), longest_side)
 
 
 def _declared_seconds(stream: VideoStream) -> float | None:
@@ -130,3 +132,32 @@ def _declared_seconds(stream: VideoStream) -> float | None:
         start = float((stream.start_time or 0) * (stream.time_base or 0))
         return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) - start
     return None
+
+
+class VideoPiece(VideoFile):
+    """The piece without an end has the subtitles of all."""
+
+    def __init__(self, path: Path, fingerprint: str, start: float, end: float) -> None:
+        super().__init__(path)
+        self._fingerprint, self.start, self.end = fingerprint, start, end
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
+        if self.start:
+            after = max(after or 0, math.nextafter(self.start, 0))
+        return super().frames(fps, longest_side, after)
+
+    def sound(self, track: int | None = None) -> Iterator[tuple[int, Samples]]:
+        rest = dropwhile(lambda part: part[0] < self.start * SAMPLE_RATE, super().sound(track))
+        return takewhile(lambda part: part[0] < self.end * SAMPLE_RATE, rest)
+
+    def subtitles_inside(self) -> Subtitles:
+        return self._if_last(super().subtitles_inside())
+
+    def subtitles_beside(self) -> Subtitles:
+        return self._if_last(super().subtitles_beside())
+
+    def _if_last(self, whole: Subtitles) -> Subtitles:
+        return whole if self.end == math.inf else Subtitles([], whole.are_whole)

@@ -16,8 +16,15 @@ from filelock import Timeout
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from mmmem.errors import InputError, StoreError
-from mmmem.journal import digest
-from mmmem.paths import cache_folder, cache_part, file_lock, private_file, private_folder
+from mmmem.io.journal import digest
+from mmmem.io.paths import (
+    cache_folder,
+    cache_part,
+    file_lock,
+    made_cache_folder,
+    private_file,
+    private_folder,
+)
 from mmmem.store.database import FILE_NAME, connect, holds_memory, is_in_use
 
 log = logging.getLogger(__name__)
@@ -36,6 +43,11 @@ _LINKS, _TEMPORARY, _LOCK = "links", "temporary", ".in-use.lock"
 _SECONDS_BETWEEN_SWEEPS, _SHARE_BETWEEN_SWEEPS = 600, 0.02
 _last_sweeps: dict[Path, tuple[float, int]] = {}
 """For each cache, when this process last swept it, and the bytes that it has added since."""
+
+TOKENS_FOLDER = "values"
+_KEPT_IN_RAM = 256
+# Listing a large folder for each file would take longer than making its tokens.
+_SLACK = 0.01
 
 
 @dataclass(frozen=True)
@@ -201,3 +213,78 @@ def _files(path: Path) -> list[Path]:
     else:
         found = list(path.rglob("*")) if path.parent.name == MEMORIES else _named_by_digests(path)
     return [file for file in found if file.is_file()]
+
+
+class TokenCache:
+    """Past `limit_bytes`, the files that were used longest ago go. Failing to write is no error."""
+
+    def __init__(self, memory_folder: Path | None, limit_bytes: float) -> None:
+        self._folder = memory_folder / TOKENS_FOLDER if memory_folder and limit_bytes else None
+        self._limit_bytes = limit_bytes
+        self._in_ram: dict[str, bytes] = {}
+        self._untrimmed_bytes = limit_bytes
+
+    def get(self, name: str) -> bytes | None:
+        if name not in self._in_ram and self._folder:
+            with suppress(OSError):
+                self._keep_in_ram(name, (self._folder / name).read_bytes())
+                os.utime(self._folder / name)
+        return self._in_ram.get(name)
+
+    def put(self, name: str, value: bytes) -> None:
+        self._keep_in_ram(name, value)
+        if self._folder:
+            with suppress(OSError):
+                private_folder(self._folder)
+                unfinished = private_file(self._folder / f"{name}.{os.getpid()}")
+                with unfinished.open("wb") as file:
+                    file.write(value)
+                    file.flush()
+                    os.fsync(file.fileno())
+                unfinished.replace(self._folder / name)
+                self._untrimmed_bytes += len(value)
+                if self._untrimmed_bytes >= self._limit_bytes * _SLACK:
+                    self._evict(self._folder)
+
+    def clear_ram(self) -> None:
+        self._in_ram.clear()
+
+    def _keep_in_ram(self, name: str, value: bytes) -> None:
+        self._in_ram[name] = value
+        if len(self._in_ram) > _KEPT_IN_RAM:
+            del self._in_ram[next(iter(self._in_ram))]
+
+    def _evict(self, folder: Path) -> None:
+        self._untrimmed_bytes = 0
+        files = {file: file.stat() for file in folder.iterdir()}
+        excess = sum(status.st_size for status in files.values()) - self._limit_bytes
+        for file in sorted(files, key=lambda each: files[each].st_mtime_ns):
+            if excess <= 0:
+                break
+            file.unlink()
+            excess -= files[file].st_size
+
+
+class Results:
+    """What models gave in evaluations, as bytes by name."""
+
+    def __init__(self) -> None:
+        self._database = connect(private_file(made_cache_folder() / EVALUATION))
+        self._database.execute(
+            """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+               CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, value BLOB)"""
+        ).fetchall()
+        self._added_bytes = 0
+
+    def get(self, name: str) -> bytes | None:
+        sql = "SELECT value FROM results WHERE name = ?"
+        value: bytes | None = self._database.execute(sql, [name]).get
+        return value
+
+    def put(self, name: str, value: bytes) -> None:
+        self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", [name, value])
+        self._added_bytes += len(value)
+
+    def close(self) -> None:
+        self._database.close()
+        hold_to_bound(self._added_bytes)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import apsw
 
 from mmmem.errors import DamageError, StoreError, first_line
-from mmmem.paths import file_lock, make_private, private_file, private_folder
+from mmmem.io.paths import file_lock, make_private, private_file, private_folder
 
 FORMAT_VERSION = 2
 FILE_NAME = "memory.sqlite"
@@ -56,7 +56,8 @@ class Database:
         stays as it is and a migrated copy is read.
         """
         self.folder = folder
-        self._transactions, self._is_a_copy = 0, False
+        self._transactions, self._is_a_copy, self._may_migrate = 0, False, migrate
+        self._columns: dict[str, list[str]] = {}
         self._results: tuple[object, dict[Hashable, Any]] = None, {}
         if folder is not None and not holds_memory(folder):
             if not create:
@@ -67,12 +68,12 @@ class Database:
         with self._explained():
             self._connection = connect(_address(folder) if folder else ":memory:")
             try:
-                self._prepare(migrate)
+                self._prepare()
             except BaseException:
                 self._connection.close()
                 raise
 
-    def _prepare(self, migrate: bool) -> None:
+    def _prepare(self) -> None:
         if self.folder is None:
             _create_tables(self._connection)
             self.run("PRAGMA temp_store = MEMORY")
@@ -84,7 +85,7 @@ class Database:
                 f"this one reads up to {FORMAT_VERSION}); upgrade mmmem to open it"
             )
         if self.folder and version < FORMAT_VERSION:
-            if migrate and self.is_writable():
+            if self._may_migrate and self.is_writable():
                 self._migrate()
                 for path in self.folder, *self.folder.iterdir():
                     make_private(path)
@@ -115,6 +116,29 @@ class Database:
         """The first column of the first row, or None."""
         rows = self.run(sql, *values)
         return rows[0][0] if rows else None
+
+    def columns(self, table: str) -> list[str]:
+        """Empty if there is no such table."""
+        if not self._columns.get(table):
+            self._columns[table] = [row[1] for row in self.run(f"PRAGMA table_info({table})")]
+        return self._columns[table]
+
+    def copy_rows(
+        self, source: "Database", table: str, where: str, *values: Any, **changes: object
+    ) -> list[int]:
+        """Copies another database's rows, with other values in some columns. Returns their ids."""
+        columns = [name for name in source.columns(table) if name != "id"]
+        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+        insert = f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks}) RETURNING rowid"
+        rows = source.run(f"SELECT {names} FROM {table} WHERE {where}", *values)
+        changed = (dict(zip(columns, row, strict=True)) | changes for row in rows)
+        return [self.value(insert, *row.values()) for row in changed]
+
+    def add_tables(self, schema: str) -> None:
+        """Where the file must stay as it is, they are empty tables that last while it is open."""
+        if not (self._may_migrate and self.is_writable()):
+            schema = schema.replace("IF NOT EXISTS ", "IF NOT EXISTS temp.")
+        self.run(f"PRAGMA query_only = OFF; {schema}; PRAGMA query_only = {self._is_a_copy}")
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -8,9 +8,15 @@ import apsw
 
 from mmmem.errors import InputError
 from mmmem.store.database import Database
-from mmmem.store.key_table import KeyTable, load_table
-from mmmem.store.passages import PassageTable, is_unspaced, load_passages
-from mmmem.store.texts import STANDS, EventId, as_phrase
+from mmmem.store.embeddings import EmbeddingTable, load_table
+from mmmem.store.tiers.texts import (
+    STANDS,
+    EventId,
+    PassageTable,
+    as_phrase,
+    is_unspaced,
+    load_passages,
+)
 
 MOST_KEYFRAMES = 300_000
 _TOKENIZER = "porter unicode61 remove_diacritics 2"  # as in schema.sql
@@ -26,7 +32,7 @@ _PASSAGES = f"""SELECT texts.id FROM ({_STRETCHES}) CROSS JOIN texts
 
 
 class Excerpt:
-    """Has the methods of `Texts` and `Passages` that scoring uses."""
+    """Has the methods of `Texts` that scoring uses."""
 
     def __init__(self, database: Database, stretches: Iterable[tuple[int, float, float]]) -> None:
         """Each stretch is a stream's id, a start and an end."""
@@ -36,7 +42,7 @@ class Excerpt:
         )
 
     @cached_property
-    def keys(self) -> KeyTable:
+    def keyframes(self) -> EmbeddingTable:
         sql = f"SELECT count(*) FROM ({_KEYFRAMES} LIMIT {MOST_KEYFRAMES + 1})"
         if self._database.value(sql, self._stretches) > MOST_KEYFRAMES:
             raise InputError(
@@ -45,7 +51,7 @@ class Excerpt:
             )
         return load_table(self._database, f"id IN ({_KEYFRAMES})", self._stretches)
 
-    def table(self) -> PassageTable:
+    def passages(self) -> PassageTable:
         return self._passages
 
     def captioned_events(self) -> set[EventId]:
@@ -67,7 +73,9 @@ class Excerpt:
     @cached_property
     def _captions(self) -> dict[int, tuple[EventId, str]]:
         """One that has been corrected has no text."""
-        events = set(zip(self.keys.stream.tolist(), self.keys.event.tolist(), strict=True))
+        events = set(
+            zip(self.keyframes.stream.tolist(), self.keyframes.event.tolist(), strict=True)
+        )
         rows = self._database.run(
             f"""SELECT texts.id, stream, event, iif({STANDS}, text, '')
                 FROM json_each(?) CROSS JOIN texts WHERE origin = 'caption'

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from mmmem.store.database import Database
+from mmmem.types import TimeRange
 
 Kind = Literal["pinned", "forgotten"]
-Span = tuple[float, float]
 
 
 def touches(kind: Kind, table: str, start: str = "start_time") -> str:
@@ -19,7 +19,7 @@ class Marks:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def of(self, stream: int, kind: Kind) -> list[Span]:
+    def of(self, stream: int, kind: Kind) -> list[TimeRange]:
         sql = "SELECT start_time, end_time FROM marks WHERE stream = ? AND kind = ? ORDER BY 1"
         return self._database.run(sql, stream, kind)
 
@@ -42,7 +42,15 @@ class Marks:
                 self._insert(stream, kind, end, last)
         return bool(met)
 
-    def _take(self, stream: int, kind: Kind, start: float, end: float) -> list[Span]:
+    def copy(self, other: "Marks", theirs: int, ours: int) -> None:
+        self._database.copy_rows(other._database, "marks", "stream = ?", theirs, stream=ours)
+
+    def touches(self, stream: int, kind: Kind, start: float, end: float) -> bool:
+        sql = f"""SELECT {touches(kind, "given")}
+                  FROM (SELECT ? AS stream, ? AS start_time, ? AS end_time) AS given"""
+        return bool(self._database.value(sql, stream, start, end))
+
+    def _take(self, stream: int, kind: Kind, start: float, end: float) -> list[TimeRange]:
         sql = """DELETE FROM marks WHERE stream = ? AND kind = ? AND start_time <= ?
                  AND end_time >= ? RETURNING start_time, end_time"""
         return self._database.run(sql, stream, kind, end, start)

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any, Literal, cast
 
 from mmmem.backends.protocols import EncoderIdentity
+from mmmem.config.settings import Settings, StorageSettings, is_served
 from mmmem.errors import stored_content
 from mmmem.memory.slots import Slot, slots_from_tensors, slots_to_tensors
-from mmmem.settings import Settings, StorageSettings, is_served
 from mmmem.store.database import Database
 from mmmem.store.tensors import pack, unpack
 
@@ -47,7 +47,7 @@ class Meta:
     def set_encoder(self, identity: EncoderIdentity) -> None:
         self._set("encoder", json.dumps(asdict(identity)))
 
-    def note_first_keys(self, identity: EncoderIdentity, settings: Settings) -> None:
+    def note_first_embeddings(self, identity: EncoderIdentity, settings: Settings) -> None:
         """The first to store a key decides the memory's encoder and settings."""
         if self.encoder() is None:
             self.set_encoder(identity)
@@ -87,18 +87,18 @@ class Meta:
     def set_scrubbed(self, erasures: int) -> None:
         self._set("scrubbed", erasures)
 
-    def folded_slots(self) -> list[Slot]:
+    def consolidated_slots(self) -> list[Slot]:
         """The abstract tier of all streams that have ended."""
         stored = self._get("abstract")
         return _as_slots(stored) if stored else []
 
-    def is_folded(self) -> bool:
+    def is_consolidated(self) -> bool:
         return not self._database.value("SELECT value = '' FROM meta WHERE name = 'abstract'")
 
-    def discard_folded_slots(self) -> None:
+    def discard_consolidated_slots(self) -> None:
         self._set("abstract", "")
 
-    def set_folded_slots(self, slots: list[Slot]) -> None:
+    def set_consolidated_slots(self, slots: list[Slot]) -> None:
         self._set("abstract", pack(slots_to_tensors(slots), final=True))
 
     def listed(self, name: Listing) -> list[dict[str, Any]]:

@@ -5,7 +5,6 @@ import math
 from mmmem.store.database import Database
 
 DONE = math.inf
-_EARLIER = "was "
 
 
 class Passes:
@@ -26,20 +25,7 @@ class Passes:
         self._database.run(sql, stream, name)
 
     def reset_all(self, stream: int) -> None:
-        sql = f"DELETE FROM passes WHERE stream = ? AND name NOT GLOB '{_EARLIER}*'"
-        self._database.run(sql, stream)
-
-    def note_earlier(self, stream: int, fingerprint: str) -> None:
-        self.advance(stream, f"{_EARLIER}{fingerprint}", "", DONE)
-
-    def earlier(self, stream: int) -> list[str]:
-        """The fingerprints that its file had before it grew or was tagged anew."""
-        names = (name for name, _, _ in self.of(stream))
-        return [name.removeprefix(_EARLIER) for name in names if name.startswith(_EARLIER)]
-
-    def streams_that_were(self, fingerprint: str) -> list[int]:
-        sql = f"SELECT stream FROM passes WHERE name = ? AND name GLOB '{_EARLIER}*'"
-        return [stream for (stream,) in self._database.run(sql, f"{_EARLIER}{fingerprint}")]
+        self._database.run("DELETE FROM passes WHERE stream = ?", stream)
 
     def rewind(self, stream: int, time: float) -> None:
         """For a recording that has grown. Subtitles are read all at once, so they start again."""

@@ -129,7 +129,14 @@ CREATE TABLE passes (
     position REAL NOT NULL,
     PRIMARY KEY (stream, name)
 ) WITHOUT ROWID;
-CREATE INDEX earlier_fingerprints ON passes (name) WHERE name GLOB 'was *';
+
+-- What a stream's file was before it grew or was tagged anew.
+CREATE TABLE earlier_fingerprints (
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    fingerprint TEXT NOT NULL,
+    PRIMARY KEY (stream, fingerprint)
+) WITHOUT ROWID;
+CREATE INDEX streams_by_earlier_fingerprint ON earlier_fingerprints (fingerprint);
 
 CREATE TABLE marks (
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,

@@ -1,58 +1,172 @@
-"""The parts of a memory's database under one handle."""
+"""One handle on a memory's database: its tables, its locks and its transactions.
 
+The system releases the locks of a process that dies.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from operator import attrgetter
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
+from filelock import Timeout
+
+from mmmem.config import plugins
+from mmmem.errors import LockedError, StaleError, StoreError
+from mmmem.io.journal import digest
+from mmmem.io.paths import file_lock
+from mmmem.store.budget import Budget
 from mmmem.store.database import Database
-from mmmem.store.evictions import Evictions
-from mmmem.store.gaps import Gaps
 from mmmem.store.index.index import Index
-from mmmem.store.keyframes import Keyframes
-from mmmem.store.latent import LatentSlots
-from mmmem.store.lock import WriteLocks
-from mmmem.store.maps import Maps
 from mmmem.store.marks import Marks
 from mmmem.store.meta import Meta
-from mmmem.store.passages import Passages
 from mmmem.store.passes import Passes
-from mmmem.store.sightings import Sightings
 from mmmem.store.streams import Stream, Streams
-from mmmem.store.texts import Texts
-from mmmem.store.things import Things
+from mmmem.store.tiers import Tier
+from mmmem.store.tiers.keyframes import Keyframes
+from mmmem.store.tiers.latent import LatentSlots
+from mmmem.store.tiers.sightings import Tracks
+from mmmem.store.tiers.states import States
+from mmmem.store.tiers.texts import Texts
+from mmmem.store.tiers.worlds import Worlds
+
+_TIERS = "store/tiers"
+AnyTier = TypeVar("AnyTier", bound=Tier)
+
+
+class WriteLocks:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+
+    def for_files(self) -> AbstractContextManager[None]:
+        return self._held("ingest", f"another ingester is writing to {self._folder}")
+
+    def for_stream(self, name: str) -> AbstractContextManager[None]:
+        return self._held(digest(name), f"another program is writing {name!r} to {self._folder}")
+
+    def for_erasing(self, wait: bool = True) -> AbstractContextManager[None]:
+        """Forgetting and backups take turns, since each would leave the other unfinished."""
+        return self._held("erase", f"another program is rewriting {self._folder}", wait)
+
+    @contextmanager
+    def _held(self, name: str, refusal: str, wait: bool = False) -> Iterator[None]:
+        if self._folder is None:
+            yield
+            return
+        try:
+            lock = file_lock(self._folder / f".{name}.lock", -1 if wait else 0)
+            lock.acquire()
+        except Timeout:
+            raise LockedError(f"{refusal}; wait for it to finish, or stop it") from None
+        except OSError as error:
+            raise StoreError(
+                f"cannot write to {self._folder} ({error.strerror}); check its permissions"
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+class Revision:
+    """The state that a reader saw. It goes stale when something is forgotten or rewritten."""
+
+    def __init__(self, meta: Meta) -> None:
+        self._meta, self.number = meta, meta.erasures()
+
+    def is_stale(self) -> bool:
+        return self.number != self._meta.erasures()
 
 
 class Store:
     def __init__(self, folder: Path | None, create: bool = True, migrate: bool = True) -> None:
-        self.database = Database(folder, create, migrate)
+        """Without a folder, it is in RAM. Without `migrate`, its file stays as it is."""
+        self.folder, self.database = folder, Database(folder, create, migrate)
         self.locks = WriteLocks(folder)
         self.meta = Meta(self.database)
-        self.index = Index(self.database, self.meta)
         self.streams = Streams(self.database)
-        self.keyframes = Keyframes(self.database, self.meta.erasures)
-        self.latent = LatentSlots(self.database)
-        self.gaps = Gaps(self.database)
-        self.texts = Texts(self.database)
-        self.passages = Passages(self.database)
-        self.passes = Passes(self.database)
         self.marks = Marks(self.database)
-        self.sightings = Sightings(self.database)
-        self.things = Things(self.database)
-        self.maps = Maps(self.database)
-        self.evictions = Evictions(self.database)
-        self.live_measured_at = 0
-        """The size of the database when this handle last added up its cameras' bytes."""
+        self.passes = Passes(self.database)
+        self.index = Index(self.database, self.meta)
+        self.budget = Budget(self)
+        kinds = [plugins.module_in(_TIERS, name).TIER for name in plugins.names_in(_TIERS)]
+        self.tiers: list[Tier] = [kind(self) for kind in sorted(kinds, key=attrgetter("order"))]
+        self.keyframes, self.states = self.tier(Keyframes), self.tier(States)
+        self.texts, self.sightings = self.tier(Texts), self.tier(Tracks)
+        self.worlds, self.latent = self.tier(Worlds), self.tier(LatentSlots)
+        for tier in self.tiers:
+            if tier.schema and not all(map(self.database.columns, tier.tables)):
+                self.database.add_tables(tier.schema)
 
-    def fingerprints(self, stream: Stream) -> set[str]:
-        """Of its file as it is, and as it was before it grew or was tagged anew."""
-        return (
-            {stream.fingerprint, *self.passes.earlier(stream.id)} if stream.fingerprint else set()
-        )
+    def tier(self, kind: type[AnyTier]) -> AnyTier:
+        return next(tier for tier in self.tiers if isinstance(tier, kind))
 
-    def stream_with_any(self, fingerprints: set[str]) -> Stream | None:
-        known = next(filter(None, map(self.streams.with_fingerprint, fingerprints)), None)
-        ids = {stream for each in fingerprints for stream in self.passes.streams_that_were(each)}
-        return known or next(map(self.streams.with_id, ids), None)
+    def snapshot(self) -> AbstractContextManager[None]:
+        """One consistent view while other programs write."""
+        return self.database.snapshot()
 
-    def versions_of(self, stream: Stream, fingerprints: set[str]) -> list[Stream]:
-        """Its streams of the recording that `stream`, which has had these fingerprints, is of."""
-        found = [self.stream_with_any(fingerprints), *self.streams.versions_of(stream)]
-        return list({each.id: each for each in found if each}.values())
+    def revision(self) -> Revision:
+        return Revision(self.meta)
+
+    @contextmanager
+    def write(self, read: Revision | None = None) -> Iterator[None]:
+        """One transaction, which ends within the budget.
+
+        What was worked out from a revision that is stale could bring back what has since been
+        forgotten, so that raises `StaleError` and writes nothing.
+        """
+        with self.database.transaction():
+            if read and read.is_stale():
+                raise StaleError("another program has changed the memory; try again")
+            yield
+            self.budget.enforce()
+
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """One transaction that overwrites what it deletes, and makes every revision stale."""
+        self.database.run("PRAGMA secure_delete = ON")
+        with self.database.transaction():
+            yield
+            self.meta.set_listed("alerts", self.remembered_alerts(self.meta.listed("alerts")))
+            self.texts.rebuild_index()
+            self.meta.count_erasure()
+
+    def repair(self, change: Callable[..., object], *arguments: object) -> None:
+        """Commits a change that other programs must read anew."""
+        with self.database.transaction():
+            change(*arguments)
+            self.meta.count_rewrite()
+
+    def copy_stream(
+        self, other: "Store", theirs: Stream, ours: Stream, first_event: int = 0
+    ) -> None:
+        """Every tier and the marks of another memory's stream."""
+        for tier in self.tiers:
+            tier.copy(other, theirs, ours, first_event)
+        self.marks.copy(other.marks, theirs.id, ours.id)
+
+    def clear_frames(self, stream: Stream) -> None:
+        """Removes a stream's keyframes and all that follows them. Words, notes and marks stay."""
+        for tier in self.tiers:
+            if tier.follows_frames:
+                tier.clear(stream)
+
+    def remembered_alerts(self, alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Those whose moments are not forgotten, without any text of theirs that is gone."""
+        kept = []
+        for alert in alerts:
+            moment = alert["moment"]
+            stream = self.streams.with_name(moment["source"])
+            if stream and not self.marks.is_forgotten(stream.id, moment["time"]):
+                is_quotable = not moment.get("text") or self.texts.has(stream.id, moment["text"])
+                kept.append(alert if is_quotable else alert | {"moment": moment | {"text": ""}})
+        return kept
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,5 +1,7 @@
-"""The streams of a memory, each with its resume position and tier state."""
+"""The streams of a memory: which recording each is, and how far it has been written."""
 
+import logging
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -7,19 +9,18 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from torch import Tensor
-
-from mmmem.encoders.gate import ChangeGate
-from mmmem.errors import InputError, nearest, stored_content
-from mmmem.memory.hierarchy import Hierarchy
-from mmmem.settings import StreamSettings
-from mmmem.sources.dates import FURTHEST_ZONE, ZONE_STEP
-from mmmem.sources.recorders import camera_folder
+from mmmem.config.settings import StreamSettings
+from mmmem.errors import InputError, name_some, nearest, stored_content
+from mmmem.io.times import MAX_TIME, check_is_no_date, format_seconds
+from mmmem.sources.dates import FURTHEST_ZONE, ZONE_STEP, camera_folder
+from mmmem.sources.media_file import AudioFile, MediaFile
+from mmmem.sources.video_file import VideoFile
 from mmmem.store.database import Database
-from mmmem.store.key_table import SKETCHED, KeyTable, load_table
-from mmmem.store.tensors import pack, unpack
+from mmmem.types import Query, TimeRange
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,34 @@ class Stream:
     def is_as_long_as(self, other: "Stream") -> bool:
         return abs(self.expected_end - other.expected_end) <= 1
 
+    def own_file(self) -> VideoFile | AudioFile | None:
+        """By its content, since a memory from someone else may name any file here."""
+        if not (self.path and Path(self.path).is_file()):
+            return None
+        if MediaFile(path := Path(self.path)).fingerprint() != self.fingerprint:
+            return None
+        return VideoFile(path) if self.frames_seen else AudioFile(path)
+
+    def window(self, query: Query) -> TimeRange:
+        """The time filters of a query, in its own seconds."""
+
+        def seconds(when: float | datetime | None, otherwise: float) -> float:
+            if isinstance(when, datetime):
+                assert self.started_at is not None
+                return (when - self.started_at).total_seconds()
+            return otherwise if when is None else when
+
+        after, before = seconds(query.after, -math.inf), seconds(query.before, math.inf)
+        # Seconds and a date may cross in one stream and not in another; that leaves it empty.
+        return (after, before) if after <= before else (math.inf, -math.inf)
+
+    def is_tagged_anew(self, stream: "Stream") -> bool:
+        """Whether its file is that of `stream` with other tags, and no copy beside it."""
+        is_in_its_place = stream.path == self.path or not (
+            stream.path and Path(stream.path).exists()
+        )
+        return bool(self.packets) and self.packets == stream.packets and is_in_its_place
+
     def date_of(self, time: float) -> str | None:
         if self.started_at is None:
             return None
@@ -89,11 +118,27 @@ class Stream:
         return (self.started_at + timedelta(seconds=time)).astimezone().isoformat("T", "seconds")
 
 
+class Stretch(NamedTuple):
+    """A time range of one stream, in seconds."""
+
+    stream: Stream
+    start: float
+    end: float
+
+    def __str__(self) -> str:
+        end = "the end" if self.end >= MAX_TIME else format_seconds(self.end)
+        return f"{format_seconds(self.start)}-{end} of {self.stream.name}"
+
+    def last_instant(self) -> float:
+        """What begins as it ends is not part of it."""
+        return (
+            math.nextafter(self.end, 0)
+            if self.start < self.end < self.stream.end_time
+            else self.end
+        )
+
+
 _COLUMNS = [field.name for field in fields(Stream)]
-_MADE_OF_PICTURES = (
-    *("keyframes", "stream_states", "newest_pictures", "gaps", "sightings"),
-    *("things", "map_tiles", "latent_slots", "latent_tiers"),
-)
 
 
 class Streams:
@@ -143,6 +188,34 @@ class Streams:
         matches = {each.id: each for name in names for each in self.matching(name)}
         return list(matches.values()) if names else self.all()
 
+    def selected(self, query: Query) -> list[Stream]:
+        """Those that the query names, and whose times its filters can be held against."""
+        chosen = self.chosen(query.sources)
+        for number in query.possible_dates if chosen else ():
+            check_is_no_date(number, end=max(stream.expected_end for stream in chosen))
+        return _datable(chosen, query)
+
+    def fingerprints(self, stream: Stream) -> set[str]:
+        """Of its file as it is, and as it was before it grew or was tagged anew."""
+        sql = "SELECT fingerprint FROM earlier_fingerprints WHERE stream = ?"
+        earlier = (each for (each,) in self._database.run(sql, stream.id))
+        return {stream.fingerprint, *earlier} if stream.fingerprint else set()
+
+    def add_earlier_fingerprint(self, stream: int, fingerprint: str) -> None:
+        sql = "INSERT OR IGNORE INTO earlier_fingerprints VALUES (?, ?)"
+        self._database.run(sql, stream, fingerprint)
+
+    def with_any(self, fingerprints: set[str]) -> Stream | None:
+        """The one whose file has one of these fingerprints, or else had one."""
+        had = "id IN (SELECT stream FROM earlier_fingerprints WHERE fingerprint = ?)"
+        found = (self._where(sql, e) for sql in ("fingerprint = ?", had) for e in fingerprints)
+        return next((each[0] for each in found if each), None)
+
+    def recordings_like(self, stream: Stream, fingerprints: set[str]) -> list[Stream]:
+        """Those of the recording that `stream`, which has had these fingerprints, is of."""
+        found = [self.with_any(fingerprints), *self.versions_of(stream)]
+        return list({each.id: each for each in found if each}.values())
+
     def at_path(self, path: str) -> Stream | None:
         """The newest, if the file there has changed."""
         return next(reversed(self.all_at_path(path)), None)
@@ -163,13 +236,6 @@ class Streams:
     def remove(self, stream: Stream) -> None:
         """With every row that belongs to it."""
         self._database.run("DELETE FROM streams WHERE id = ?", stream.id)
-
-    def remove_pictures(self, stream: Stream) -> None:
-        """With all that was made of them. Its words, notes and marks stay."""
-        run = self._database.run
-        run("DELETE FROM texts WHERE stream = ? AND origin = 'caption'", stream.id)
-        for table in _MADE_OF_PICTURES:
-            run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
 
     def reserve_id(self) -> int:
         """A stream needs it before its first commit, and another may begin meanwhile."""
@@ -210,47 +276,6 @@ class Streams:
     def next_write(self) -> int:
         return int(self._database.value("SELECT coalesce(max(last_write), 0) + 1 FROM streams"))
 
-    def save_state(self, stream: Stream, tensors: dict[str, Tensor]) -> None:
-        self._database.run(
-            """INSERT INTO stream_states VALUES (?, ?)
-               ON CONFLICT DO UPDATE SET tensors = excluded.tensors""",
-            stream.id,
-            pack(tensors, final=stream.complete),
-        )
-
-    def save_newest_jpeg(self, stream: Stream, jpeg: bytes) -> None:
-        self._database.run("INSERT OR REPLACE INTO newest_pictures VALUES (?, ?)", stream.id, jpeg)
-
-    def state(self, stream: Stream) -> dict[str, Tensor]:
-        sql = "SELECT tensors FROM stream_states WHERE stream = ?"
-        if (stored := self._database.value(sql, stream.id)) is None:
-            return self.rebuilt_state(stream)
-        return unpack(stored)
-
-    def rebuilt_state(self, stream: Stream) -> dict[str, Tensor]:
-        """From its keyframes. The gate starts afresh, since its state is made of pictures."""
-        table, hierarchy = self.key_table(stream), Hierarchy(stream.settings, stream.id)
-        for row in range(len(table.id)):
-            hierarchy.write(table.features(row, stream.world))
-        # Captions go by event numbers, so the next event must get a new one.
-        hierarchy.event.number = max(stream.frames_encoded - 1, int(table.event.max(initial=0)))
-        return hierarchy.state_dict() | ChangeGate(stream.settings.gate).state_dict()
-
-    def key_table(self, stream: Stream) -> KeyTable:
-        """Without the frames of a sketch."""
-        return load_table(self._database, "stream = ? AND event < ?", stream.id, SKETCHED)
-
-    def hierarchy(self, stream: Stream) -> Hierarchy:
-        hierarchy = Hierarchy(stream.settings, stream.id)
-        if stream.frames_seen:
-            with stored_content(f"the state of {stream.name}"):
-                hierarchy.load_state_dict(self.state(stream))
-        return hierarchy
-
-    def newest_jpeg(self, stream: Stream) -> bytes:
-        sql = "SELECT jpeg FROM newest_pictures WHERE stream = ?"
-        return bytes(self._database.value(sql, stream.id) or b"")
-
     def _where(self, condition: str, *values: Any) -> list[Stream]:
         sql = f"SELECT {', '.join(_COLUMNS)} FROM streams WHERE {condition} ORDER BY id"
         rows = self._database.run(sql, *values)
@@ -277,3 +302,16 @@ def _stream(row: dict[str, Any]) -> Stream:
     row["started_at"] = row["started_at"] and datetime.fromisoformat(row["started_at"])
     row["complete"], row["dated_by_user"] = bool(row["complete"]), bool(row["dated_by_user"])
     return Stream(**row)
+
+
+def _datable(streams: list[Stream], query: Query) -> list[Stream]:
+    if not any(isinstance(when, datetime) for when in (query.after, query.before)):
+        return streams
+    if undated := [stream.name for stream in streams if stream.started_at is None]:
+        names = name_some(undated)
+        if len(undated) == len(streams):
+            raise InputError(
+                f"no start date is known for {names}; filter by seconds, or ingest with --start"
+            )
+        log.warning("Left out for want of a start date: %s", names)
+    return [stream for stream in streams if stream.started_at]

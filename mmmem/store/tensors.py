@@ -1,4 +1,4 @@
-"""Tier state as safetensors. State that will not be written to again is kept at half size."""
+"""Tensors as safetensors. State that will not be written to again is kept at half size."""
 
 import safetensors.torch
 import torch

@@ -6,11 +6,11 @@ import torch
 from transformers.video_utils import VideoMetadata
 
 from mmmem.backends.adapters.decoder import joined
-from mmmem.backends.int8.calibration import drawn_picture
-from mmmem.backends.protocols import Block, Clip
-from mmmem.backends.shared import shared_video_llm
-from mmmem.presets import load_settings
-from mmmem.store.value_cache import Values
+from mmmem.backends.int8.convert import drawn_image
+from mmmem.backends.models import shared_video_llm
+from mmmem.config.presets import load_settings
+from mmmem.store.cache import TokenCache
+from mmmem.types import Block, Clip
 from tests.support import SMALL_LLM
 from tests.tiny_llms import FAMILIES, save_tiny
 
@@ -23,13 +23,13 @@ def llm(request, tmp_path_factory):
     name = SMALL_LLM if family == "smolvlm" else save_tiny(family, tmp_path_factory.mktemp(family))
     settings = load_settings(overrides={"video_llm": {"model": name, "precision": "fp32"}})
     with torch.inference_mode():
-        yield shared_video_llm(settings.video_llm, "cpu", Values(None, 0))
+        yield shared_video_llm(settings.video_llm, "cpu", TokenCache(None, 0))
 
 
 def video_of(llm, height=96, width=160):
     """Frames 1.5 s apart, as pictures and as pieces. A pair is left incomplete."""
-    step = llm.frames_per_value
-    pictures = [drawn_picture(n)[:height, :width].copy() for n in range(1 + 2 * step - (step == 1))]
+    step = llm.frames_per_grid
+    pictures = [drawn_image(n)[:height, :width].copy() for n in range(1 + 2 * step - (step == 1))]
     times = [1.5 * n for n in range(len(pictures))]
     groups = (slice(start, start + step) for start in range(0, len(pictures), step))
     return pictures, [llm.value(pictures[group], times[group]) for group in groups]

@@ -12,7 +12,7 @@ from mmmem import Memory, load_settings
 from mmmem.backends.hub import fetch
 from mmmem.backends.image_text.transformers import SiglipEncoder
 from mmmem.backends.int8 import tower
-from mmmem.backends.shared import shared_encoder
+from mmmem.backends.models import shared_encoder
 from mmmem.errors import ModelError
 from mmmem.sources.video_file import VideoFile
 from tests.support import SAMPLE

@@ -108,9 +108,9 @@ def test_too_many_pictures_become_grids(server):
 
 def test_choices_come_from_probabilities_or_else_from_the_reply(server):
     top = [{"token": " B", "logprob": -0.4}, {"token": "A", "logprob": -1.2}]
-    chances = {"content": [{"token": " B", "top_logprobs": top}]}
+    probabilities = {"content": [{"token": " B", "top_logprobs": top}]}
     refusal = 400, "logprobs are not supported"
-    model = client(server, reply("B", logprobs=chances), refusal, reply("It is a **C**."))
+    model = client(server, reply("B", logprobs=probabilities), refusal, reply("It is a **C**."))
     first, second = model.label_scores([], ["one", "two"], "ABC")
     assert first[1] - first[0] == pytest.approx(0.8, abs=0.01)
     assert second.argmax() == 2

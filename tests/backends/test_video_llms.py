@@ -6,7 +6,7 @@ import pytest
 from mmmem.backends.adapters.smolvlm import SmolVLM
 from mmmem.backends.hub import fetch
 from mmmem.backends.transformers_llm import TransformersVideoLLM
-from mmmem.store.value_cache import Values
+from mmmem.store.cache import TokenCache
 from tests.support import SMALL_LLM, flat
 
 ENDINGS = ["Which colour?\nA. red\nB. blue", "Which colour?\nA. blue\nB. red"]
@@ -14,11 +14,11 @@ ENDINGS = ["Which colour?\nA. red\nB. blue", "Which colour?\nA. blue\nB. red"]
 
 @pytest.fixture(scope="module")
 def tuned():
-    return SmolVLM(fetch(SMALL_LLM), "fp32", "cpu").with_values(Values(None, 0))
+    return SmolVLM.load(fetch(SMALL_LLM), "fp32", "cpu").with_token_cache(TokenCache(None, 0))
 
 
 def test_the_same_scores_and_words(tuned):
-    plain = TransformersVideoLLM(fetch(SMALL_LLM), "fp32", "cpu")
+    plain = TransformersVideoLLM.load(fetch(SMALL_LLM), "fp32", "cpu")
     prompt = ["\nFrame from 00:01:", flat("red"), "\n\n"]
     for shown in prompt, []:
         expected = plain.label_scores(shown, ENDINGS, "AB")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from mmmem.writing.stream_writer import StreamWriter
+from mmmem.ingest.writer import StreamWriter
 from tests.support import SAMPLE, SMALL_LLM, run_python, write_video
 
 MOMENT_FIELDS = {"source", "start", "end", "time", "at", "score", "text"}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from mmmem.backends import shared
-from mmmem.backends.shared import shared_video_llm
+from mmmem.backends import models
+from mmmem.backends.models import shared_video_llm
+from mmmem.config.presets import load_settings
 from mmmem.evaluation.cache import ResultCache
-from mmmem.presets import load_settings
 from tests.docs.pages import PAGES, blocks, commands
 from tests.support import ROOT, SAMPLE, Blind, ColourEncoder, ScriptedLLM, flat
 
@@ -23,12 +23,12 @@ def encoder():
 
 @pytest.fixture(autouse=True)
 def in_a_clone(tmp_path, monkeypatch, encoder):
-    monkeypatch.setattr(shared, "shared_encoder", lambda *_: encoder)
+    monkeypatch.setattr(models, "shared_encoder", lambda *_: encoder)
     shutil.copytree(ROOT / "assets", tmp_path / "assets")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(shared, "shared_video_llm", lambda *_: ScriptedLLM())
-    monkeypatch.setattr(shared, "check_video_llm", lambda _: None)
-    monkeypatch.setattr(shared, "shared_screen_reader", Blind)
+    monkeypatch.setattr(models, "shared_video_llm", lambda *_: ScriptedLLM())
+    monkeypatch.setattr(models, "check_video_llm", lambda _: None)
+    monkeypatch.setattr(models, "shared_screen_reader", Blind)
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def printed(capsys):
 
 
 def test_no_page_with_python_is_left_out():
-    run = {"README", "python", "extending", "robots", "simulators"}
+    run = {"README", "python", "extending", "robots", "simulators", "training"}
     with_a_server = {"http"}  # tests/live/test_server.py
     assert {page.stem for page in PAGES if blocks(page, "python")} == run | with_a_server
 
@@ -68,7 +68,7 @@ def test_the_guide_to_video(mmmem):
 
 def test_the_guide_to_robots(mmmem, printed, monkeypatch):
     """tests/embodied/test_agents.py has the rollout, and the real encoder."""
-    monkeypatch.setattr(shared, "shared_encoder", lambda *_: ColourEncoder())
+    monkeypatch.setattr(models, "shared_encoder", lambda *_: ColourEncoder())
     printed("docs/robots.md")
     printed("docs/simulators.md")
     assert "poses in lab" in mmmem("info", "lab.mem").out
@@ -76,7 +76,7 @@ def test_the_guide_to_robots(mmmem, printed, monkeypatch):
 
 def test_the_python_api(printed, sample_folder, monkeypatch):
     shutil.copytree(sample_folder, "sample.mem")  # spares the test the larger model
-    monkeypatch.setattr(shared, "shared_video_llm", shared_video_llm)
+    monkeypatch.setattr(models, "shared_video_llm", shared_video_llm)
     output = printed("docs/python.md")
     assert output.startswith("sample.mp4 5")
     assert "yellow 1 [" in output
@@ -90,3 +90,11 @@ def test_code_of_your_own(printed):
     assert min(figures[name] for name in ("object lightest_pair", "kmeans")) > 0.08
     assert list(figures)[2:5] == ["object lightest_pair", "neighbour_merge", "kmeans"]
     assert figures["right"] > 0.9
+
+
+def test_the_memory_trains_and_beats_the_fifo_alone(capsys):
+    exec("\n".join(blocks("docs/training.md", "python")), {})
+    shape, *results, latent = capsys.readouterr().out.splitlines()
+    fifo, with_slots = (float(line.split(": ")[1]) for line in results)
+    assert fifo < 0.2 and with_slots > 0.9
+    assert (shape, latent) == ("torch.Size([2, 72, 768])", "20 torch.Size([8, 8, 64]) True")

@@ -9,11 +9,11 @@ from typer.main import get_command
 import mmmem
 from mmmem.cli.ingest import with_ray_address
 from mmmem.cli.main import app
+from mmmem.config.extras import EXTRAS
+from mmmem.config.plugins import KINDS, built_in
+from mmmem.config.presets import load_settings, parse_assignments, preset_names
 from mmmem.evaluation.formats import format_names
-from mmmem.extras import EXTRAS
-from mmmem.live.server.app import make_app
-from mmmem.plugins import KINDS, built_in
-from mmmem.presets import load_settings, parse_assignments, preset_names
+from mmmem.server.app import make_app
 from scripts.write_reference import pages
 from tests.docs.pages import PAGES, commands, quoted, read, table
 

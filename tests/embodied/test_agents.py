@@ -10,15 +10,15 @@ import pytest
 import torch
 
 from mmmem import Memory
-from mmmem.depths import as_depth
-from mmmem.embodied.agents.choice import make_agent
+from mmmem.embodied import training as imitation
+from mmmem.embodied.agents import make_agent
 from mmmem.embodied.agents.policy import MemoryPolicy, checkpoint, scan_of
 from mmmem.embodied.agents.retrieval import RetrievalAgent
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.episode import run_episode
-from mmmem.embodied.training import imitation
-from mmmem.embodied.training.lessons import Cosines, _scans, lessons_of
-from mmmem.values import Pose
+from mmmem.embodied.training import Cosines, _scans, demonstrations_of
+from mmmem.geometry import as_depth
+from mmmem.types import Pose
 from tests.support import SMALL_LLM, run_python
 
 HOUSE = 1000
@@ -101,15 +101,17 @@ def test_the_scan_that_it_learns_from_is_the_one_it_gets():
     with HouseEnv(house=HOUSE) as env:
         seen, _ = env.reset(seed=1)
         depth = as_depth(seen["depth"], seen["intrinsics"], seen["rgb"].shape)
-        errors = scan_of(depth, Pose.of(seen["pose"])) - _scans(env.house, [env.stance])[0]
+        errors = scan_of(depth, Pose.of(seen["pose"])) - _scans(env.house, [env.state])[0]
     assert np.median(abs(errors)) < 0.15
 
 
 def test_training_fits_its_lessons_and_saves_what_loads(tmp_path, caplog):
     caplog.set_level("INFO", "mmmem")
-    lessons = list(lessons_of(HOUSE, [Cosines(0.16, np.array([0.05]), np.array([0.03]))], 4))
+    demonstrations = list(
+        demonstrations_of(HOUSE, [Cosines(0.16, np.array([0.05]), np.array([0.03]))], 4)
+    )
     for steps in 2, 30:
-        policy = imitation.train(lessons, with_memory=False, steps=steps)
+        policy = imitation.train(demonstrations, with_memory=False, steps=steps)
     first, last = (record.args[1] for record in caplog.records if "loss" in record.msg)
     assert last < 0.7 * first
     policy.save(checkpoint(False, tmp_path))

@@ -3,16 +3,15 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from mmmem.depths import as_depth
 from mmmem.embodied.env import HouseEnv
+from mmmem.embodied.episode import episode_figures
 from mmmem.embodied.paths import distances
 from mmmem.embodied.rules import RULES, TASKS, Action
-from mmmem.embodied.scoring import episode_figures
 from mmmem.embodied.world.body import in_line_of_sight
 from mmmem.embodied.world.house import make_house
 from mmmem.embodied.world.tour import first_seen, make_tour
-from mmmem.geometry import world_points
-from mmmem.values import Pose
+from mmmem.geometry import as_depth, world_points
+from mmmem.types import Pose
 from tests.support import run_python
 
 
@@ -35,7 +34,7 @@ def test_a_house_is_furnished_and_its_tour_shows_it(number):
         < len({item.name for item in house.objects})
     )
     assert all(
-        room.holds(np.array([stance.position for stance in tour])).any() for room in house.rooms
+        room.holds(np.array([state.position for state in tour])).any() for room in house.rooms
     )
     assert 120 < len(tour) < 400
     assert len(first_seen(house, tour)) >= 12
@@ -44,15 +43,15 @@ def test_a_house_is_furnished_and_its_tour_shows_it(number):
 def test_the_oracle_does_each_task_by_the_rules():
     with HouseEnv("multi", 1000) as env:
         observation, _ = env.reset(seed=0)
-        assert min(env.errand.legs) >= RULES.nearest_goal
-        assert not in_line_of_sight(env.house, env.stance.position, env.errand.goals[0].centre)
+        assert min(env.goal_number.legs) >= RULES.nearest_goal
+        assert not in_line_of_sight(env.house, env.state.position, env.goal_number.goals[0].centre)
         assert env.step(Action.STOP)[4]["success"] == 0
         env.reset(seed=0)
         goals, is_over = [], False
         while not is_over:
             goals.append(observation["goal"])
             observation, _, is_over, _, info = env.step(env.oracle_action())
-    assert list(dict.fromkeys(goals)) == [f"the {item.name}" for item in env.errand.goals]
+    assert list(dict.fromkeys(goals)) == [f"the {item.name}" for item in env.goal_number.goals]
     assert (info["success"], info["spl"] > 0.85) == (1, True)
 
 

@@ -13,7 +13,7 @@ from mmmem.embodied.habitat import HabitatEnv
 from mmmem.embodied.rules import Action
 from mmmem.errors import InputError, MissingError
 from mmmem.geometry import heading
-from mmmem.values import Pose
+from mmmem.types import Pose
 from tests.support import ROOT
 
 PYTHON = os.environ.get("MMMEM_TEST_OLD_PYTHON", sys.executable)

@@ -14,6 +14,7 @@ from torch import nn, randn
 
 from mmmem import MemoryReader, Tokens
 from mmmem.embodied.env import HouseEnv
+from mmmem.embodied.observations import remember
 from mmmem.embodied.sb3 import VecMemoryObservation
 from mmmem.embodied.wrappers import GoalAsBytes, MemoryObservation, VectorMemoryObservation
 from mmmem.errors import InputError
@@ -144,3 +145,30 @@ def test_a_house_with_its_goal_as_bytes_fits_stable_baselines():
         observation = envs.reset()
     assert observation["goal"][0].tobytes().startswith(b"the ")
     assert observation["memory_pose"].any()
+
+
+def test_things_and_the_map_are_those_that_a_memory_keeps(open_toy):
+    options = {"preset": "robot", "overrides": {"things.tokens": 32}}
+    memory = open_toy(**options)
+    with closing(
+        MemoryObservation(
+            HouseEnv(house=1, tour=True), encoder=ColourEncoder(), map_cells=40, **options
+        )
+    ) as env:
+        observation, _ = env.reset(seed=0)
+        for step in range(14):
+            remember(memory, observation | {"time": [step]}, "robot")
+            last, observation = observation, env.step(2)[0] if step < 13 else None
+        things, tokens = (last["memory_tier"] == 3) & (last["memory_mask"] == 1), memory.tokens()
+        expected = tokens.pose[(tokens.tier == 3) & tokens.mask]
+        assert things.any() and np.allclose(last["memory_pose"][things], expected, atol=1e-4)
+        assert np.array_equal(env.bank.map().cells, memory.map().cells)
+        assert last in env.observation_space and set(last["memory_map"].ravel()) == {-1, 0, 1}
+        first, _ = env.reset(seed=0)
+    # After one look, only what lies ahead is known.
+    assert first["memory_map"][:20].any() and not first["memory_map"][21:].any()
+
+
+def test_a_map_needs_depth():
+    with pytest.raises(InputError, match="pose, depth and intrinsics"):
+        MemoryObservation(Slides(), encoder=ColourEncoder(), map_cells=8)

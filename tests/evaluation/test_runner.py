@@ -5,14 +5,14 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from mmmem.config.presets import load_settings
 from mmmem.evaluation import cache
 from mmmem.evaluation.dataset import load_dataset
 from mmmem.evaluation.methods import parse_methods
 from mmmem.evaluation.needle import needle_test
 from mmmem.evaluation.report import as_markdown, make_report
 from mmmem.evaluation.runner import Run
-from mmmem.presets import load_settings
-from mmmem.values import Passage
+from mmmem.types import Passage
 from tests.support import Blind, ColourEncoder, ScriptedLLM, write_video
 
 ROWS = [

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from mmmem.client import Client
-from mmmem.live.server.listener import Listener
 from mmmem.live.watch import Watch
+from mmmem.server.listener import Listener
 from tests.support import ColourEncoder, ScriptedLLM
 
 
@@ -22,7 +22,7 @@ def start(tmp_path):
             with listener.serving(watch):
                 client = Client(listener.url, token, timeout=60)
                 yield SimpleNamespace(watch=watch, client=client, url=listener.url, alerts=alerts)
-            assert watch.crew.failure is None
+            assert watch.threads.failure is None
 
     with ExitStack() as all_started:
 

@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 
+from mmmem.io.images import from_jpeg
 from mmmem.live.plan import Plan, StandingQuestion
-from mmmem.pictures import from_jpeg
 from tests.live.support import eventually, http_server, push_scenes
 from tests.support import ScriptedLLM, flat
 

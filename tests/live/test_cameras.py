@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
+from mmmem.io.images import to_jpeg
 from mmmem.live.plan import LiveSource, Plan
-from mmmem.pictures import to_jpeg
 from tests.live.support import eventually, free_port, http_server
 from tests.support import flat, write_video
 

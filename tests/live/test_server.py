@@ -12,8 +12,8 @@ from PIL import Image
 
 from mmmem.client import Client, ServerError
 from mmmem.errors import InputError
-from mmmem.live.server.listener import Listener
-from mmmem.pictures import from_jpeg
+from mmmem.io.images import from_jpeg
+from mmmem.server.listener import Listener
 from tests.docs.pages import blocks
 from tests.live.support import eventually, push_scenes
 from tests.support import ROOT, flat

@@ -7,8 +7,9 @@ import pytest
 from mmmem import Memory
 from mmmem.client import ServerError
 from mmmem.errors import BusyError, InputError, StoreError
-from mmmem.live.inbox import MOST_WAITING, Shot
 from mmmem.live.plan import LiveSource, Plan
+from mmmem.live.recorder import MOST_WAITING
+from mmmem.sources.live import PendingFrame
 from tests.live.support import HeldLLM, eventually, push_scenes
 from tests.support import ColourEncoder, ScriptedLLM, flat
 
@@ -64,14 +65,14 @@ def test_an_overload_sheds_the_oldest_frames_pauses_captions_and_says_so(start, 
 
     served = start(encoder=Slow())
     inbox = served.watch.recorder.inbox
-    shots = [Shot(flat("red"), 1e9 + second, gap_if_late="busy") for second in range(30)]
-    for shot in shots:
-        inbox.put("door", shot)
+    frames = [PendingFrame(flat("red"), 1e9 + second, gap_if_late="busy") for second in range(30)]
+    for pending in frames:
+        inbox.put("door", pending)
         Slow.is_held.wait(60)
     Slow.may_go_on.set()
-    assert shots[-1].written.result(60) == 29
-    shed = [shot for shot in shots if isinstance(shot.written.exception(), BusyError)]
-    assert shed == shots[1:-MOST_WAITING]
+    assert frames[-1].written.result(60) == 29
+    shed = [pending for pending in frames if isinstance(pending.written.exception(), BusyError)]
+    assert shed == frames[1:-MOST_WAITING]
     eventually(lambda: served.client.health()["shedding"] == "frames")
     eventually(lambda: "frames are shed" in caplog.text)
     assert served.client.info()["streams"][0]["gaps"] == [{"start": 0, "end": 27, "cause": "busy"}]
@@ -116,7 +117,7 @@ def test_a_full_disk_is_reported_and_outlived(start, monkeypatch):
         raise StoreError("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr("mmmem.writing.stream_writer.enforce", refuse)
+        patch.setattr("mmmem.store.store.enforce", refuse)
         with pytest.raises(ServerError, match="the disk is full"):
             client.push(flat("blue"), 1, "door")
         eventually(lambda: client.health()["problem"] == "the disk is full")

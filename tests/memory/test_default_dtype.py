@@ -9,8 +9,8 @@ import torch
 
 from mmmem import Frame, Hierarchy, Pose, load_settings
 from mmmem.backends.hub import Checkpoint, pretrained
-from mmmem.plugins import built_in
-from mmmem.values import Features
+from mmmem.config.plugins import built_in
+from mmmem.types import Features
 from tests.support import flat
 
 KEYS = torch.nn.functional.normalize(

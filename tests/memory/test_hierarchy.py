@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmmem import Frame, Hierarchy, load_settings
-from mmmem.values import Features
+from mmmem.types import Features
 from tests.support import flat
 
 SETTINGS = load_settings(overrides={"spatial.frames": 3, "abstract.slots": 4})
@@ -28,11 +28,11 @@ def write(hierarchy, scenes, start=0):
 def test_bounds_hold_and_weight_is_seconds(scenes):
     hierarchy = Hierarchy(SETTINGS)
     write(hierarchy, scenes)
-    slots = hierarchy.abstract.slots
-    assert len(hierarchy.spatial.entries) <= 3
+    slots = hierarchy.slots
+    assert len(hierarchy.recent) <= 3
     assert len(slots) <= 4
     assert sum(slot.weight for slot in slots) == len(scenes)
-    assert hierarchy.spatial.entries[-1].time == len(scenes) - 1
+    assert hierarchy.recent[-1].time == len(scenes) - 1
     edges = [edge for slot in slots for span in slot.spans for edge in span[1:]]
     assert (edges[0], edges[-1], edges[1:-1:2]) == (0, len(scenes), edges[2::2])
 
@@ -55,7 +55,7 @@ def test_events_are_runs_of_alike_frames_of_bounded_length():
 def test_no_slot_swallows_a_long_stream():
     hierarchy = Hierarchy(load_settings(overrides={"abstract.slots": 9}))
     write(hierarchy, [scene for scene in range(WIDTH) for _ in range(10)])
-    assert max(slot.weight for slot in hierarchy.abstract.slots) <= 100
+    assert max(slot.weight for slot in hierarchy.slots) <= 100
 
 
 def test_tokens_keep_their_size_from_reset_on():
@@ -73,7 +73,7 @@ def test_tokens_keep_their_size_from_reset_on():
 def test_a_policy_of_the_users_own():
     hierarchy = Hierarchy(SETTINGS, policy=lambda slots, size: list(slots[-size:]))
     write(hierarchy, range(10))
-    assert [slot.time for slot in hierarchy.abstract.slots] == [6, 7, 8, 9]
+    assert [slot.time for slot in hierarchy.slots] == [6, 7, 8, 9]
 
 
 def test_each_visit_to_a_fixed_camera_is_an_event_though_the_room_fills_most_of_the_picture():

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import normalize
 
 from mmmem import Frame, Hierarchy, Pose, load_settings
-from mmmem.values import Features
+from mmmem.types import Features
 from tests.support import flat
 
 # Alike, as the views of one building are.

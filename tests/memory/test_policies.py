@@ -4,12 +4,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmmem.memory.grouping import points_of
-from mmmem.memory.policies import named_policy
-from mmmem.memory.recogniser import TrainedPair
+from mmmem.config.plugins import built_in
+from mmmem.memory.policies import NamedPolicy
 from mmmem.memory.slots import MAX_SPANS, Slot, Span, merge
-from mmmem.memory.writer import Written
-from mmmem.plugins import built_in
+from mmmem.memory.tokens import Written
+from mmmem.memory.writer import TrainedPair
 from tests.memory import obvious_policies
 
 POLICIES = built_in("abstract.policy")
@@ -27,10 +26,14 @@ def slots_of(weights, shape=(6,), gap=0, seed=0):
     ]
 
 
+def points_of(slots):
+    return torch.stack([slot.mean.flatten() for slot in slots])
+
+
 def streamed(name, slots, size):
     kept = []
     for slot in slots:
-        kept = named_policy(name)([*kept, slot], size)
+        kept = NamedPolicy(name)([*kept, slot], size)
     return kept
 
 
@@ -39,7 +42,7 @@ def streamed(name, slots, size):
 def test_invariants(name, weights, size, shape, gap, one_by_one):
     slots = slots_of(weights, shape, gap)
     before = list(slots), points_of(slots)
-    result = streamed(name, slots, size) if one_by_one else named_policy(name)(slots, size)
+    result = streamed(name, slots, size) if one_by_one else NamedPolicy(name)(slots, size)
     assert slots == before[0]
     assert torch.equal(points_of(slots), before[1])
     assert len(result) == min(size, len(slots))
@@ -68,7 +71,7 @@ def test_each_equals_its_obvious_version(name, weights, size, shape):
     slots, size = slots_of(weights, shape), min(size, len(weights))
     means = [slot.mean.double().numpy() for slot in slots]
     expected = getattr(obvious_policies, name)(means, weights, size) if means[size:] else means
-    result = [slot.mean.numpy() for slot in named_policy(name)(slots, size)]
+    result = [slot.mean.numpy() for slot in NamedPolicy(name)(slots, size)]
     assert np.allclose(result, expected, atol=1e-4)
 
 
@@ -86,7 +89,7 @@ def test_random_gives_early_and_late_frames_the_same_chance():
     for seed in range(100):
         slots = slots_of([1] * 20, seed=seed)
         times = [slot.time for slot in streamed("random", slots, 5)]
-        assert times == [slot.time for slot in named_policy("random")(slots, 5)]
+        assert times == [slot.time for slot in NamedPolicy("random")(slots, 5)]
         kept += times
     assert 0.43 < np.mean(np.array(kept) < 10) < 0.57
 

@@ -1,7 +1,7 @@
 import torch
 
-from mmmem import MemoryWriter, Written
-from mmmem.memory.recogniser import TrainedPair
+from mmmem import MemoryReader, MemoryWriter, Written
+from mmmem.memory.writer import TrainedPair
 
 
 def frames_of(batch, count, width=16):
@@ -40,3 +40,14 @@ def test_the_trained_pair_recalls_a_brief_scene_among_long_ones():
     memory = pair.writer(None, Written(stream, torch.ones(1, len(shown))), 10)
     held, others = pair.reader(memory, scenes[None])[0].chunk(2)
     assert held.min() > others.max()
+
+
+def test_each_slot_has_the_time_of_one_of_its_frames_and_the_reader_takes_them():
+    (scenes,) = frames_of(1, 3).slots
+    stream, writer = scenes.repeat_interleave(10, dim=0)[None], TrainedPair.load().writer
+    first = writer(None, Written(stream[:, :15], torch.ones(1, 15)), 4)
+    slots, _ = memory = writer(first, Written(stream[:, 15:], torch.ones(1, 15)), 4)
+    assert (memory.time // 10).tolist() == torch.cdist(slots, scenes).argmin(dim=2).tolist()
+    late = Written(stream, torch.ones(1, 30), time=100 + torch.arange(30.0)[None])
+    assert writer(None, late, 4).time.min() >= 100
+    assert MemoryReader(16, 8)(torch.ones(1, 2, 8), memory).shape == (1, 2, 8)

@@ -1,6 +1,6 @@
 import pytest
 
-from mmmem.qa.following import Turn, understood
+from mmmem.qa.chat import Turn, understood
 from tests.support import text_of
 
 
@@ -79,3 +79,11 @@ def test_forgetting_ends_the_conversation(heard):
     (prompts := heard.models.video_llm.prompts).clear()
     assert chat.ask("Spell it?").abstained
     assert (prompts, len(chat.turns)) == ([], 1)
+
+
+def test_what_a_chat_cites_counts_as_used(open_toy, colours):
+    memory = open_toy(budget="50MB")
+    memory.ingest(colours)
+    cited = memory.chat().ask("What is blue?").evidence
+    used = memory.store.database.run("SELECT id FROM keyframes WHERE uses")
+    assert {keyframe for (keyframe,) in used} == {moment.keyframe for moment in cited} != set()

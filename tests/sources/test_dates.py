@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from mmmem.clock import parse_zone
-from mmmem.sources.dates import start_of
-from mmmem.sources.recorders import read_stamp
+from mmmem.io.times import parse_zone
+from mmmem.sources.dates import read_stamp, start_of
 
 pytestmark = pytest.mark.usefixtures("in_bangkok")
 LOCAL, IN_UTC = "2026-01-31T14:22:33+07:00", "2026-01-31T14:22:33+00:00"

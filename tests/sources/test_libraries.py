@@ -9,9 +9,9 @@ from PIL import Image
 from PIL.ExifTags import IFD, Base
 
 from mmmem.errors import InputError, SourceError
-from mmmem.pictures import from_jpeg
+from mmmem.io.images import from_jpeg
 from mmmem.sources import library
-from mmmem.sources.image_sequence import ImageSequence
+from mmmem.sources.image_files import ImageSequence
 from mmmem.sources.video_file import VideoFile
 from tests.support import COLOURS, flat, write_subtitles, write_video
 

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from mmmem import LogOptions
 from mmmem.errors import SourceError
 from mmmem.geometry import looking, rotation
-from mmmem.sources.logs.pose_file import read_poses
+from mmmem.sources.logs.trajectory import read_poses
 from tests.room import HEIGHT, LENS, WIDTH, view
 from tests.support import flat
 

@@ -1,8 +1,7 @@
 import pytest
 
 from mmmem.errors import SourceError
-from mmmem.sources.logs.pose_file import read_poses
-from mmmem.sources.logs.trajectory import as_pose
+from mmmem.sources.logs.trajectory import as_pose, read_poses
 
 HEADER, ROWS = "time,x,y,z,qx,qy,qz,qw", ["0,1.5,2,3,0,0,0,1", "1,2.5,2,3,0,0,0,1"]
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmmem.sources.sampling import sample
+from mmmem.sources.decoding import sample
 
 
 @given(st.sets(st.integers(1, 400)), st.sampled_from([0.25, 1, 2, 8]))

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mmmem.sources.audio_file import AudioFile
 from mmmem.sources.discover import discover, readable_sources
-from mmmem.sources.downmix import as_mono
+from mmmem.sources.media_file import AudioFile
+from mmmem.sources.sound import as_mono
 from mmmem.sources.video_file import VideoFile
 from tests.support import beeps, write_sound, write_video
 

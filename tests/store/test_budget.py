@@ -6,12 +6,11 @@ from PIL import Image
 
 from mmmem import Memory
 from mmmem.errors import InputError, StoreError
-from mmmem.pictures import from_jpeg, to_jpeg
-from mmmem.store.budget import make_room, surpluses
+from mmmem.io.images import from_jpeg, to_jpeg
+from mmmem.store.budget import surpluses
 from mmmem.store.database import FILE_NAME
-from mmmem.values import Passage
-from mmmem.writing.words import save_passages
-from tests.support import flat
+from mmmem.types import Passage
+from tests.support import add_passages, flat
 
 BUDGET = 240_000
 SMALL = {"gate.frame_change": 0, "abstract.slots": 4, "spatial.frames": 2}
@@ -72,7 +71,7 @@ def test_pictures_of_on_screen_text_lose_quality_before_any_keyframe_goes(open_t
         (Passage(n + 0.5, n + 1, f"Platform {n}", "screen"), to_jpeg(textured("lime", n), 85))
         for n in range(5)
     ]
-    save_passages(memory.store, memory.store.streams.named("camera"), signs, "test", memory.models)
+    add_passages(memory.store, memory.store.streams.named("camera"), signs, "test", memory.models)
     assert (memory.info().keyframes, keyframes) == (50, 50)
     sign = memory.search("Platform 0")[0]
     assert (sign.text, sign.keyframe) == ("Platform 0", None)
@@ -160,7 +159,7 @@ def test_room_is_made_ahead_of_need_while_another_handle_writes(open_toy, tmp_pa
         writer.observe(random.integers(0, 255, (120, 160, 3), np.uint8), time)
         writer.flush()
         sizes.append(keeper.database.used_bytes())
-        make_room(keeper)
+        keeper.budget.make_room()
         assert keeper.database.used_bytes() <= min(sizes[-1], 0.985 * 5e6)
     assert max(sizes) > 0.985 * 5e6
     assert writer.info().keyframes == 400  # the pictures have paid for it

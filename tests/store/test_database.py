@@ -103,7 +103,7 @@ def test_only_the_owner_can_read_a_memory_its_backup_and_the_cache(
     heard.backup(tmp_path / "copy")
     heard.models._values.put("tokens", b"of a picture")
     cached_toy(talk).close()
-    places = heard.store.database.folder, tmp_path / "copy", own_cache
+    places = heard.store.folder, tmp_path / "copy", own_cache
     paths = [path for place in places for path in (place, *place.rglob("*"))]
     assert {"memory.sqlite-wal", "tokens", "memories"} <= {path.name for path in paths}
     assert [path for path in paths if path.stat().st_mode & 0o077] == []

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from mmmem.backends.protocols import unit_length
 from mmmem.errors import InputError
-from mmmem.store.index.entries import ENTRY
+from mmmem.store.index.index import ENTRY
 from mmmem.store.index.segment import Segment
+from mmmem.types import unit_length
 from tests.room import look_around
 from tests.support import COLOURS, flat, found, write_subtitles, write_video
 
@@ -25,7 +25,7 @@ def pair(open_toy, talk, tmp_path):
 
 
 def files_of(memory):
-    return sorted((memory.store.database.folder / "index").iterdir())
+    return sorted((memory.store.folder / "index").iterdir())
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import numpy as np
 
-from mmmem.store.key_table import load_table
+from mmmem.store.embeddings import load_table
 from tests.support import COLOURS, flat
 
 

@@ -29,29 +29,29 @@ def full(open_toy, long, tmp_path):
 
 @pytest.mark.parametrize("limit", [{"storage.budget": "0.3MB"}, {"storage.max_keyframes": 50}])
 def test_a_limit_that_would_thin_is_refused_and_changes_nothing(open_toy, full, colours, limit):
-    before, lower = full.info(), open_toy(full.store.database.folder, None, overrides=SMALL | limit)
+    before, lower = full.info(), open_toy(full.store.folder, None, overrides=SMALL | limit)
     for write in lambda: lower.ingest(colours), lambda: film(lower, ["red"]), lower.merge:
         with pytest.raises(UnconfirmedError, match=r"would remove \d+ of 180 keyframes"):
             write()
-    assert open_toy(full.store.database.folder, None).info() == before
+    assert open_toy(full.store.folder, None).info() == before
 
 
 def test_a_budget_that_fits_needs_no_consent(open_toy, full, colours):
-    info = open_toy(full.store.database.folder, None, budget="50MB").ingest(colours)
+    info = open_toy(full.store.folder, None, budget="50MB").ingest(colours)
     assert (info.budget, len(info.streams)) == (50_000_000, 2)
 
 
 def test_a_file_that_would_not_fit_is_refused_before_anything_is_thinned(open_toy, full, colours):
     full.pin(after=0, before=20)
     before = full.info()
-    lower = open_toy(full.store.database.folder, None, budget="0.3MB", overrides=SMALL, shrink=True)
+    lower = open_toy(full.store.folder, None, budget="0.3MB", overrides=SMALL, shrink=True)
     with pytest.raises(StoreError, match="larger --budget"):
         lower.ingest(colours)
     assert full.info() == before
 
 
 def test_lifting_a_budget_and_ingesting_again_restores_what_it_took(open_toy, full, long):
-    folder = full.store.database.folder
+    folder = full.store.folder
     full.note("A fox.", 5), full.forget(after=30, before=40)
     whole, encoder = full.info(), ColourEncoder()
     pictures = [each.jpeg for each in full.search("blue", 99)]

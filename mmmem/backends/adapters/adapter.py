@@ -15,10 +15,10 @@ from torch import Tensor
 
 from mmmem.backends.adapters.decoder import Decoder, Run, joined
 from mmmem.backends.adapters.layout import Layout, Part
-from mmmem.backends.hub import Checkpoint
-from mmmem.backends.protocols import Block, Clip, Piece, Prompt, ValueCache
+from mmmem.backends.protocols import Prompt, VisualTokenCache
 from mmmem.backends.transformers_llm import TransformersVideoLLM
-from mmmem.pictures import Picture, picture_digest
+from mmmem.io.images import image_digest
+from mmmem.types import Block, Clip, Piece, RGBImage
 
 
 class Adapter(TransformersVideoLLM):
@@ -26,30 +26,29 @@ class Adapter(TransformersVideoLLM):
 
     layout: type[Layout]
 
-    def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
-        super().__init__(checkpoint, precision, device)
+    def __init__(self, model: Any, processor: Any, name: str, revision: str) -> None:
+        super().__init__(model, processor, name, revision)
         self._layout = self.layout(self._model, self._processor)
         self._decoder = Decoder(self._model, self._layout.language_inputs)
-        self._values: ValueCache | None = None
+        self._values: VisualTokenCache | None = None
         self._prefix: tuple[list[Run], Any] | None = None
-        self.revision = checkpoint.revision
-        self.frames_per_value = self._layout.frames_per_value
+        self.frames_per_grid = self._layout.frames_per_grid
 
-    def with_values(self, values: ValueCache) -> Self:
+    def with_token_cache(self, values: VisualTokenCache) -> Self:
         """The same weights, keeping each picture's visual tokens in `values`."""
         twin = copy(self)
         twin._values = values
         return twin
 
     @torch.inference_mode()
-    def value(self, pictures: Sequence[Picture], times: Sequence[float]) -> Piece:
-        pictures = [*pictures, *[pictures[-1]] * (self.frames_per_value - len(pictures))]
-        content = f"{self.revision} {self._dtype} {[picture_digest(each) for each in pictures]}"
+    def value(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
+        images = [*images, *[images[-1]] * (self.frames_per_grid - len(images))]
+        content = f"{self.revision} {self._dtype} {[image_digest(each) for each in images]}"
         name = hashlib.sha256(content.encode()).hexdigest()[:32]
         if self._values and (kept := self._values.get(name)):
             tokens = safetensors.torch.load(kept)["value"]
         else:
-            tokens = self._layout.encode(pictures).cpu().contiguous()
+            tokens = self._layout.encode(images).cpu().contiguous()
             if self._values:
                 self._values.put(name, safetensors.torch.save({"value": tokens}))
         return Piece(tokens, self._layout.time_of(times))

@@ -10,14 +10,13 @@ from torch import Tensor
 
 from mmmem.backends.adapters.decoder import Run
 from mmmem.backends.hub import quiet_transformers
-from mmmem.backends.protocols import Block, Clip, Piece
-from mmmem.pictures import Picture
+from mmmem.types import Block, Clip, Piece, RGBImage
 
 Part = str | Piece | Block
 
 
 class Layout(ABC):
-    frames_per_value = 1
+    frames_per_grid = 1
     position_axes = 1
     side_inputs = 0
     """Further vectors that a visual token carries behind its embedding."""
@@ -28,13 +27,13 @@ class Layout(ABC):
         """What stands for a video in the chat template."""
 
     @abstractmethod
-    def encode(self, pictures: Sequence[Picture]) -> Tensor:
-        """The grid [rows, columns, width] of `frames_per_value` frames."""
+    def encode(self, images: Sequence[RGBImage]) -> Tensor:
+        """The grid [rows, columns, width] of `frames_per_grid` frames."""
 
-    def video_inputs(self, pictures: Sequence[Picture]) -> Any:
+    def video_inputs(self, images: Sequence[RGBImage]) -> Any:
         prepare = self.processor.video_processor
         with quiet_transformers():
-            inputs = prepare([list(pictures)], do_sample_frames=False, return_tensors="pt")
+            inputs = prepare([list(images)], do_sample_frames=False, return_tensors="pt")
         return inputs.to(self.model.device, self.model.dtype)
 
     def time_of(self, times: Sequence[float]) -> float:

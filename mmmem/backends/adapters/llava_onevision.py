@@ -8,13 +8,12 @@ from torch import Tensor
 
 from mmmem.backends.adapters.adapter import Adapter
 from mmmem.backends.adapters.layout import Layout, Part
-from mmmem.backends.protocols import Piece
-from mmmem.pictures import Picture
+from mmmem.types import Piece, RGBImage
 
 
 class OneVisionLayout(Layout):
-    def encode(self, pictures: Sequence[Picture]) -> Tensor:
-        pixels = self.video_inputs(pictures)["pixel_values_videos"]
+    def encode(self, images: Sequence[RGBImage]) -> Tensor:
+        pixels = self.video_inputs(images)["pixel_values_videos"]
         with_newline = self.model.model.get_video_features(pixels).pooler_output[0]
         return torch.unflatten(with_newline[:-1], 0, [isqrt(len(with_newline))] * 2)
 

@@ -11,16 +11,15 @@ from torch import Tensor
 
 from mmmem.backends.adapters.adapter import Adapter
 from mmmem.backends.adapters.layout import Layout
-from mmmem.backends.protocols import Piece
-from mmmem.pictures import Picture
+from mmmem.types import Piece, RGBImage
 
 
 class QwenLayout(Layout):
-    frames_per_value = 2
+    frames_per_grid = 2
     position_axes = 3
 
-    def encode(self, pictures: Sequence[Picture]) -> Tensor:
-        inputs = self.video_inputs(pictures)
+    def encode(self, images: Sequence[RGBImage]) -> Tensor:
+        inputs = self.video_inputs(images)
         grid = inputs["video_grid_thw"]
         features = self.model.model.get_video_features(inputs["pixel_values_videos"], grid)
         shape = grid[0, 1:] // self.model.config.vision_config.spatial_merge_size

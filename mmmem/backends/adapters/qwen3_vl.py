@@ -13,7 +13,7 @@ from mmmem.backends.adapters.adapter import Adapter
 from mmmem.backends.adapters.decoder import Run
 from mmmem.backends.adapters.layout import Part
 from mmmem.backends.adapters.qwen2_5_vl import QwenLayout
-from mmmem.backends.protocols import Piece
+from mmmem.types import Piece
 
 
 class Qwen3Layout(QwenLayout):

@@ -14,12 +14,12 @@ from transformers.models.smolvlm import video_processing_smolvlm as wording
 from mmmem.backends.adapters.adapter import Adapter
 from mmmem.backends.adapters.decoder import joined
 from mmmem.backends.adapters.layout import Layout, Part
-from mmmem.backends.protocols import Clip, Piece, Prompt
-from mmmem.pictures import Picture
+from mmmem.backends.protocols import Prompt
+from mmmem.types import Clip, Piece, RGBImage
 
 
 class SmolLayout(Layout):
-    def encode(self, pictures: Sequence[Picture]) -> Tensor:
+    def encode(self, pictures: Sequence[RGBImage]) -> Tensor:
         images = [[Image.fromarray(pictures[0])]]
         pixels = self.processor.image_processor(images, return_tensors="pt").pixel_values
         (tokens,) = self.model.model.get_image_features(pixels.to(self.model.device)).pooler_output
@@ -48,9 +48,9 @@ class SmolVLM(Adapter):
     _layout: SmolLayout
 
     @torch.inference_mode()
-    def describe(self, pictures: Sequence[Picture], instruction: str, max_tokens: int) -> list[str]:
+    def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
         """As one batch: writing a token for many takes little longer than writing it for one."""
-        prompts = (self._laid_out([picture], [instruction]) for picture in pictures)
+        prompts = (self._laid_out([image], [instruction]) for image in images)
         embeds = torch.stack([joined(prefix + ending).rows for prefix, ending in prompts])
         inputs = {"inputs_embeds": embeds, "attention_mask": torch.ones_like(embeds[..., 0]).long()}
         self._check_fits(embeds.shape[1] + max_tokens)

@@ -10,10 +10,10 @@ from PIL import Image
 
 from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import Checkpoint, loading
-from mmmem.backends.protocols import EncoderIdentity, Floats, unit_length
+from mmmem.backends.protocols import EncoderIdentity
+from mmmem.config.extras import needing
 from mmmem.errors import ModelError
-from mmmem.extras import needing
-from mmmem.pictures import Picture
+from mmmem.types import Floats, RGBImage, unit_length
 
 
 class OpenClipEncoder:
@@ -31,21 +31,21 @@ class OpenClipEncoder:
         return EncoderIdentity("open_clip", checkpoint.name, checkpoint.revision, steps)
 
     @torch.inference_mode()
-    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
+    def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         model, preprocess, _ = self._parts
-        pixels = torch.stack([preprocess(Image.fromarray(picture)) for picture in pictures])
+        pixels = torch.stack([preprocess(Image.fromarray(image)) for image in images])
         output = model.forward_intermediates(
             image=pixels.to(self._device, self._dtype), image_indices=1
         )
-        keys = output["image_features"].float().cpu().numpy()
+        embeddings = output["image_features"].float().cpu().numpy()
         grids = output["image_intermediates"][-1].permute(0, 2, 3, 1)
-        return unit_length(keys), grids.float().cpu().numpy()
+        return unit_length(embeddings), grids.float().cpu().numpy()
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         model, _, tokenizer = self._parts
-        keys = model.encode_text(tokenizer(list(texts)).to(self._device))
-        return unit_length(keys.float().cpu().numpy())
+        embeddings = model.encode_text(tokenizer(list(texts)).to(self._device))
+        return unit_length(embeddings.float().cpu().numpy())
 
     @cached_property
     def _parts(self) -> tuple[Any, Any, Any]:

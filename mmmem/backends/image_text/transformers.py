@@ -10,11 +10,11 @@ from PIL import Image
 
 from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import Checkpoint, loading, pretrained
-from mmmem.backends.protocols import EncoderIdentity, Floats, unit_length
+from mmmem.backends.protocols import EncoderIdentity
 from mmmem.backends.siglip_text import TextTower
 from mmmem.errors import ModelError
-from mmmem.pictures import Picture
-from mmmem.progress import busy
+from mmmem.io.terminal import busy
+from mmmem.types import Floats, RGBImage, unit_length
 
 ImageTower = Callable[[Floats], tuple[Floats, Floats]]
 """Pixels [pictures, height, width, 3] to pooled features and patches [pictures, patches, width]."""
@@ -32,12 +32,14 @@ class SiglipEncoder:
         self._device = choose_device(device)
         self._quantised = precision == "int8" or (precision, self._device.type) == ("auto", "cpu")
         self._dtype = choose_dtype(precision, self._device)
-        rules = checkpoint.picture_rules()
+        rules = checkpoint.image_processing()
         self._size = rules["size"]["width"], rules["size"]["height"]
         self._resample = Image.Resampling(rules["resample"])
         self._mean, self._std = rules["image_mean"], rules["image_std"]
         # An agent asks for the same goal at every step.
-        self._text_key = lru_cache(1024)(lambda text: unit_length(self._text_tower([text]))[0])
+        self._text_embedding = lru_cache(1024)(
+            lambda text: unit_length(self._text_tower([text]))[0]
+        )
 
     @property
     def identity(self) -> EncoderIdentity:
@@ -45,16 +47,16 @@ class SiglipEncoder:
         checkpoint = self._checkpoint
         return EncoderIdentity("transformers", checkpoint.name, checkpoint.revision, steps)
 
-    def encode_pictures(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
-        pooled, patches = self._image_tower(self._pixels(pictures))
+    def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
+        pooled, patches = self._image_tower(self._pixels(images))
         side = isqrt(patches.shape[1])
         return unit_length(pooled), patches.reshape(len(patches), side, side, -1)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        return np.stack([self._text_key(text) for text in texts])
+        return np.stack([self._text_embedding(text) for text in texts])
 
-    def _pixels(self, pictures: Sequence[Picture]) -> Floats:
-        resized = [Image.fromarray(each).resize(self._size, self._resample) for each in pictures]
+    def _pixels(self, images: Sequence[RGBImage]) -> Floats:
+        resized = [Image.fromarray(each).resize(self._size, self._resample) for each in images]
         pixels = np.stack([np.asarray(each) for each in resized]).astype(np.float32)
         pixels -= 255 * np.array(self._mean, np.float32)
         pixels /= 255 * np.array(self._std, np.float32)

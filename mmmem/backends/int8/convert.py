@@ -1,4 +1,4 @@
-"""Turns transformers' SigLIP image tower into an int8 graph that computes the same keys.
+"""Turns transformers' SigLIP image tower into an int8 graph that computes the same embeddings.
 
 Plain quantisation breaks this model, because a few channels are a thousand times larger than the
 rest. Three rewrites, each exact in floats, take the outliers away from the bytes:
@@ -9,17 +9,127 @@ rest. Three rewrites, each exact in floats, take the outliers away from the byte
 - Every token has its own scale, so a key never depends on the other pictures of a batch.
 """
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
+import torch
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+from PIL import Image, ImageDraw, ImageFilter
 
-from mmmem.backends.int8.calibration import Channels
-from mmmem.backends.int8.graph import Graph, Linear
-from mmmem.backends.protocols import Floats
+from mmmem.backends.onnx_runtime import as_model
+from mmmem.types import Floats, RGBImage
+
+_SIDE = 448
+
+# GELU never goes below -0.17, so a sixteenth of the byte's range is enough for its negative side.
+_GELU_FLOOR, _GELU_ZERO = 0.17, 16
 
 FLOAT_NEURONS = 64
 INPUT = "pixels"
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The input of one linear layer, channel by channel."""
+
+    mean: Floats
+    spread: Floats
+    """The largest distance from the mean."""
+
+
+def drawn_image(seed: int) -> RGBImage:
+    """Overlapping shapes of falling size, which have roughly the statistics of photographs."""
+    random = np.random.default_rng(seed)
+    tint = random.integers(40, 215, 3)
+    image = Image.new("RGB", (_SIDE, _SIDE), tuple(tint))
+    draw = ImageDraw.Draw(image)
+    for number in range(10 * 2 ** (seed % 8)):
+        centre = random.uniform(0, _SIDE, 2)
+        radii = _SIDE / 2 / (1 + number) ** 0.5 * random.uniform(0.3, 1.5, 2)
+        colour = (tint + random.normal(0, 60) + random.normal(0, 30, 3)).clip(0, 255).astype(int)
+        shape = draw.ellipse if number % 2 else draw.rectangle
+        shape([*(centre - radii), *(centre + radii)], fill=tuple(colour))
+    if seed % 3 == 0:
+        draw.text((30, _SIDE // 2), f"Platform {seed} closed", font_size=50)
+    blurred = np.asarray(image.filter(ImageFilter.GaussianBlur(seed % 4)))
+    noisy: RGBImage = (blurred + random.normal(0, 6, blurred.shape)).clip(0, 255).astype(np.uint8)
+    return noisy
+
+
+@torch.inference_mode()
+def measure_channels(model: Any, pixels: torch.Tensor) -> dict[str, Channels]:
+    """By the name of each linear layer in the model's blocks."""
+    measured = {}
+
+    def measure(name: str, _layer: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        tokens = inputs[0].flatten(0, 1)
+        mean = tokens.mean(dim=0)
+        measured[name] = Channels(mean.numpy(), (tokens - mean).abs().amax(dim=0).numpy())
+
+    hooks = [
+        layer.register_forward_pre_hook(partial(measure, name))
+        for name, layer in model.named_modules()
+        if isinstance(layer, torch.nn.Linear) and name.startswith("encoder.")
+    ]
+    model(pixels)
+    for hook in hooks:
+        hook.remove()
+    return measured
+
+
+@dataclass(frozen=True)
+class Linear:
+    """y = x @ weight + bias."""
+
+    weight: Floats
+    bias: Floats
+
+
+class Graph:
+    def __init__(self, largest_weight: int) -> None:
+        self._largest_weight = largest_weight
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        return self.ops(kind, 1, *inputs, **attributes)[0]
+
+    def ops(self, kind: str, outputs: int, *inputs: Any, **attributes: Any) -> list[str]:
+        """Adds a node. An input is the name of an earlier output, or a constant."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        results = [f"{kind}{len(self._nodes)}.{number}" for number in range(outputs)]
+        domain, _, kind = kind.rpartition(".")
+        self._nodes.append(helper.make_node(kind, names, results, domain=domain, **attributes))
+        return results
+
+    def linear(self, tokens: str, layer: Linear) -> str:
+        return self.op("Add", self.op("MatMul", tokens, layer.weight), layer.bias)
+
+    def int8_product(self, tokens: str, weight: Floats, after_gelu: bool = False) -> str:
+        """`tokens @ weight` in bytes, with one scale for each token and each output channel."""
+        zero = np.uint8(_GELU_ZERO if after_gelu else 128)
+        peak = self.op("ReduceMax", tokens if after_gelu else self.op("Abs", tokens), [2])
+        smallest_step = np.float32(_GELU_FLOOR / _GELU_ZERO if after_gelu else 1e-8)
+        step = self.op("Max", self.op("Div", peak, np.float32(255 - zero)), smallest_step)
+        flat_step = self.op("Reshape", step, [-1])
+        zeros = self.op("Expand", zero, self.op("Shape", flat_step))
+        token_bytes = self.op("QuantizeLinear", tokens, flat_step, zeros, axis=1)
+        weight_step = np.abs(weight).max(axis=0).clip(1e-12) / self._largest_weight
+        weight_bytes = (weight / weight_step).round().astype(np.int8)
+        product = "com.microsoft.MatMulIntegerToFloat"
+        return self.op(product, token_bytes, weight_bytes, step, weight_step, zero)
+
+    def model(self, source: str, shape: list[int], outputs: list[str]) -> ModelProto:
+        takes = [helper.make_tensor_value_info(source, TensorProto.FLOAT, shape)]
+        gives = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+        return as_model(helper.make_graph(self._nodes, "tower", takes, gives, self._constants))
+
+    def _constant(self, value: Any) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
 
 
 def convert(model: Any, channels: dict[str, Channels], largest_weight: int) -> ModelProto:

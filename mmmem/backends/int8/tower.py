@@ -10,14 +10,12 @@ import numpy as np
 import torch
 
 from mmmem.backends.hub import Checkpoint, pretrained
-from mmmem.backends.int8.calibration import drawn_picture, measure_channels
-from mmmem.backends.int8.convert import INPUT, convert
+from mmmem.backends.int8.convert import INPUT, convert, drawn_image, measure_channels
 from mmmem.backends.onnx_runtime import largest_weight, open_session
-from mmmem.backends.protocols import Floats, unit_length
 from mmmem.errors import ModelError, first_line
-from mmmem.paths import cache_folder, cache_part, file_lock, private_file
-from mmmem.pictures import Picture
-from mmmem.progress import busy
+from mmmem.io.paths import cache_folder, cache_part, file_lock, private_file
+from mmmem.io.terminal import busy
+from mmmem.types import Floats, RGBImage, unit_length
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ RECIPE = 1
 MIN_AGREEMENT = 0.98
 _CALIBRATION_SEEDS, _CHECK_SEEDS = range(16), range(100, 104)
 
-ToPixels = Callable[[Sequence[Picture]], Floats]
+ToPixels = Callable[[Sequence[RGBImage]], Floats]
 
 
 class Int8Tower:
@@ -55,10 +53,10 @@ def _build(checkpoint: Checkpoint, to_pixels: ToPixels, path: Path) -> None:
     from transformers import SiglipVisionModel
 
     model = pretrained(SiglipVisionModel, checkpoint, torch.float32)
-    calibration = to_pixels([drawn_picture(seed) for seed in _CALIBRATION_SEEDS])
+    calibration = to_pixels([drawn_image(seed) for seed in _CALIBRATION_SEEDS])
     channels = measure_channels(model, _channels_first(calibration))
     content = convert(model, channels, largest_weight()).SerializeToString()
-    agreement = _agreement(model, content, to_pixels([drawn_picture(n) for n in _CHECK_SEEDS]))
+    agreement = _agreement(model, content, to_pixels([drawn_image(n) for n in _CHECK_SEEDS]))
     if not agreement >= MIN_AGREEMENT:
         raise ModelError(
             f"{checkpoint.name} in int8 agrees with fp32 to a cosine of only {agreement:.3f}; "

@@ -6,8 +6,8 @@ from scipy import ndimage
 from mmmem.embodied.paths import Grid, Mask, distances
 from mmmem.embodied.rules import ROBOT, RULES
 from mmmem.geometry import Array
-from mmmem.memory.occupancy import Map
-from mmmem.values import Location
+from mmmem.memory.spatial.occupancy import Map
+from mmmem.types import Location
 
 _UNKNOWN_PRICE, _TIGHT_PRICE, _COMFORT = 1.5, 30, 0.4
 # What is remembered is a point on a thing's surface, and success is judged from its centre.
@@ -15,7 +15,7 @@ _SHORT_OF_THE_RULE = 0.2
 _LOOKS_APART = 2.5
 
 
-class Chart:
+class CostMap:
     def __init__(self, known: Map, bumps: list[Array]) -> None:
         self.grid = Grid(known.corner, known.cell, known.cells.shape)
         self._centres, self._free = self.grid.centres(), known.cells < 0

@@ -1,4 +1,4 @@
-"""A network that reads the memory by cross-attention and chooses the direction of the next step."""
+"""An agent whose network reads the memory by cross-attention. It has no map and no planner."""
 
 import math
 from dataclasses import replace
@@ -10,19 +10,24 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from mmmem.embodied.rules import ROBOT
+from mmmem.api import Memory
+from mmmem.backends.prompts import wording
+from mmmem.embodied.observations import Observation, remember
+from mmmem.embodied.rules import ROBOT, Action
 from mmmem.errors import ModelError, first_line
-from mmmem.geometry import Array, heading, world_points, wrapped
+from mmmem.geometry import Array, as_depth, heading, world_points, wrapped
+from mmmem.io.paths import bundled
 from mmmem.memory.reader import MemoryReader
 from mmmem.memory.tokens import SPATIAL, THINGS, Tokens
-from mmmem.paths import bundled
-from mmmem.values import Depth, Pose
+from mmmem.types import Depth, Location, Pose
 
 DIRECTIONS = ROBOT.headings
 """The outputs are these many turns to the left, and then stopping."""
 RAYS, RAY_LENGTH = 20, 4.0
 BEARINGS = math.radians(ROBOT.field_of_view) * ((np.arange(RAYS) + 0.5) / RAYS - 0.5)
 _WIDTH, _QUERIES = 64, 4
+
+_TEMPERATURE = 0.7
 
 
 class MemoryPolicy(nn.Module):
@@ -86,3 +91,57 @@ def scan_of(depth: Depth, pose: Pose) -> Array:
     inside, scan = (rays >= 0) & (rays < RAYS), np.full(RAYS, RAY_LENGTH)
     np.minimum.at(scan, rays[inside].astype(int), np.hypot(x, y)[inside])
     return scan
+
+
+class PolicyAgent:
+    """Without `with_memory`, it is shown only the things that are in view."""
+
+    recalled: Location | None = None
+
+    def __init__(
+        self, memory: Memory, source: str, policy: MemoryPolicy, with_memory: bool = True
+    ) -> None:
+        self._memory, self._source, self._policy, self._with_memory = (
+            memory,
+            source,
+            policy,
+            with_memory,
+        )
+        self._random = torch.Generator().manual_seed(0)
+        self._planned: list[Action] = []
+        self._has_turned = False
+
+    def act(self, observation: Observation) -> Action:
+        remember(self._memory, observation, self._source)
+        if not self._planned:
+            self._plan(self._logits(observation), bool(observation["collided"]))
+        return self._planned.pop(0)
+
+    def _plan(self, logits: torch.Tensor, collided: bool) -> None:
+        """After a turn it may only correct its aim, or it could look to and fro for ever."""
+        if int(logits.argmax()) == DIRECTIONS:
+            self._planned = [Action.STOP]
+            return
+        turns = (torch.arange(DIRECTIONS) + DIRECTIONS // 2) % DIRECTIONS - DIRECTIONS // 2
+        barred = (turns.abs() > 1) & self._has_turned | (turns == 0) & collided
+        probabilities = (logits[:-1] / _TEMPERATURE).masked_fill(barred, -torch.inf).softmax(dim=0)
+        turn = int(turns[torch.multinomial(probabilities, 1, generator=self._random)])
+        self._has_turned = abs(turn) > 1
+        self._planned = [Action.towards(turn)] * abs(turn) + [Action.FORWARD] * (
+            not self._has_turned
+        )
+
+    @torch.inference_mode()
+    def _logits(self, observation: Observation) -> torch.Tensor:
+        (goal,) = self._memory.models.encoder.encode_texts([wording(observation["goal"])])
+        tokens = self._memory.tokens()
+        tokens = replace(tokens, features=tokens.features @ torch.tensor(goal))
+        if not self._with_memory:
+            in_view = (tokens.tier == THINGS) & (tokens.time == observation["time"][0])
+            tokens = replace(tokens, mask=tokens.mask & in_view)
+        depth = as_depth(observation["depth"], observation["intrinsics"], observation["rgb"].shape)
+        scan = torch.tensor(scan_of(depth, Pose.of(observation["pose"]))[None], dtype=torch.float32)
+        pose = torch.tensor(observation["pose"][None], dtype=torch.float32)
+        logits, attention = self._policy(Tokens.stack([tokens]), pose, scan)
+        self._memory.attend(attention[0], self._source)
+        return torch.as_tensor(logits[0])

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mmmem.api import Memory
-from mmmem.embodied.agents.planner import Chart
+from mmmem.embodied.agents.planner import CostMap
 from mmmem.embodied.observations import Observation, goal_of, remember
 from mmmem.embodied.paths import Mask, best_turn
 from mmmem.embodied.rules import ROBOT, Action
 from mmmem.geometry import Array, heading, wrapped
-from mmmem.values import Location, Pose
+from mmmem.types import Location, Pose
 
 _STEPS_ON_ONE_PLAN, _SAME_TARGET, _AT_A_FRONTIER = 4, 0.3, 0.5
 _OUT_OF_REACH, _NEARLY = 100, 0.85
@@ -75,7 +75,7 @@ class RetrievalAgent:
             if known is None:  # nothing but the unknown has been in view
                 yield Action.LEFT
                 continue
-            chart = Chart(known, self._bumps)
+            chart = CostMap(known, self._bumps)
             here = chart.grid.index(self._position)
             if self.recalled:
                 goals = chart.beside(self.recalled)
@@ -88,7 +88,7 @@ class RetrievalAgent:
             else:
                 yield from self._explore(chart)
 
-    def _explore(self, chart: Chart) -> Iterator[Action]:
+    def _explore(self, chart: CostMap) -> Iterator[Action]:
         for goals in chart.frontiers(self._tried), chart.lookouts(self._looks):
             field = chart.distances_to(goals) if goals.any() else np.full(goals.shape, np.inf)
             metres = field[chart.grid.index(self._position)]
@@ -101,7 +101,7 @@ class RetrievalAgent:
         yield Action.STOP if self._is_guessing else Action.LEFT
         self._is_guessing = True
 
-    def _arrive(self, location: Location, chart: Chart) -> Iterator[Action]:
+    def _arrive(self, location: Location, chart: CostMap) -> Iterator[Action]:
         """Faces it before stopping, which may show that it is gone."""
         x, y, _ = np.subtract(location.position or location.seen_from.position, self._position)
         turns = round(float(wrapped(math.atan2(y, x) - self._yaw)) / ROBOT.turn_radians)
@@ -112,10 +112,10 @@ class RetrievalAgent:
             self._dismissed.append(location)
             yield Action.LEFT
 
-    def _walk(self, chart: Chart, goals: Mask) -> Iterator[Action]:
+    def _walk(self, chart: CostMap, goals: Mask) -> Iterator[Action]:
         yield from self._follow(chart, chart.distances_to(goals)) if goals.any() else [Action.STOP]
 
-    def _follow(self, chart: Chart, field: Array) -> Iterator[Action]:
+    def _follow(self, chart: CostMap, field: Array) -> Iterator[Action]:
         for step in range(_STEPS_ON_ONE_PLAN):
             if step and field[chart.grid.index(self._position)] == 0:
                 return

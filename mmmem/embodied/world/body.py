@@ -12,18 +12,18 @@ from mmmem.embodied.rules import ROBOT, RULES, Action
 from mmmem.embodied.world.house import House, Item
 from mmmem.embodied.world.layout import wall_boxes
 from mmmem.geometry import Array, looking, rotation
-from mmmem.values import Pose
+from mmmem.types import Pose
 
 
 @dataclass(frozen=True)
-class Stance:
+class AgentState:
     x: float
     y: float
     turns: int
     """From the x axis, to the left."""
 
     @classmethod
-    def facing_anywhere(cls, point: Array, random: Generator) -> "Stance":
+    def facing_anywhere(cls, point: Array, random: Generator) -> "AgentState":
         x, y = point.round(3).tolist()
         return cls(x, y, int(random.integers(ROBOT.headings)))
 
@@ -39,7 +39,7 @@ class Stance:
     def pose(self) -> Pose:
         return looking(self.position, self.yaw, math.radians(ROBOT.camera_tilt))
 
-    def after(self, action: Action, house: House) -> "Stance":
+    def after(self, action: Action, house: House) -> "AgentState":
         """A step into something leaves it where it was."""
         if action != Action.FORWARD:
             turns = self.turns + (action == Action.LEFT) - (action == Action.RIGHT)
@@ -48,7 +48,7 @@ class Stance:
         way = self.position[:2] + np.arange(1, 4)[:, None] / 3 * step
         if not house.walkable[house.grid.index(way)].all():
             return self
-        return Stance(round(way[-1, 0], 6), round(way[-1, 1], 6), self.turns)
+        return AgentState(round(way[-1, 0], 6), round(way[-1, 1], 6), self.turns)
 
     def turns_down(self, field: Array, house: House) -> int:
         """Towards the goal of a distance field."""
@@ -65,13 +65,13 @@ def in_line_of_sight(house: House, eye: Array, target: Array) -> bool:
     return not ((enters < leaves) & (leaves > 0) & (enters < 1)).any()
 
 
-def sees(house: House, stance: Stance, item: Item) -> bool:
-    if np.linalg.norm(item.centre - stance.position) > RULES.seen_within:
+def sees(house: House, state: AgentState, item: Item) -> bool:
+    if np.linalg.norm(item.centre - state.position) > RULES.seen_within:
         return False
-    x, y, z = (item.centre - stance.position) @ rotation(stance.pose)
+    x, y, z = (item.centre - state.position) @ rotation(state.pose)
     lens = ROBOT.intrinsics
     in_frame = abs(x) * lens.fx < z * lens.cx and abs(y) * lens.fy < z * lens.cy
-    return bool(in_frame) and in_line_of_sight(house, stance.position, item.centre)
+    return bool(in_frame) and in_line_of_sight(house, state.position, item.centre)
 
 
 @lru_cache(maxsize=4)

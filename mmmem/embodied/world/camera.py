@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmmem.config.extras import needing
 from mmmem.embodied.rules import ROBOT
 from mmmem.embodied.world.house import House
 from mmmem.embodied.world.scene import as_mjcf
 from mmmem.errors import MissingError, first_line
-from mmmem.extras import needing
-from mmmem.pictures import Picture
-from mmmem.values import Pose
+from mmmem.types import Pose, RGBImage
 
 FAR = 30
 _NEAR = 0.05
@@ -51,7 +50,7 @@ class Camera:
         self._view = mujoco.MjvCamera()
         self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
 
-    def shoot(self, pose: Pose) -> tuple[Picture, NDArray[np.float32]]:
+    def shoot(self, pose: Pose) -> tuple[RGBImage, NDArray[np.float32]]:
         mujoco, context = _graphics()
         context.make_current()
         self._data.mocap_pos[0], self._data.mocap_quat[0] = (
@@ -65,12 +64,12 @@ class Camera:
             self._model, self._data, mujoco.MjvOption(), None, self._view, everything, self._scene
         )
         area = mujoco.MjrRect(0, 0, ROBOT.width, ROBOT.height)
-        picture = np.empty((ROBOT.height, ROBOT.width, 3), np.uint8)
+        image = np.empty((ROBOT.height, ROBOT.width, 3), np.uint8)
         buffer = np.empty((ROBOT.height, ROBOT.width), np.float32)
         mujoco.mjr_render(area, self._scene, self._buffers)
-        mujoco.mjr_readPixels(picture, buffer, area, self._buffers)
+        mujoco.mjr_readPixels(image, buffer, area, self._buffers)
         metres = np.minimum(_NEAR / (1 - buffer[::-1] * (1 - _NEAR / FAR)), FAR)
-        return picture[::-1].copy(), metres.astype(np.float32)
+        return image[::-1].copy(), metres.astype(np.float32)
 
     def close(self) -> None:
         _graphics()[1].make_current()

@@ -8,21 +8,21 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from mmmem.embodied.observations import GOAL_PICTURE_SIDE
+from mmmem.embodied.observations import GOAL_IMAGE_SIDE
 from mmmem.embodied.rules import ROBOT, RULES
-from mmmem.embodied.world.body import Stance, in_line_of_sight
+from mmmem.embodied.world.body import AgentState, in_line_of_sight
 from mmmem.embodied.world.camera import Camera
 from mmmem.embodied.world.house import House, Item
 from mmmem.geometry import Array, looking
-from mmmem.pictures import Picture
+from mmmem.types import RGBImage
 
 OPTIONS = 4
 _TRIES, _PORTRAIT_METRES = 200, 1.2
 
 
 @dataclass(frozen=True)
-class Errand:
-    start: Stance
+class JobKind:
+    start: AgentState
     goals: list[Item]
     legs: list[float]
 
@@ -32,7 +32,7 @@ def distances_to(house: House, item: Item) -> Array:
     return house.distances_to(house.reach(item))
 
 
-def make_errand(house: House, seen: list[Item], count: int, random: Generator) -> Errand:
+def make_goals(house: House, seen: list[Item], count: int, random: Generator) -> JobKind:
     """Each goal is far from the last, and the first is far from the start and out of its sight."""
     centres = house.grid.centres()
     for _ in range(_TRIES):
@@ -43,7 +43,7 @@ def make_errand(house: House, seen: list[Item], count: int, random: Generator) -
         ]
         if not len(starts):
             continue
-        start = Stance.facing_anywhere(random.choice(starts), random)
+        start = AgentState.facing_anywhere(random.choice(starts), random)
         legs.append(float(field[house.grid.index(start.position)]))
         for item in (seen[number] for number in random.permutation(len(seen))):
             if len(goals) < count and item not in goals:
@@ -51,7 +51,7 @@ def make_errand(house: House, seen: list[Item], count: int, random: Generator) -
                 if leg >= RULES.nearest_goal:
                     goals, legs = [*goals, item], [*legs, leg]
         if len(goals) == count and not in_line_of_sight(house, start.position, goals[0].centre):
-            return Errand(start, goals, legs)
+            return JobKind(start, goals, legs)
     raise LookupError(f"house {house.seed} has no {count} goals that are far enough apart")
 
 
@@ -65,13 +65,13 @@ def make_question(first_seen: dict[Item, int], random: Generator) -> tuple[str, 
     return "\n".join(lines), apart.index(min(apart, key=first_seen.__getitem__))
 
 
-def portrait(camera: Camera, item: Item) -> Picture:
+def portrait(camera: Camera, item: Item) -> RGBImage:
     """From the side that faces the room, wherever the tour saw it from."""
     yaw, rise = item.spot.yaw, 0.35
     eye = item.centre + _PORTRAIT_METRES * np.array([math.cos(yaw), math.sin(yaw), rise])
-    picture, _ = camera.shoot(looking(eye, yaw + math.pi, math.atan(rise)))
+    image, _ = camera.shoot(looking(eye, yaw + math.pi, math.atan(rise)))
     size = float(np.ptp(item.kind.bounds, axis=0).max())
     half = min(0.7 * size / _PORTRAIT_METRES * ROBOT.intrinsics.fx, ROBOT.height / 2)
     x, y = ROBOT.width / 2, ROBOT.height / 2
     box = x - half, y - half, x + half, y + half
-    return np.asarray(Image.fromarray(picture).resize((GOAL_PICTURE_SIDE,) * 2, box=box))
+    return np.asarray(Image.fromarray(image).resize((GOAL_IMAGE_SIDE,) * 2, box=box))

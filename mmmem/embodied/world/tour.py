@@ -4,18 +4,18 @@ import numpy as np
 from numpy.random import Generator
 
 from mmmem.embodied.rules import ROBOT, RULES, Action
-from mmmem.embodied.world.body import Stance, sees
+from mmmem.embodied.world.body import AgentState, sees
 from mmmem.embodied.world.house import House, Item
 from mmmem.geometry import Array
 
 _ARRIVED = 0.3
 
 
-def make_tour(house: House, random: Generator) -> list[Stance]:
+def make_tour(house: House, random: Generator) -> list[AgentState]:
     """It ends in the room where it began."""
     middles = [_middle(house, number) for number in range(len(house.rooms))]
     first = middles.pop(random.integers(len(middles)))
-    tour = [Stance.facing_anywhere(first, random)]
+    tour = [AgentState.facing_anywhere(first, random)]
     fields = [_field_to(house, middle) for middle in middles]
     while True:
         for _ in range(ROBOT.headings - 1):
@@ -26,12 +26,10 @@ def make_tour(house: House, random: Generator) -> list[Stance]:
         tour += _walk(house, tour[-1], fields.pop(int(np.argmin([each[here] for each in fields]))))
 
 
-def first_seen(house: House, tour: list[Stance]) -> dict[Item, int]:
+def first_seen(house: House, tour: list[AgentState]) -> dict[Item, int]:
     """The objects that the tour shows, each with the number of its first frame."""
     frames = {
-        item: next(
-            (number for number, stance in enumerate(tour) if sees(house, stance, item)), None
-        )
+        item: next((number for number, state in enumerate(tour) if sees(house, state, item)), None)
         for item in house.objects
     }
     return {item: frame for item, frame in frames.items() if frame is not None}
@@ -40,10 +38,10 @@ def first_seen(house: House, tour: list[Stance]) -> dict[Item, int]:
 def _middle(house: House, number: int) -> Array:
     room, centres = house.rooms[number], house.grid.centres()
     off_centre = np.linalg.norm(centres - room.box.mean(axis=0), axis=2)
-    merit = np.where(
+    match_score = np.where(
         room.holds(centres), np.minimum(house.clearance, 0.7) * 4 - off_centre, -np.inf
     )
-    return np.asarray(centres[np.unravel_index(merit.argmax(), merit.shape)])
+    return np.asarray(centres[np.unravel_index(match_score.argmax(), match_score.shape)])
 
 
 def _field_to(house: House, point: Array) -> Array:
@@ -52,10 +50,10 @@ def _field_to(house: House, point: Array) -> Array:
     return house.distances_to(goal, careful=True)
 
 
-def _walk(house: House, stance: Stance, field: Array) -> list[Stance]:
-    stances: list[Stance] = []
-    while field[house.grid.index(stance.position)] > _ARRIVED and len(stances) < RULES.steps:
-        turns = stance.turns_down(field, house)
+def _walk(house: House, state: AgentState, field: Array) -> list[AgentState]:
+    states: list[AgentState] = []
+    while field[house.grid.index(state.position)] > _ARRIVED and len(states) < RULES.steps:
+        turns = state.turns_down(field, house)
         for action in [*[Action.towards(turns)] * abs(turns), Action.FORWARD]:
-            stances.append(stance := stance.after(action, house))
-    return stances
+            states.append(state := state.after(action, house))
+    return states

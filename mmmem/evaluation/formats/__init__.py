@@ -4,7 +4,7 @@ A benchmark's instruction to the model is quoted exactly, since scores depend on
 parsing follow lmms-eval 0.7 where it has the benchmark, and else the benchmark's own repository.
 """
 
-from mmmem import plugins
+from mmmem.config import plugins
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format
 

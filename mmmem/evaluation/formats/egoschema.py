@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmmem.evaluation.items import Format, Item, overall_accuracy
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered, trimmed
-from mmmem.tables import read_json, read_rows
+from mmmem.io.tables import read_json, read_rows
 
 
 def read(path: Path) -> list[Item]:

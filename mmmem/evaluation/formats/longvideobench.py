@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered
-from mmmem.tables import read_rows
+from mmmem.io.tables import read_rows
 
 
 def read(path: Path) -> list[Item]:

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind
 from mmmem.evaluation.replies import bare_options, lettered, most_explicit_letter
-from mmmem.qa.question import LETTERS
-from mmmem.tables import read_rows
+from mmmem.io.tables import read_rows
+from mmmem.qa.choice import LETTERS
 
 _INSTRUCTION = "Only give the best option.\nBest option: ("
 

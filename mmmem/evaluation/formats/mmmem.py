@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from mmmem.batch import QUERY_COLUMNS, QUESTION_COLUMNS
-from mmmem.evaluation.items import Format, Item, Window
+from mmmem.evaluation.items import Format, Item
 from mmmem.evaluation.replies import letter_at
-from mmmem.qa.question import LETTERS
-from mmmem.tables import Row, read_rows
+from mmmem.io.tables import Row, read_rows
+from mmmem.qa.batch import QUERY_COLUMNS, QUESTION_COLUMNS
+from mmmem.qa.choice import LETTERS
+from mmmem.types import TimeRange
 
 
 def read(path: Path) -> list[Item]:
@@ -48,7 +49,7 @@ def _answer(row: Row, options: list[str]) -> str | None:
     return letter_at(row, answer)
 
 
-def _windows(row: Row) -> tuple[Window, ...]:
+def _windows(row: Row) -> tuple[TimeRange, ...]:
     start, end = row.seconds("start"), row.seconds("end")
     listed = row.get("windows") or ([] if start is None and end is None else [(start, end)])
     try:

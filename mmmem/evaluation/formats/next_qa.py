@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import bare_options, guess, letter_at, lettered, trimmed
-from mmmem.qa.question import LETTERS
-from mmmem.tables import read_rows
+from mmmem.io.tables import read_rows
+from mmmem.qa.choice import LETTERS
 
 _KINDS = {"C": "causal", "T": "temporal", "D": "descriptive"}
 

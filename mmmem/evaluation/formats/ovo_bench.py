@@ -7,7 +7,7 @@ from statistics import fmean
 
 from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind
 from mmmem.evaluation.replies import bare_options, letter_at, lettered
-from mmmem.tables import Row, as_row, read_rows
+from mmmem.io.tables import Row, as_row, read_rows
 
 _MODES = {
     "backward": ["EPM", "ASI", "HLD"],

@@ -6,9 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from mmmem.evaluation.items import Format, Item, Record, Window
+from mmmem.evaluation.items import Format, Item, Record
 from mmmem.evaluation.measures import overlap
-from mmmem.tables import read_rows
+from mmmem.io.tables import read_rows
+from mmmem.types import TimeRange
 
 _RANKED = 10
 _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
@@ -38,7 +39,9 @@ def aggregate(records: Sequence[Record]) -> dict[str, float]:
     return first | precisions | {"mAP": fmean(map(mean_precision, _THRESHOLDS))}
 
 
-def average_precision(ranked: Sequence[Window], truth: Sequence[Window], threshold: float) -> float:
+def average_precision(
+    ranked: Sequence[TimeRange], truth: Sequence[TimeRange], threshold: float
+) -> float:
     """Each true window can be claimed once, and precision is interpolated."""
     unclaimed, found = list(truth), []
     for window in ranked[:_RANKED]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import bare_options, lettered
-from mmmem.tables import as_row, read_rows
+from mmmem.io.tables import as_row, read_rows
 
 _INSTRUCTION = (
     "You are an advanced video question-answering AI assistant. You have been provided with some "

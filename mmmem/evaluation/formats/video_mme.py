@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmmem.evaluation.items import Format, Item, overall_and_by_kind
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, lettered, most_explicit_letter
-from mmmem.tables import read_rows
+from mmmem.io.tables import read_rows
 
 _INSTRUCTION = (
     "Select the best answer to the following multiple-choice question based on the video and the "

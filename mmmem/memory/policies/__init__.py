@@ -1,30 +1,121 @@
 """Consolidation policies: functions from many slots to few, each in a file of its name.
 
 Every policy returns at most `size` slots, conserves their total weight, covers the spans it was
-given and leaves its input alone. It takes keys and token grids alike. The tests hold each to that.
+given and leaves its input alone. It takes embeddings and token grids alike. One that is marked
+`@batched` works on `Slots`; any other gets a list of `Slot`, one row of the batch at a time.
 """
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
-from mmmem import plugins
+import torch
+from torch import Tensor
+
+from mmmem.config import plugins
+from mmmem.config.settings import AbstractSettings
 from mmmem.errors import InputError
-from mmmem.memory.slots import Slot
+from mmmem.memory.slots import Slot, Slots
+
+Policy = Callable[[Sequence[Slot], int], list[Slot]]
+_TEMPERATURE = 0.1
 
 
-class Policy(Protocol):
-    def __call__(self, slots: Sequence[Slot], size: int) -> list[Slot]: ...
+class BatchedPolicy:
+    """A function of `Slots` and a size, which can also be called with a list of `Slot`."""
+
+    def __init__(self, on_batch: Callable[[Slots, int], Slots]) -> None:
+        self.on_batch, self.__name__ = on_batch, on_batch.__name__
+
+    def __call__(self, slots: Sequence[Slot], size: int) -> list[Slot]:
+        given = {(slot.time, slot.weight, slot.spans): slot for slot in slots}
+
+        def unchanged_or_copied(slot: Slot) -> Slot:
+            # A store writes only new objects, and a view would keep its whole batch alive.
+            old = given.get((slot.time, slot.weight, slot.spans))
+            if old and slot.per_token is None and torch.equal(old.mean, slot.mean):
+                return old
+            return replace(slot, mean=slot.mean.clone())
+
+        return list(map(unchanged_or_copied, self.on_batch(Slots.of([slots]), size).row(0)))
 
 
-def named_policy(name: str, setting: str = "abstract.policy") -> Policy:
+def batched(policy: Callable[[Slots, int], Slots]) -> BatchedPolicy:
+    """Marks a `policy` that takes and returns `Slots`, so that one call serves a whole batch."""
+    return BatchedPolicy(policy)
+
+
+class NamedPolicy:
     """It is looked up, and called, only when there are too many slots."""
 
-    def policy(slots: Sequence[Slot], size: int) -> list[Slot]:
-        if len(slots) <= size:
-            return list(slots)
-        kept = list(plugins.find(setting, name)(slots, size) or [])
-        if not 0 < len(kept) <= size or not all(isinstance(slot, Slot) for slot in kept):
-            raise InputError(f"the policy {name} must return from 1 to {size} of mmmem.Slot")
-        return kept
+    def __init__(self, name: str, setting: str = "abstract.policy") -> None:
+        self.name, self._setting = name, setting
 
-    return policy
+    def found(self) -> Policy:
+        policy: Policy = plugins.find(self._setting, self.name)
+        return policy
+
+    def __call__(self, slots: Sequence[Slot], size: int) -> list[Slot]:
+        return list(slots) if len(slots) <= size else _checked(self.found(), slots, size)
+
+
+def consolidate(policy: Policy, slots: Slots, size: int) -> Slots:
+    """Applies any policy to a batch whose slots are all in use."""
+    policy = policy.found() if isinstance(policy, NamedPolicy) else policy
+    if isinstance(policy, BatchedPolicy):
+        return policy.on_batch(slots, size)
+    rows = map(slots.row, range(len(slots.count)))
+    return Slots.of([_checked(policy, row, size) for row in rows], size)
+
+
+def consolidate_streams(tiers: Iterable[Sequence[Slot]], settings: AbstractSettings) -> list[Slot]:
+    """The slots of many streams as one tier of the same size."""
+    slots: list[Slot] = []
+    for tier in tiers:
+        slots = NamedPolicy(settings.policy)([*slots, *tier], settings.slots)
+    return slots
+
+
+def _checked(policy: Policy, slots: Sequence[Slot], size: int) -> list[Slot]:
+    kept = list(policy(slots, size) or [])
+    if not 0 < len(kept) <= size or not all(isinstance(slot, Slot) for slot in kept):
+        name = getattr(policy, "__name__", type(policy).__name__)
+        raise InputError(f"the policy {name} must return from 1 to {size} of mmmem.Slot")
+    return kept
+
+
+def squared_distances(points: Tensor) -> Tensor:
+    """Between all pairs of [..., count, numbers]."""
+    points = points - points.mean(dim=-2, keepdim=True)  # or what they share drowns the rest
+    products = points @ points.mT
+    lengths = products.diagonal(dim1=-2, dim2=-1)
+    return (lengths[..., None] + lengths[..., None, :] - 2 * products).clamp(min=0)
+
+
+def attention_logits(points: Tensor) -> Tensor:
+    """Of each to each, by distance relative to the mean one, so that no scale needs tuning."""
+    apart = squared_distances(points)
+    return -apart / (_TEMPERATURE * apart.mean(dim=[-2, -1], keepdim=True) + 1e-12)
+
+
+def farthest_first(distances: Tensor, first: Tensor, count: int) -> Tensor:
+    """[batch, count]: from `first` on, each time the slot farthest from all that were chosen."""
+    distances, rows = distances.clone(), torch.arange(len(first), device=first.device)
+    distances.diagonal(dim1=1, dim2=2).fill_(-torch.inf)
+    chosen, nearest = [first], distances[rows, first]
+    while len(chosen) < count:
+        chosen.append(nearest.argmax(dim=1))
+        nearest = nearest.minimum(distances[rows, chosen[-1]])
+    return torch.stack(chosen, dim=1)
+
+
+def nearest_of(kept: Tensor, apart: Tensor) -> Tensor:
+    """For each slot, the number of the nearest kept one, which for a kept one is itself."""
+    nearest = kept.gather(1, apart.take_along_dim(kept[:, None], 2).argmin(dim=2))
+    return nearest.scatter(1, kept, kept)
+
+
+def in_order_of_appearance(labels: Tensor) -> Tensor:
+    """The same groups, numbered from 0 by their first members."""
+    numbers = torch.arange(labels.shape[1], device=labels.device).expand_as(labels)
+    first = numbers.scatter_reduce(1, labels, numbers, "amin", include_self=False).gather(1, labels)
+    return ((first == numbers).cumsum(dim=1) - 1).gather(1, first)

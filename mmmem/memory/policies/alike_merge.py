@@ -3,20 +3,17 @@
 The mean ignores their weights, so a slot drifts towards the last frame that was merged into it.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+import torch
 
-from torch import cosine_similarity
-
-from mmmem.memory.grouping import points_of
-from mmmem.memory.slots import Slot, merge
+from mmmem.memory.policies import batched
+from mmmem.memory.slots import Slots
 
 
-def alike_merge(slots: Sequence[Slot], size: int) -> list[Slot]:
-    slots = list(slots)
+@batched
+def alike_merge(slots: Slots, size: int) -> Slots:
     while len(slots) > size:
-        points = points_of(slots)
-        index = int(cosine_similarity(points[:-1], points[1:]).argmax())
-        first, second = pair = slots[index : index + 2]
-        slots[index : index + 2] = [replace(merge(pair), mean=(first.mean + second.mean) / 2)]
+        points = slots.points
+        index = torch.cosine_similarity(points[:, :-1], points[:, 1:], dim=2).argmax(dim=1)
+        pair = slots.take(torch.stack([index, index + 1], dim=1))
+        slots = slots.merged_with_next(index, pair.mean.mean(dim=1))
     return slots

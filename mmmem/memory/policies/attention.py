@@ -8,21 +8,25 @@ The softmax runs over the slots. Over the new frames, as in the paper, it gives 
 update when they come one at a time. Weight and spans go to the slot with the most attention.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from mmmem.memory.grouping import attention_logits, points_of
-from mmmem.memory.slots import Slot, merge
+import torch
+
+from mmmem.memory.policies import attention_logits, batched
+from mmmem.memory.slots import Slots, precise
 
 RATE = 0.2
 
 
-def attention(slots: Sequence[Slot], size: int) -> list[Slot]:
-    kept = list(slots[:size])
-    for new in slots[size:]:
-        shares = attention_logits(points_of([*kept, new]))[-1, :-1].softmax(dim=0).tolist()
-        means = [slot.mean.lerp(new.mean, RATE * a) for slot, a in zip(kept, shares, strict=True)]
-        best = shares.index(max(shares))
-        kept[best] = merge([kept[best], new])
-        kept = [replace(slot, mean=mean) for slot, mean in zip(kept, means, strict=True)]
-    return kept
+@batched
+def attention(slots: Slots, size: int) -> Slots:
+    means = precise(slots.mean).flatten(2)
+    kept, points = slots.take(slots.numbers[:, :size]), means[:, :size]
+    for number in range(size, len(slots)):
+        new = means[:, number, None]
+        shares = attention_logits(torch.cat([points, new], dim=1))[:, -1, :-1].softmax(dim=1)
+        points = points.lerp(new, RATE * shares[..., None].to(new.dtype))
+        best = shares.argmax(dim=1)
+        both = slots.put(slots.numbers[:, :size], kept).pair(best, slots.numbers[:, number])
+        kept = kept.put(best[:, None], both)
+    return replace(kept, mean=points.view_as(kept.mean).to(kept.mean.dtype))

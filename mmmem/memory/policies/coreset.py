@@ -5,23 +5,22 @@ gives its weight and spans to the nearest kept one, whose key and pose stay thos
 A metre counts as much as a tenth of a key's length.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
-from mmmem.memory.grouping import (
-    farthest_first,
-    inherited,
-    nearest_of,
-    points_of,
-    squared_distances,
-)
-from mmmem.memory.slots import Slot
+from mmmem.memory.policies import batched, farthest_first, nearest_of, squared_distances
+from mmmem.memory.slots import Slots
 
 _PER_METRE = 0.1
 
 
-def coreset(slots: Sequence[Slot], size: int) -> list[Slot]:
-    positions = torch.tensor([slot.pose[:3] for slot in slots], dtype=torch.float64)
-    apart = squared_distances(torch.cat([positions * _PER_METRE, points_of(slots)], dim=1))
-    return inherited(slots, nearest_of(farthest_first(apart, len(slots) - 1, size), apart))
+@batched
+def coreset(slots: Slots, size: int) -> Slots:
+    apart = squared_distances(torch.cat([slots.pose[..., :3] * _PER_METRE, slots.points], dim=2))
+    chosen = farthest_first(apart, slots.numbers[:, -1], size)
+    in_order = chosen.sort(dim=1).values
+    groups = slots.merged(torch.searchsorted(in_order, nearest_of(chosen, apart)), size)
+    kept = slots.take(in_order)
+    facts = torch.cat([groups.facts[..., :1], kept.facts[..., 1:]], dim=2)
+    return replace(kept, facts=facts, spans=groups.spans)

@@ -4,28 +4,37 @@ The first centre is the heaviest slot, and each next the slot with the largest w
 distance to those so far. Lloyd's steps follow. A centre keeps the weight of its members.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
-from mmmem.memory.grouping import farthest_first, merged, nearest_of, points_of, squared_distances
-from mmmem.memory.slots import Slot
+from mmmem.memory.policies import (
+    batched,
+    farthest_first,
+    in_order_of_appearance,
+    nearest_of,
+    squared_distances,
+)
+from mmmem.memory.slots import LEAST_WEIGHT, Slots, precise
 
 _MOST_STEPS = 10
 
 
-def kmeans(slots: Sequence[Slot], size: int) -> list[Slot]:
-    apart = squared_distances(points_of(slots))
-    weights = torch.tensor([slot.weight for slot in slots], dtype=torch.float32).clamp(min=1e-6)
-    seeds = farthest_first(apart * weights, int(weights.argmax()), size)
-    labels = torch.tensor(nearest_of(seeds, apart))
+@batched
+def kmeans(slots: Slots, size: int) -> Slots:
+    apart = precise(squared_distances(slots.points))
+    weights = slots.weight.to(apart.dtype).clamp(min=LEAST_WEIGHT)
+    seeds = farthest_first(apart * weights[:, None], weights.argmax(dim=1), size)
+    labels = torch.searchsorted(seeds.sort(dim=1).values, nearest_of(seeds, apart))
     for _ in range(_MOST_STEPS):
-        shares = (labels[:, None] == labels.unique()) * weights[:, None]
-        shares /= shares.sum(dim=0)
+        shares = (labels[..., None] == slots.numbers[:, None, :size]) * weights[..., None]
+        totals = shares.sum(dim=1, keepdim=True)
+        shares = shares / totals.clamp(min=LEAST_WEIGHT)
         # The distance to a mean follows from those to its members, whatever the vectors' length.
         to_members = apart @ shares
-        to_centres = to_members - (shares * to_members).sum(dim=0) / 2
-        before, labels = labels, labels.unique()[to_centres.argmin(dim=1)]
+        to_centres = to_members - (shares * to_members).sum(dim=1, keepdim=True) / 2
+        before, labels = labels, to_centres.masked_fill(totals == 0, torch.inf).argmin(dim=2)
         if torch.equal(before, labels):
             break
-    return merged(slots, labels.tolist())
+    labels = in_order_of_appearance(labels)
+    return replace(slots.merged(labels, size), count=labels.amax(dim=1).cpu().numpy() + 1)

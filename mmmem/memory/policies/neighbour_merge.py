@@ -9,19 +9,16 @@ With the distance alone, a slot that has averaged many scenes resembles everythi
 swallow most of the stream.
 """
 
-from collections.abc import Sequence
+import torch
 
-import numpy as np
+from mmmem.memory.policies import batched
+from mmmem.memory.slots import LEAST_WEIGHT, Slots
 
-from mmmem.memory.slots import Slot, merge
 
-
-def neighbour_merge(slots: Sequence[Slot], size: int) -> list[Slot]:
-    slots = list(slots)
+@batched
+def neighbour_merge(slots: Slots, size: int) -> Slots:
     while len(slots) > size:
-        means = np.stack([slot.mean.numpy().ravel() for slot in slots])
-        weights = np.array([slot.weight for slot in slots]).clip(1e-6)
-        costs = (weights[:-1] + weights[1:]) * np.linalg.norm(np.diff(means, axis=0), axis=1)
-        index = int(costs.argmin())
-        slots[index : index + 2] = [merge(slots[index : index + 2])]
+        weights, steps = slots.weight.clamp(min=LEAST_WEIGHT), slots.points.diff(dim=1)
+        costs = (weights[:, :-1] + weights[:, 1:]) * torch.linalg.vector_norm(steps, dim=2)
+        slots = slots.merged_with_next(costs.argmin(dim=1))
     return slots

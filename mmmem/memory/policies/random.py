@@ -7,14 +7,19 @@ same chance however often this is called, and a resumed ingest chooses as an unb
 import hashlib
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
 
-from mmmem.memory.grouping import inherited
-from mmmem.memory.slots import Slot
+from mmmem.memory.slots import Slot, merge
 
 
 def random(slots: Sequence[Slot], size: int) -> list[Slot]:
-    kept = sorted(sorted(range(len(slots)), key=lambda number: _lot(slots[number]))[:size])
-    return inherited(slots, [kept[min(bisect_left(kept, n), size - 1)] for n in range(len(slots))])
+    chosen = sorted(sorted(range(len(slots)), key=lambda number: _lot(slots[number]))[:size])
+    kept = {number: slots[number] for number in chosen}
+    for number in sorted(set(range(len(slots))) - set(chosen)):
+        target = chosen[min(bisect_left(chosen, number), size - 1)]
+        both = merge([kept[target], slots[number]])
+        kept[target] = replace(kept[target], weight=both.weight, spans=both.spans)
+    return list(kept.values())
 
 
 def _lot(slot: Slot) -> bytes:

@@ -7,31 +7,26 @@ With c the cosine of two neighbours, and the peaks reached by climbing from it t
 and the cuts are at the `size` - 1 greatest depths.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate
-
 import torch
 from torch import Tensor
 
-from mmmem.memory.grouping import merged, points_of
-from mmmem.memory.slots import Slot
+from mmmem.memory.policies import batched
+from mmmem.memory.slots import Slots
 
 
-def scene_cuts(slots: Sequence[Slot], size: int) -> list[Slot]:
-    cuts = depth_scores(slots).argsort(descending=True, stable=True)[: size - 1].tolist()
-    return merged(slots, accumulate(int(n - 1 in cuts) for n in range(len(slots))))
+@batched
+def scene_cuts(slots: Slots, size: int) -> Slots:
+    cuts = depth_scores(slots.points).argsort(dim=1, descending=True, stable=True)[:, : size - 1]
+    return slots.merged(torch.zeros_like(slots.numbers).scatter(1, cuts + 1, 1).cumsum(1), size)
 
 
-def depth_scores(slots: Sequence[Slot]) -> Tensor:
-    """One for each pair of neighbours."""
-    points = points_of(slots)
-    cosines = torch.cosine_similarity(points[:-1], points[1:])
-    return _peaks_before(cosines) + _peaks_before(cosines.flip(0)).flip(0) - 2 * cosines
+def depth_scores(points: Tensor) -> Tensor:
+    """One for each pair of neighbours among [batch, count, numbers]."""
+    cosines = torch.cosine_similarity(points[:, :-1], points[:, 1:], dim=2)
+    return _peaks_before(cosines) + _peaks_before(cosines.flip(1)).flip(1) - 2 * cosines
 
 
 def _peaks_before(cosines: Tensor) -> Tensor:
-    values, peaks = cosines.tolist(), cosines.tolist()
-    for index in range(1, len(values)):
-        if values[index - 1] >= values[index]:
-            peaks[index] = peaks[index - 1]
-    return torch.tensor(peaks, dtype=torch.float32)
+    rises = cosines.diff(dim=1, prepend=cosines[:, :1]) > 0
+    numbers = torch.arange(cosines.shape[1], device=cosines.device)
+    return cosines.gather(1, (numbers * rises).cummax(dim=1).values)

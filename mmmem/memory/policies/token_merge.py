@@ -5,47 +5,38 @@ So the tokens of one slot stand for different stretches, and `per_token` has the
 The slot's own weight and spans follow the average of its tokens.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from mmmem.memory.slots import Slot, merge
+from mmmem.memory.policies import batched
+from mmmem.memory.slots import LEAST_WEIGHT, Slots, precise
 
 
-def token_merge(slots: Sequence[Slot], size: int) -> list[Slot]:
-    slots, shape = list(slots), slots[0].mean.shape
-    tokens = torch.stack([slot.mean.reshape(-1, shape[-1]) for slot in slots])
-    seconds = torch.stack([_seconds(slot, tokens.shape[1]) for slot in slots])
+@batched
+def token_merge(slots: Slots, size: int) -> Slots:
+    tokens = precise(slots.mean).reshape(*slots.weight.shape, -1, slots.mean.shape[-1])
+    seconds = (slots.weight + LEAST_WEIGHT).to(tokens.dtype)[..., None].expand(tokens.shape[:3])
+    if slots.per_token is not None:
+        seconds = seconds.where(slots.per_token.isnan(), slots.per_token)
     while len(slots) > size:
-        pairs = torch.cosine_similarity(tokens[:-1], tokens[1:], dim=2).argmax(dim=0)
-        numbers = torch.arange(len(slots))[:, None]
+        pairs = torch.cosine_similarity(tokens[:, :-1], tokens[:, 1:], dim=3).argmax(1, True)
+        numbers = slots.numbers[..., None]
         target = numbers - (numbers > pairs).long()
         sums = _summed(tokens * seconds[..., None], target[..., None].expand_as(tokens))
         seconds = _summed(seconds, target)
         tokens = sums / seconds[..., None]
-        index = _best_pair(slots, seconds.mean(dim=1))
-        slots[index : index + 2] = [merge(slots[index : index + 2])]
-    return [
-        replace(slot, mean=mean.reshape(shape), per_token=its_seconds)
-        for slot, mean, its_seconds in zip(slots, tokens, seconds, strict=True)
-    ]
-
-
-def _seconds(slot: Slot, count: int) -> Tensor:
-    if slot.per_token is not None:
-        return slot.per_token
-    return torch.full([count], slot.weight + 1e-6, dtype=torch.float32)
+        slots = slots.merged_with_next(_best_pair(slots, seconds.mean(dim=2)))
+    return replace(slots, mean=tokens.view_as(slots.mean).to(slots.mean.dtype), per_token=seconds)
 
 
 def _summed(rows: Tensor, target: Tensor) -> Tensor:
-    return torch.zeros_like(rows[1:]).scatter_add(0, target, rows)
+    return torch.zeros_like(rows[:, 1:]).scatter_add(1, target, rows)
 
 
-def _best_pair(slots: Sequence[Slot], weights: Tensor) -> int:
+def _best_pair(slots: Slots, weights: Tensor) -> Tensor:
     """The one whose merging leaves the slots' borders nearest to those of `weights`."""
-    borders = torch.tensor([slot.weight for slot in slots], dtype=torch.float32).cumsum(0)
-    wanted = weights.cumsum(0)
-    gain_of_moving_on = (borders[:-1] - wanted).abs() - (borders[1:] - wanted).abs()
-    return int(gain_of_moving_on.flip(0).cumsum(0).flip(0).argmax())
+    borders, wanted = slots.weight.to(weights.dtype).cumsum(1), weights.cumsum(1)
+    gain_of_moving_on = (borders[:, :-1] - wanted).abs() - (borders[:, 1:] - wanted).abs()
+    return gain_of_moving_on.flip(1).cumsum(1).flip(1).argmax(dim=1)

@@ -5,19 +5,18 @@ that it got, and its own seconds, divided by its age. The most used are the prot
 the others merges into the nearest of them.
 """
 
-from collections.abc import Sequence
-
 import torch
 
-from mmmem.memory.grouping import attention_logits, merged, nearest_of, points_of
-from mmmem.memory.slots import Slot
+from mmmem.memory.policies import attention_logits, batched, in_order_of_appearance, nearest_of
+from mmmem.memory.slots import LEAST_WEIGHT, Slots
 
 
-def usage(slots: Sequence[Slot], size: int) -> list[Slot]:
-    logits = attention_logits(points_of(slots))
-    seconds = torch.tensor([slot.weight for slot in slots], dtype=torch.float32).clamp(min=1e-6)
+@batched
+def usage(slots: Slots, size: int) -> Slots:
+    logits = attention_logits(slots.points)
+    seconds = slots.weight.to(logits.dtype).clamp(min=LEAST_WEIGHT)
     not_before = torch.ones_like(logits, dtype=torch.bool).triu()
-    paid = logits.masked_fill(not_before, -torch.inf)[1:].softmax(dim=1)
-    ages = seconds.flip(0).cumsum(0).flip(0)
-    prototypes = ((seconds + seconds[1:] @ paid) / ages).topk(size).indices
-    return merged(slots, nearest_of(prototypes.tolist(), -logits))
+    paid = logits.masked_fill(not_before, -torch.inf)[:, 1:].softmax(dim=2)
+    ages = seconds.flip(1).cumsum(1).flip(1)
+    prototypes = ((seconds + (seconds[:, None, 1:] @ paid)[:, 0]) / ages).topk(size).indices
+    return slots.merged(in_order_of_appearance(nearest_of(prototypes, -logits)), size)

@@ -1,20 +1,89 @@
-"""Look, answer, judge the confidence, name what is missing, and look again."""
+"""Look, answer, judge the confidence, name what is missing, and look again.
 
-from mmmem import plugins
-from mmmem.qa.agents.judging import Verdict, missing, verdict
+A small model can say neither in words, so by default both come from its probabilities.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from mmmem.backends.protocols import Prompt
+from mmmem.config import plugins
+from mmmem.config.settings import AgentSettings
+from mmmem.qa.choice import option_probabilities
 from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.settings import AgentSettings
-from mmmem.values import Step
+from mmmem.qa.premise import premise_of, probability_of_yes
+from mmmem.retrieval.query import MAX_TEXT_CHARACTERS
+from mmmem.store.tiers.texts import content_words
+from mmmem.types import Step
+
+_RATING = (
+    "Is the evidence above enough to be sure of that answer? "
+    "Reply with one number: 1 for no, 2 for partly, 3 for yes."
+)
+_MISSING = "What would you need to see or hear to be sure? Reply with a few words to search for."
 
 
-def is_an_agent(rules: AgentSettings) -> bool:
-    return rules.method != "looking" or rules.rounds > 1
+class Verdict(NamedTuple):
+    answer: str
+    choice: int | None
+    confidence: float
+    ranking: tuple[int, ...] = ()
+    """Of the options, the likeliest first."""
+
+
+def verdict(inquiry: Inquiry, evidence: Evidence) -> Verdict:
+    question, options, settings = inquiry.question, inquiry.options, inquiry.settings.answer
+    if evidence.told:
+        return Verdict(evidence.told, None, 1)
+    if evidence.proven is not None:
+        return Verdict(options[evidence.proven], evidence.proven, 1)
+    model, shown = inquiry.models.video_llm, evidence.shown(settings)
+    if options:
+        probabilities = option_probabilities(
+            model, shown, question, options, settings.option_rotations
+        )
+        ranking = tuple(np.argsort(-probabilities, kind="stable").tolist())
+        found = Verdict(options[ranking[0]], ranking[0], float(probabilities.max()), ranking)
+    else:
+        found = Verdict(model.generate([*shown, question], settings.max_tokens), None, 0)
+    stated = _stated(inquiry, shown, found)
+    if inquiry.settings.agent.in_words:
+        rating = re.search("[123]", model.generate([*stated, _RATING], 8))
+        return found._replace(confidence=(int(rating[0]) - 1) / 2 if rating else 0)
+    if options:
+        return found
+    return found._replace(
+        confidence=probability_of_yes(model, stated, "Does the evidence show that?")
+    )
+
+
+def missing(inquiry: Inquiry, evidence: Evidence, found: Verdict, rounds: int) -> str:
+    """Only ever a text to search the memory for, whatever the model has read."""
+    if inquiry.settings.agent.in_words:
+        stated = _stated(inquiry, evidence.shown(inquiry.settings.answer), found)
+        wanted = " ".join(inquiry.models.video_llm.generate([*stated, _MISSING], 32).split())
+        if content_words(wanted):
+            return wanted[:MAX_TEXT_CHARACTERS]
+    subject = premise_of(inquiry.text) or inquiry.text
+    if not found.ranking or rounds == 1:
+        return subject
+    return f"{subject} {inquiry.options[found.ranking[(rounds - 1) % len(found.ranking)]]}"
+
+
+def _stated(inquiry: Inquiry, shown: Prompt, found: Verdict) -> Prompt:
+    return [*shown, f"Question: {inquiry.question}\nAnswer: {found.answer}\n"]
+
+
+def is_an_agent(settings: AgentSettings) -> bool:
+    return settings.method != "looking" or settings.rounds > 1
 
 
 def inquire(inquiry: Inquiry) -> Evidence:
     """The evidence and answer of its most confident round."""
-    rules = inquiry.settings.agent
-    look_again = plugins.find("agent.method", rules.method).look_again
+    settings = inquiry.settings.agent
+    look_again = plugins.find("agent.method", settings.method).look_again
     rounds: list[tuple[Evidence, Verdict]] = []
     trace: list[Step] = []
     known, wanted = None, inquiry.text
@@ -22,7 +91,7 @@ def inquire(inquiry: Inquiry) -> Evidence:
         rounds.append((found, judged := verdict(inquiry, found)))
         news = [each for each in found.moments if not known or each not in known.moments]
         trace.append(Step(wanted, news, judged.answer, round(judged.confidence, 3)))
-        if judged.confidence >= rules.confidence or len(rounds) == rules.rounds:
+        if judged.confidence >= settings.confidence or len(rounds) == settings.rounds:
             break
         known, wanted = found, missing(inquiry, found, judged, len(rounds))
     if not rounds:

@@ -8,7 +8,7 @@
 
 from typing import Any
 
-from mmmem import plugins
+from mmmem.config import plugins
 
 _FOLDER = "sources/formats"
 

@@ -8,26 +8,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmmem.depths import as_depth, register
+from mmmem.config.extras import needing
 from mmmem.errors import InputError, SourceError, first_line
-from mmmem.extras import needing
-from mmmem.pictures import Picture, shrink
+from mmmem.geometry import as_depth, register
+from mmmem.io.images import shrink
 from mmmem.sources.dates import date_of_stamp
+from mmmem.sources.decoding import sample
 from mmmem.sources.logs.bag_topics import Topics, messages_of
-from mmmem.sources.logs.messages import intrinsics_of, metres_of, picture_of, stamp
 from mmmem.sources.logs.options import LogOptions
+from mmmem.sources.logs.ros import chained, image_of, intrinsics_of, metres_of, stamp
 from mmmem.sources.logs.trajectory import as_pose, check_overlap, warning_of_gaps
-from mmmem.sources.logs.transforms import chained
-from mmmem.sources.sampling import sample
 from mmmem.sources.source import SourceInfo
-from mmmem.values import Depth, Frame
+from mmmem.types import Depth, Frame, RGBImage
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = ".bag", ".db3", ".mcap"
 _SAME_INSTANT = 0.05
 # The two cameras' messages are recorded in no fixed order.
-_WAITING_PICTURES, _KEPT_DEPTHS = 15, 60
+_WAITING_IMAGES, _KEPT_DEPTHS = 15, 60
 
 
 def recognises(named: Any) -> bool:
@@ -72,7 +71,7 @@ class Bag:
                 if time <= after:
                     continue
                 try:
-                    picture = picture_of(image)
+                    picture = image_of(image)
                     metres = None if depth is None else self._depth(depth, picture)
                 except (OSError, ValueError) as error:
                     log.warning(
@@ -102,17 +101,17 @@ class Bag:
 
         for topic, message in messages_of(reader, [camera.topic, (sensor or camera).topic]):
             (waiting if topic == camera.topic else depths).append(message)
-            if len(waiting) > _WAITING_PICTURES:
+            if len(waiting) > _WAITING_IMAGES:
                 yield paired(waiting.popleft())
         yield from map(paired, waiting)
 
-    def _depth(self, message: Any, picture: Picture) -> Depth | None:
+    def _depth(self, message: Any, image: RGBImage) -> Depth | None:
         camera, sensor, metres = self._topics.camera, self._topics.depth, metres_of(message)
         assert sensor
-        lens = intrinsics_of(camera.info, picture.shape)
+        lens = intrinsics_of(camera.info, image.shape)
         if sensor.frame == camera.frame and (sensor.info is None or sensor.info is camera.info):
             try:
-                return as_depth(metres, lens, picture.shape)
+                return as_depth(metres, lens, image.shape)
             except InputError as error:
                 raise SourceError(
                     f"{self._path.name}: {error}, or give --depth-topic none"
@@ -121,7 +120,7 @@ class Bag:
         if to_camera is None:
             return None
         return register(
-            metres, intrinsics_of(sensor.info, metres.shape), to_camera, lens, picture.shape
+            metres, intrinsics_of(sensor.info, metres.shape), to_camera, lens, image.shape
         )
 
     @cached_property

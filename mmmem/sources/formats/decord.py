@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mmmem.pictures import as_picture, shrink
+from mmmem.io.images import as_image, shrink
+from mmmem.sources.decoding import sample
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.sampling import sample
 from mmmem.sources.source import SourceInfo
-from mmmem.values import Frame
+from mmmem.types import Frame
 
 _FINGERPRINT_FRAMES = 16
 
@@ -36,12 +36,12 @@ class DecordReader:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self._spans.tobytes())
         for index in np.linspace(0, len(self._spans) - 1, _FINGERPRINT_FRAMES):
-            digest.update(as_picture(self._reader[int(index)]).tobytes())
+            digest.update(as_image(self._reader[int(index)]).tobytes())
         return digest.hexdigest()
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
         timed = ((float(start), index) for index, start in enumerate(self._spans[:, 0]))
         for time, index in sample(timed, fps):
             if after is None or time > after:
-                picture = shrink(as_picture(self._reader[index]), longest_side)
-                yield Frame(time, picture, float(self._spans[index, 1]) - time)
+                image = shrink(as_image(self._reader[index]), longest_side)
+                yield Frame(time, image, float(self._spans[index, 1]) - time)

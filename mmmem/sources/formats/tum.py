@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.logs.pose_file import read_file_list, read_poses
-from mmmem.sources.logs.stamped_images import StampedImages
+from mmmem.sources.logs.posed import StampedImages
+from mmmem.sources.logs.trajectory import read_file_list, read_poses
 
 
 def recognises(named: Any) -> bool:

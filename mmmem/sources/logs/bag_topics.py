@@ -7,10 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from mmmem.errors import SourceError
-from mmmem.sources.logs.messages import camera_matrix, frame_name, is_depth, numbers_of, stamp
 from mmmem.sources.logs.options import NONE, LogOptions
+from mmmem.sources.logs.ros import (
+    LOOKING_AHEAD,
+    Transforms,
+    camera_matrix,
+    chained,
+    frame_name,
+    is_depth,
+    is_sound,
+    numbers_of,
+    stamp,
+)
 from mmmem.sources.logs.trajectory import Trajectory
-from mmmem.sources.logs.transforms import LOOKING_AHEAD, Transforms, chained, is_sound
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmmem.sources.fingerprints import of_file
-from mmmem.values import Intrinsics
+from mmmem.types import Intrinsics
 
 NONE = "none"
 

@@ -1,35 +1,165 @@
-"""Keeps the segments up to date with the database, and asks them all."""
+"""The segments of the index: their entries, their files, and the search over all of them."""
 
 from __future__ import annotations
 
+import json
 import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mmmem.backends.protocols import Floats
-from mmmem.extras import is_installed
-from mmmem.progress import Progress
-from mmmem.settings import ArchiveSettings
+from mmmem.config.extras import is_installed
+from mmmem.config.settings import ArchiveSettings
+from mmmem.errors import StoreError
+from mmmem.io.paths import private_file, private_folder
+from mmmem.io.terminal import Progress
 from mmmem.store.database import Database
-from mmmem.store.index.entries import FRAMES, PASSAGES, Entries, Filter, Kind, in_range, with_ids
-from mmmem.store.index.shelf import Range, Shelf
+from mmmem.store.embeddings import EMBEDDING_TYPE
 from mmmem.store.meta import Meta
+from mmmem.types import Floats, unit_length
 
 if TYPE_CHECKING:
     from mmmem.store.index.segment import Segment
 
-_KINDS = {kind.table: kind for kind in (FRAMES, PASSAGES)}
+
+ENTRY = np.dtype([("id", "<i8"), ("stream", "<i4"), ("time", "<f8"), ("position", "<f4", 3)])
+Entries = NDArray[Any]
+_NOWHERE = (np.nan,) * 3
+
+INDEX_FOLDER = "index"
+Range = tuple[str, int, int]
+"""A table, and its first and last id."""
 _FROM_ONE_SEGMENT = 8
 """A segment gives at most this part of the candidates, as long as there are enough others."""
+
+
+class Kind(NamedTuple):
+    table: str
+    """Its ids rise, and none is used again."""
+    sql: str
+    """For a condition on `id`: id, stream, time, pose, the keys' bytes and one key's length."""
+    embedding_type: str
+
+
+FRAMES = Kind(
+    "keyframes",
+    """SELECT id, stream, time, pose, CAST(key || crop_keys AS BLOB), length(key) / 2
+       FROM keyframes WHERE {}""",
+    EMBEDDING_TYPE,
+)
+PASSAGES = Kind(
+    "texts",
+    """SELECT id, stream, time, NULL, key, length(key)
+       FROM text_keys JOIN texts USING (id) WHERE {}""",
+    "i1",
+)
+Filter = Callable[[Entries, NDArray[np.int32]], NDArray[np.bool_] | bool]
+"""Which of these entries, of these streams, are in scope; or at once that all or none are."""
+
+
+def in_range(database: Database, kind: Kind, first: int, last: int) -> tuple[Entries, Floats]:
+    return _read(database, kind, "id BETWEEN ? AND ?", first, last)
+
+
+def with_ids(database: Database, kind: Kind, ids: Iterable[int]) -> tuple[Entries, Floats]:
+    return _read(database, kind, "id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
+
+
+def _read(database: Database, kind: Kind, where: str, *values: Any) -> tuple[Entries, Floats]:
+    """A frame's crops are entries of their own."""
+    rows = database.run(kind.sql.format(where), *values)
+    if not rows:
+        return np.empty(0, ENTRY), np.empty((0, 0), np.float32)
+    entries = [(*row[:3], json.loads(row[3])[:3] if row[3] else _NOWHERE) for row in rows]
+    embeddings = np.frombuffer(b"".join(row[4] for row in rows), kind.embedding_type).reshape(
+        -1, rows[0][5]
+    )
+    counts = [len(row[4]) // embeddings[0].nbytes for row in rows]
+    return np.array(entries, ENTRY).repeat(counts), unit_length(embeddings.astype(np.float32))
+
+
+class SegmentFiles:
+    def __init__(self, database: Database, meta: Meta) -> None:
+        self._database, self._meta = database, meta
+        self._folder = database.folder and database.folder / INDEX_FOLDER
+
+    def listed(self) -> dict[Range, tuple[int, int]]:
+        """The checksum of each, and how many rows it was made of."""
+        rows = self._database.run("SELECT kind, first_id, last_id, checksum, size FROM segments")
+        return {row[:3]: row[3:] for row in rows}
+
+    def read(self, range_: Range, checksum: int) -> bytes | None:
+        """None if it is missing or damaged."""
+        with suppress(OSError):
+            if self._folder:
+                content = self._path(range_, checksum).read_bytes()
+                return content if zlib.crc32(content) == checksum else None
+        return None
+
+    def damaged(self) -> list[Range]:
+        """A file that is merely missing, as from a backup, is not."""
+        there = set(self._files())
+        return [
+            range_
+            for range_, (checksum, _) in self.listed().items()
+            if self._path(range_, checksum) in there and not self.read(range_, checksum)
+        ]
+
+    def withdraw_ranges(self, ranges: list[Range]) -> None:
+        for each in ranges:
+            sql = "DELETE FROM segments WHERE kind = ? AND last_id >= ? AND first_id <= ?"
+            self._database.run(sql, *each)
+
+    def write(self, range_: Range, content: bytes, entries: Entries, erasures: int) -> None:
+        """Not if something was forgotten since its keys were read, nor if it cannot be written."""
+        database, checksum = self._database, zlib.crc32(content)
+        streams = json.dumps(np.unique(entries["stream"]).tolist())
+        facts = checksum, len(np.unique(entries["id"])), streams
+        with suppress(OSError, StoreError), database.transaction():
+            if self._folder and self._meta.erasures() == erasures:
+                private_folder(self._folder)
+                self.withdraw_ranges([range_])
+                database.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", *range_, *facts)
+                private_file(self._path(range_, checksum)).write_bytes(content)
+                self._sweep()
+
+    def withdraw(self, streams: Sequence[int] | None = None, kind: str | None = None) -> None:
+        """Those that hold keys of these streams and of this table. `sweep` deletes their files."""
+        sql = """DELETE FROM segments WHERE kind = coalesce(?2, kind) AND (?1 IS NULL OR EXISTS
+                 (SELECT 1 FROM json_each(streams)
+                  WHERE value IN (SELECT value FROM json_each(?1))))"""
+        self._database.run(sql, None if streams is None else json.dumps(streams), kind)
+
+    def sweep(self) -> None:
+        with self._database.transaction():
+            self._sweep()
+
+    def _sweep(self) -> None:
+        kept = {self._path(range_, checksum) for range_, (checksum, _) in self.listed().items()}
+        for file in set(self._files()) - kept:
+            file.unlink()
+
+    def _files(self) -> Iterator[Path]:
+        return self._folder.glob("*.safetensors") if self._folder else iter(())
+
+    def _path(self, range_: Range, checksum: int) -> Path:
+        return Path(self._folder or "", f"{range_[0]}-{range_[1]}-{checksum:08x}.safetensors")
+
+
+_KINDS = {kind.table: kind for kind in (FRAMES, PASSAGES)}
 
 
 class Index:
     def __init__(self, database: Database, meta: Meta) -> None:
         self._database, self._meta = database, meta
-        self.shelf = Shelf(database, meta)
+        self.files = SegmentFiles(database, meta)
         self.rules: ArchiveSettings | None = None
         self._segments: dict[Range, Segment] = {}
         self._tails: dict[str, tuple[int, Segment]] = {}
@@ -50,7 +180,7 @@ class Index:
         return is_installed("archive", "a quick search of this much footage", "faiss")
 
     def renew(self, damaged: list[Range]) -> None:
-        self.shelf.withdraw_ranges(damaged)
+        self.files.withdraw_ranges(damaged)
         self._segments = {}
         self.update()
 
@@ -64,11 +194,11 @@ class Index:
             self._erasures, self._segments, self._tails = self._meta.erasures(), {}, {}
         if not (wanted := [each for each in self._whole_ranges() if each not in self._segments]):
             return
-        listed, self._tails = self.shelf.listed(), {}
+        listed, self._tails = self.files.listed(), {}
         current = [e for e in wanted if e in listed and not self._is_thinned(e, listed[e][1])]
 
         def load(range_: Range) -> Segment | None:
-            content = self.shelf.read(range_, listed[range_][0])
+            content = self.files.read(range_, listed[range_][0])
             return Segment.from_bytes(content) if content else None
 
         loaded = zip(current, _threads().map(load, current), strict=True)
@@ -76,21 +206,27 @@ class Index:
         if unbuilt := [each for each in wanted if each not in self._segments]:
             self._build(unbuilt)
 
-    def nearest(self, kind: Kind, key: Floats, count: int, allowed: Filter) -> Entries:
+    def nearest(self, kind: Kind, embedding: Floats, count: int, allowed: Filter) -> Entries:
         """Up to `count` that are still in the database, best first by their exact keys."""
         segments = [each for (table, *_), each in self._segments.items() if table == kind.table]
         segments.append(self._tail(kind))
 
         def ask(most: int) -> list[tuple[Floats, Entries]]:
-            return list(_threads().map(lambda each: each.nearest(key, most, allowed), segments))
+            return list(
+                _threads().map(lambda each: each.nearest(embedding, most, allowed), segments)
+            )
 
         found = ask(share := count // (_FROM_ONE_SEGMENT if segments[_FROM_ONE_SEGMENT:] else 1))
         if share < count and sum(len(scores) for scores, _ in found) < count:  # after a filter
             found = ask(count)
         rough, entries = map(np.concatenate, zip(*found, strict=True))
         best = entries["id"][np.argsort(-rough)[:count]]
-        entries, keys = with_ids(self._database, kind, best.tolist())
-        return entries[np.argsort(-(keys @ key), kind="stable")] if len(keys) else entries
+        entries, embeddings = with_ids(self._database, kind, best.tolist())
+        return (
+            entries[np.argsort(-(embeddings @ embedding), kind="stable")]
+            if len(embeddings)
+            else entries
+        )
 
     def _last_id(self, table: str) -> int:
         return int(
@@ -117,9 +253,9 @@ class Index:
 
         with Progress("Indexing", len(ranges), "segments") as bar:
             for each in ranges:
-                entries, keys = in_range(self._database, _KINDS[each[0]], *each[1:])
-                self._segments[each] = segment = Segment.compressed(entries, keys)
-                self.shelf.write(each, segment.to_bytes(), entries, self._erasures)
+                entries, embeddings = in_range(self._database, _KINDS[each[0]], *each[1:])
+                self._segments[each] = segment = Segment.compressed(entries, embeddings)
+                self.files.write(each, segment.to_bytes(), entries, self._erasures)
                 bar.advance()
 
     def _tail(self, kind: Kind) -> Segment:

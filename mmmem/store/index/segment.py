@@ -11,8 +11,8 @@ import faiss
 import numpy as np
 import safetensors.numpy
 
-from mmmem.backends.protocols import Floats
-from mmmem.store.index.entries import ENTRY, Entries, Filter
+from mmmem.store.index.index import ENTRY, Entries, Filter
+from mmmem.types import Floats
 
 _TRAINED_ON, _FEWEST_TO_TRAIN = 4096, 640
 
@@ -26,33 +26,33 @@ class Segment:
         self._streams = np.unique(self.entries["stream"])
 
     @classmethod
-    def compressed(cls, entries: Entries, keys: Floats) -> Self:
+    def compressed(cls, entries: Entries, embeddings: Floats) -> Self:
         segment = cls()
-        if len(keys) >= _FEWEST_TO_TRAIN:
-            keys = _even(keys)
-            width = keys.shape[1]
+        if len(embeddings) >= _FEWEST_TO_TRAIN:
+            embeddings = _even(embeddings)
+            width = embeddings.shape[1]
             segment._index = faiss.IndexPQFastScan(width, width // 2, 4, faiss.METRIC_INNER_PRODUCT)
-            segment._index.train(keys[:: max(1, len(keys) // _TRAINED_ON)])
-        segment.add(entries, keys)
+            segment._index.train(embeddings[:: max(1, len(embeddings) // _TRAINED_ON)])
+        segment.add(entries, embeddings)
         return segment
 
-    def add(self, entries: Entries, keys: Floats) -> None:
-        if not len(keys):
+    def add(self, entries: Entries, embeddings: Floats) -> None:
+        if not len(embeddings):
             return
-        keys = _even(keys)
+        embeddings = _even(embeddings)
         self._index = self._index or faiss.IndexScalarQuantizer(
-            keys.shape[1], faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT
+            embeddings.shape[1], faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT
         )
-        self._index.add(keys)
+        self._index.add(embeddings)
         self.entries = np.concatenate([self.entries, entries])
         self._streams, self._on_gpu = np.union1d(self._streams, entries["stream"]), None
 
-    def nearest(self, key: Floats, count: int, allowed: Filter) -> tuple[Floats, Entries]:
+    def nearest(self, embedding: Floats, count: int, allowed: Filter) -> tuple[Floats, Entries]:
         """Roughly scored."""
         mask = allowed(self.entries, self._streams) if len(self.entries) else False
         if not np.any(mask):
             return np.empty(0, np.float32), self.entries[:0]
-        query, count = _even(key[None]), min(count, len(self.entries))
+        query, count = _even(embedding[None]), min(count, len(self.entries))
         if np.all(mask):
             scores, places = self._for_unfiltered().search(query, count)
         else:
@@ -86,5 +86,5 @@ def _gpu() -> Any:
     return faiss.StandardGpuResources()
 
 
-def _even(keys: Floats) -> Floats:
-    return np.pad(keys, ((0, 0), (0, 1))) if keys.shape[1] % 2 else keys
+def _even(embeddings: Floats) -> Floats:
+    return np.pad(embeddings, ((0, 0), (0, 1))) if embeddings.shape[1] % 2 else embeddings

@@ -23,7 +23,15 @@ CREATE INDEX marks_by_stream ON marks (stream);
 CREATE INDEX sightings_by_stream ON sightings (stream);
 CREATE INDEX things_by_stream ON things (stream);
 CREATE INDEX map_tiles_by_stream ON map_tiles (stream);
-CREATE INDEX earlier_fingerprints ON passes (name) WHERE name GLOB 'was *';
+
+CREATE TABLE earlier_fingerprints (
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    fingerprint TEXT NOT NULL,
+    PRIMARY KEY (stream, fingerprint)
+) WITHOUT ROWID;
+CREATE INDEX streams_by_earlier_fingerprint ON earlier_fingerprints (fingerprint);
+INSERT INTO earlier_fingerprints SELECT stream, substr(name, 5) FROM passes WHERE name GLOB 'was *';
+DELETE FROM passes WHERE name GLOB 'was *';
 
 -- In format 1, `watch` and `serve` stored their default limit as a budget for the whole memory.
 UPDATE meta

@@ -6,8 +6,8 @@ question in view. Each round adds more.
 
 from dataclasses import replace
 
-from mmmem.pictures import from_jpeg
-from mmmem.qa.agents.reading import all_captions, as_document, line, nearest
+from mmmem.io.images import from_jpeg
+from mmmem.qa.agents.documents import all_captions, as_document, line, nearest
 from mmmem.qa.evidence import Evidence, Inquiry
 
 _TOKENS = 32
@@ -19,8 +19,8 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
     found = nearest(inquiry, all_captions(inquiry), wanted, count + len(earlier))
     if not (fresh := [each for each in found if each.keyframe not in seen][:count]):
         return None
-    pictures = [from_jpeg(each.jpeg) for each in fresh]
-    details = inquiry.models.video_llm.describe(pictures, inquiry.question, _TOKENS)
+    images = [from_jpeg(each.jpeg) for each in fresh]
+    details = inquiry.models.video_llm.describe(images, inquiry.question, _TOKENS)
     news = (replace(m, text=f"{m.text} {more}") for m, more in zip(fresh, details, strict=True))
     moments = sorted([*earlier, *news], key=lambda each: (each.source, each.time))
     return Evidence(moments, document=as_document(line(each.time, each.text) for each in moments))

@@ -5,33 +5,31 @@ from itertools import islice
 
 import numpy as np
 
-from mmmem.qa.agents.reading import as_document, line
+from mmmem.qa.agents.documents import as_document, line
 from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.qa.finding import with_captions
-from mmmem.recall.hits import hits
-from mmmem.recall.scope import scope_of
-from mmmem.recall.scoring import score
-from mmmem.values import Query
+from mmmem.qa.gathering import with_captions
+from mmmem.retrieval.frames import hits, score
+from mmmem.retrieval.view import view_of
+from mmmem.types import Query
 
 _FIRST_FRAMES = 5
 
 
 def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidence | None:
-    with scope_of(inquiry.store, inquiry.query) as scope:
-        if not (inside := np.flatnonzero(scope.inside)).size:
+    with view_of(inquiry.store, inquiry.query) as view:
+        if not (inside := np.flatnonzero(view.inside)).size:
             return None
         if known is None:
-            elapsed = (scope.table.end - scope.table.start)[inside].cumsum()
+            elapsed = (view.table.end - view.table.start)[inside].cumsum()
             evenly = np.searchsorted(elapsed, np.linspace(0, elapsed[-1], _FIRST_FRAMES))
-            picks = dict.fromkeys(inside[evenly].tolist(), 0.0)
+            selected = {row: view.moment(row, 0) for row in inside[evenly].tolist()}
         else:
-            scores = score(scope, Query(wanted), inquiry.models.encoder, inquiry.settings.recall)
+            scores = score(view, Query(wanted), inquiry.models.encoder, inquiry.settings.recall)
             seen = {each.keyframe for each in known.moments}
-            fresh = (
-                hit for hit in hits(scope, scores, True) if scope.table.id[hit.best] not in seen
-            )
-            picks = {hit.best: hit.score for hit in islice(fresh, inquiry.settings.agent.frames)}
-        frames = [(scope.event_of(row), scope.moment(row, picks[row])) for row in picks]
+            fresh = (hit for hit in hits(view, scores, True) if view.table.id[hit.best] not in seen)
+            best = islice(fresh, inquiry.settings.agent.frames)
+            selected = {hit.best: view.moment(hit.best, hit.score, box=hit.box) for hit in best}
+        frames = [(view.event_of(row), selected[row]) for row in selected]
     if not frames:
         return None
     news = [replace(each, tier="text") for each in with_captions(inquiry, frames)]

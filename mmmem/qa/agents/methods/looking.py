@@ -3,21 +3,21 @@
 from dataclasses import replace
 
 from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.qa.finding import look
-from mmmem.recall.scope import scope_of
-from mmmem.recall.search import find_moments
-from mmmem.recall.shortlist import shortlist
+from mmmem.qa.gathering import look
+from mmmem.retrieval.search import find_moments
+from mmmem.retrieval.shortlist import shortlist
+from mmmem.retrieval.view import view_of
 
 
 def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidence | None:
     if known is None:
         return look(inquiry)
     count, query = inquiry.settings.agent.frames, replace(inquiry.query, text=wanted)
-    with scope_of(inquiry.store, query) as scope:
+    with view_of(inquiry.store, query) as view:
         enough = count + len(known.moments)
-        shortlist(scope, [wanted], None, inquiry.models, enough)
+        view = shortlist(view, [wanted], None, inquiry.models, enough)
         found = find_moments(
-            scope, query, inquiry.models, inquiry.settings.recall, enough, always=True
+            view, query, inquiry.models, inquiry.settings.recall, enough, always=True
         )
     seen = {(each.source, each.time, each.tier == "text") for each in known.moments}
     news = [each for each in found if (each.source, each.time, each.tier == "text") not in seen]

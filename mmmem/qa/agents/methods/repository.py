@@ -5,13 +5,11 @@ The chapters come first. Entries that do not fit the prompt are those least like
 
 import numpy as np
 
-from mmmem.clock import format_seconds
-from mmmem.qa.agents.reading import all_captions, as_document, in_pages, line, nearest
-from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.qa.prompt import quoted
-from mmmem.recall.scope import scope_of
-from mmmem.summaries.chapters import chapters_of
-from mmmem.summaries.fusing import fuse
+from mmmem.io.times import format_seconds
+from mmmem.qa.agents.documents import all_captions, as_document, in_pages, line, nearest
+from mmmem.qa.evidence import Evidence, Inquiry, quoted
+from mmmem.qa.summaries import chapters_of, fuse
+from mmmem.retrieval.view import view_of
 
 _CHAPTERS, _TIMES_OF_AN_ENTRY = 4, 8
 
@@ -19,18 +17,20 @@ _CHAPTERS, _TIMES_OF_AN_ENTRY = 4, 8
 def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidence | None:
     if known or not (captions := all_captions(inquiry)):
         return None
-    rules, encoder = inquiry.settings.agent, inquiry.models.sentence_encoder
-    with scope_of(inquiry.store, inquiry.query) as scope:
-        chapters = chapters_of(scope, inquiry.models, _CHAPTERS)[-4 * _CHAPTERS :]
+    settings, encoder = inquiry.settings.agent, inquiry.models.sentence_encoder
+    with view_of(inquiry.store, inquiry.query) as view:
+        chapters = chapters_of(view, inquiry.models, _CHAPTERS)[-4 * _CHAPTERS :]
     entries = fuse(captions, encoder)
     lines = [
         ", ".join(format_seconds(start) for start, _ in each.spans[-_TIMES_OF_AN_ENTRY:])
         + f" {quoted(each.text)}"
         for each in entries
     ]
-    keys = encoder.encode_texts([wanted, *(each.text for each in entries)])
-    by_likeness = (lines[number] for number in np.argsort(-keys[1:] @ keys[0], kind="stable"))
-    fitting = set(next(in_pages(by_likeness, rules.characters)))
+    embeddings = encoder.encode_texts([wanted, *(each.text for each in entries)])
+    by_likeness = (
+        lines[number] for number in np.argsort(-embeddings[1:] @ embeddings[0], kind="stable")
+    )
+    fitting = set(next(in_pages(by_likeness, settings.characters)))
     parts = ["In outline:", *(line(each.start, each.title) for each in chapters), "In detail:"]
     document = as_document([*parts, *filter(fitting.__contains__, lines)])
-    return Evidence(nearest(inquiry, captions, wanted, rules.frames), document=document)
+    return Evidence(nearest(inquiry, captions, wanted, settings.frames), document=document)

@@ -1,0 +1,32 @@
+"""The English prompts that the image-text encoder compares images with."""
+
+import re
+
+_COLOURS = "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white"
+_A_COLOUR = re.compile(rf"\b(?:{'|'.join(_COLOURS)})\b")
+_LEAD_IN = re.compile(r"^(?:where (?:is|are) |find |go to )?(?:(?:the|an?|my|our|your) )?")
+NEGATIVE_PROMPTS = (
+    "a person", "a child", "a crowd", "a hand", "a face", "a dog", "a cat", "a bird", "an animal",
+    "a car", "a truck", "a bicycle", "a street", "a building", "a door", "a window", "a wall",
+    "a floor", "an empty room", "a table", "a chair", "a box", "a bag", "a screen", "a sign",
+    "a tree", "grass", "the sky", "water", "food", "a machine", "a shadow",
+)  # fmt: skip
+_NEGATIVE_NOUNS = {_LEAD_IN.sub("", sight).removesuffix("s") for sight in NEGATIVE_PROMPTS}
+_PEOPLE = re.compile(r"people|(?:wo)?m[ae]n|humans?|(?:some|any)(?:one|body)")
+
+
+def wording(text: str) -> str:
+    """The form for which the threshold was chosen."""
+    return "a " + (_LEAD_IN.sub("", text.lower()).rstrip("?.!") or text)
+
+
+def is_negative_prompt(text: str) -> bool:
+    noun = wording(text).removeprefix("a ")
+    return bool(_PEOPLE.fullmatch(noun)) or noun.removesuffix("s") in _NEGATIVE_NOUNS
+
+
+def rivals(text: str) -> list[str]:
+    """The same in each other colour. A blue mug resembles "a red mug", but "a blue mug" more."""
+    named = _A_COLOUR.findall(text := wording(text))
+    others = [colour for colour in _COLOURS if colour not in named]
+    return [_A_COLOUR.sub(colour, text) for colour in others] if len(named) == 1 else []

@@ -1,0 +1,1 @@
+"""Settings, presets, plug-ins and optional extras."""

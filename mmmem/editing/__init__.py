@@ -1,1 +1,0 @@
-"""What the user does to a memory by hand: notes, pins and forgetting."""

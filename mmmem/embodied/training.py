@@ -1,0 +1,209 @@
+"""Trains the memory policy to imitate the shortest path, from demonstrations in many houses.
+
+Rendering and encoding a tour takes a hundred times as long as drawing a house. So a few real tours
+supply the cosines between goals and memories, and lend them to the floor plans of many houses.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from mmmem.api import Memory
+from mmmem.backends.prompts import wording
+from mmmem.embodied.agents.policy import BEARINGS, DIRECTIONS, RAY_LENGTH, MemoryPolicy
+from mmmem.embodied.env import HouseEnv
+from mmmem.embodied.observations import remember
+from mmmem.embodied.rules import ROBOT, RULES
+from mmmem.embodied.world.body import AgentState, sees
+from mmmem.embodied.world.house import House, Item, make_house
+from mmmem.embodied.world.tour import make_tour
+from mmmem.geometry import Array
+from mmmem.io.terminal import Progress
+from mmmem.memory.tokens import ABSTRACT, THINGS, Tokens
+
+log = logging.getLogger(__name__)
+
+_SLOTS, _GOALS_IN_A_HOUSE, _STOP_WITHIN = 64, 6, RULES.success_within - 0.15
+
+BATCH = 128
+
+
+@dataclass(frozen=True)
+class Cosines:
+    """Of one goal: to its own thing, and to the other things and the slots of a real memory."""
+
+    goal: float
+    things: Array
+    slots: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Demonstration:
+    """One goal in one house. The first three have a value for each row, the rest for each place."""
+
+    cosines: Array
+    poses: Array
+    tiers: Array
+    in_view: Array
+    """[places, rows]."""
+    own_poses: Array
+    scans: Array
+    labels: Array
+
+
+def real_cosines(houses: Sequence[int], **models: Any) -> Iterator[Cosines]:
+    with HouseEnv() as env:
+        for number in houses:
+            env.reset(seed=0, options={"house": number})
+            with Memory(preset="smt", **models) as memory:
+                for observation in env.tour():
+                    remember(memory, observation, "tour")
+                tokens = memory.tokens()
+                texts = [wording(item.name) for item in env.seen]
+                goals = memory.models.encoder.encode_texts(texts)
+            things, slots = (
+                (tokens.mask & (tokens.tier == tier)).numpy() for tier in (THINGS, ABSTRACT)
+            )
+            for item, cosines in zip(env.seen, goals @ tokens.features.numpy().T, strict=True):
+                near = np.linalg.norm(tokens.pose[:, :3].numpy() - item.centre, axis=1) < 0.5
+                if (things & near).any():
+                    yield Cosines(
+                        cosines[things & near].max(), cosines[things & ~near], cosines[slots]
+                    )
+
+
+def demonstrations_of(number: int, lent: Sequence[Cosines], places: int) -> Iterator[Demonstration]:
+    house, random = make_house(number), np.random.default_rng(number)
+    tour = list({(s.x, s.y): s for s in make_tour(house, random)}.values())
+    slots = [
+        tour[index].pose.numbers() for index in np.linspace(0, len(tour) - 1, _SLOTS, dtype=int)
+    ]
+    things = [*house.objects, *random.choice(np.array(house.furniture), 17)]
+    for goal in random.permutation(len(house.objects))[:_GOALS_IN_A_HOUSE]:
+        cosines = lent[int(random.integers(len(lent)))]
+        # The real memory has about twice as many things, whose best rival is kept here.
+        rivals = random.permutation(
+            [cosines.things.max(), *random.choice(cosines.things, len(things) - 2)]
+        )
+        centres = np.array([item.centre for item in things]) + random.normal(
+            0, 0.06, (len(things), 3)
+        )
+        states, labels = _expert(house, things[goal], places, random)
+        yield Demonstration(
+            cosines=np.concatenate(
+                [random.choice(cosines.slots, _SLOTS), np.insert(rivals, goal, cosines.goal)]
+            ),
+            poses=np.concatenate([slots, np.pad(centres, [(0, 0), (0, 4)])]),
+            tiers=np.repeat([ABSTRACT, THINGS], [_SLOTS, len(things)]),
+            in_view=np.pad(_in_view(house, states, things, goal), [(0, 0), (_SLOTS, 0)]),
+            own_poses=np.array([state.pose.numbers() for state in states]),
+            scans=_scans(house, states),
+            labels=labels,
+        )
+
+
+def _expert(
+    house: House, goal: Item, count: int, random: Generator
+) -> tuple[list[AgentState], Array]:
+    """Half of the stances face about the right way, as they do for most of an episode."""
+    centres = house.grid.centres()
+    arrived = house.reach(goal) & (np.linalg.norm(centres - goal.centre[:2], axis=2) < _STOP_WITHIN)
+    field = house.distances_to(arrived if arrived.any() else house.reach(goal), careful=True)
+    reachable = np.isfinite(field)
+    weights = 1 + 4 * np.exp(-field[reachable])
+    states, labels = [], []
+    for x, y in random.choice(centres[reachable], count, p=weights / weights.sum()).tolist():
+        state = AgentState(x, y, int(random.integers(DIRECTIONS)))
+        if random.random() < 0.5:
+            state = AgentState(
+                x, y, state.turns + state.turns_down(field, house) + int(random.integers(-1, 2))
+            )
+        is_there = field[house.grid.index(state.position)] == 0
+        states.append(state)
+        labels.append(DIRECTIONS if is_there else state.turns_down(field, house) % DIRECTIONS)
+    return states, np.array(labels)
+
+
+def _in_view(house: House, states: list[AgentState], things: list[Item], goal: int) -> Array:
+    """Exact for the goal. For the others, being ahead and in the same room is near enough."""
+    eyes, yaws = np.array([s.position for s in states]), np.array([s.yaw for s in states])
+    offsets = np.array([item.centre for item in things])[:, :2] - eyes[:, None, :2]
+    ahead = np.cos(np.arctan2(offsets[..., 1], offsets[..., 0]) - yaws[:, None]) > np.cos(
+        BEARINGS[-1]
+    )
+    in_view = ahead & np.array([house.rooms[item.spot.room].holds(eyes) for item in things]).T
+    for place in np.flatnonzero(ahead[:, goal]):
+        in_view[place, goal] = sees(house, states[place], things[goal])
+    return np.asarray(in_view)
+
+
+def _scans(house: House, states: list[AgentState]) -> Array:
+    angles = np.array([state.yaw for state in states])[:, None, None] + BEARINGS[:, None]
+    metres = np.arange(ROBOT.radius, RAY_LENGTH, house.grid.cell)
+    rays = np.stack([np.cos(angles) * metres, np.sin(angles) * metres], axis=-1)
+    points = np.array([state.position[:2] for state in states])[:, None, None] + rays
+    return np.asarray(
+        np.where(house.solid[house.grid.index(points)], metres, RAY_LENGTH).min(axis=2)
+    )
+
+
+def train(
+    demonstrations: Sequence[Demonstration], with_memory: bool, steps: int, seed: int = 0
+) -> MemoryPolicy:
+    torch.manual_seed(seed)
+    data = {
+        name: torch.tensor(np.stack([vars(each)[name] for each in demonstrations]))
+        for name in vars(demonstrations[0])
+    }
+    if not with_memory:  # the slots would be masked throughout
+        things = data["tiers"][0] == THINGS
+        data |= {name: data[name][:, things] for name in ("cosines", "poses", "tiers")}
+        data["in_view"] = data["in_view"][..., things]
+    policy, losses = MemoryPolicy(), deque[float](maxlen=100)
+    optimiser = torch.optim.AdamW(policy.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, steps, pct_start=0.1)
+    with Progress("Training", steps, "steps") as bar:
+        for _ in range(steps):
+            loss = _loss(policy, data, with_memory)
+            optimiser.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(policy.parameters(), 1)
+            optimiser.step()
+            schedule.step()
+            losses.append(loss.item())
+            bar.advance()
+    log.info("Mean loss of the last %d steps: %.3f", len(losses), fmean(losses))
+    return policy.eval()
+
+
+def _loss(policy: MemoryPolicy, data: dict[str, Tensor], with_memory: bool) -> Tensor:
+    demonstration, place = (torch.randint(size, (BATCH,)) for size in data["labels"].shape)
+    in_view, labels = data["in_view"][demonstration, place], data["labels"][demonstration, place]
+    mask = (
+        torch.rand(in_view.shape) > 0.1 * (data["tiers"][0] != THINGS) if with_memory else in_view
+    )
+    tokens = Tokens(
+        data["cosines"][demonstration].float(),
+        mask,
+        torch.zeros(mask.shape),
+        data["poses"][demonstration].float(),
+        data["tiers"][demonstration],
+    )
+    logits, _ = policy(
+        tokens,
+        data["own_poses"][demonstration, place].float(),
+        data["scans"][demonstration, place].float(),
+    )
+    # The directions beside the best one are nearly as good.
+    targets = torch.nn.functional.one_hot(labels, DIRECTIONS + 1).float()
+    turns = targets[:, :-1]
+    targets[:, :-1] = 0.8 * turns + 0.1 * (turns.roll(1, 1) + turns.roll(-1, 1))
+    return torch.nn.functional.cross_entropy(logits, targets)

@@ -1,1 +1,0 @@
-"""Trains the memory policy to imitate the shortest path."""

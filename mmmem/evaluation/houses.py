@@ -1,0 +1,258 @@
+"""The embodied protocol: memories of a tour, compared in held-out houses."""
+
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise, product
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from mmmem.api import Memory
+from mmmem.config.presets import Overrides, load_settings
+from mmmem.config.settings import Settings
+from mmmem.embodied.agents import check_agent, make_agent
+from mmmem.embodied.env import HouseEnv
+from mmmem.embodied.episode import FIGURES, run_episode
+from mmmem.embodied.observations import Observation, remember
+from mmmem.embodied.rules import RULES, TASKS, Action
+from mmmem.embodied.world.catalogue import OBJECTS
+from mmmem.embodied.world.house import Item
+from mmmem.errors import InputError
+from mmmem.evaluation.cache import ResultCache
+from mmmem.evaluation.items import Record
+from mmmem.evaluation.measures import compare
+from mmmem.evaluation.methods import Method
+from mmmem.io.journal import Journal, digest, open_journal
+from mmmem.io.terminal import Progress
+from mmmem.types import Location
+
+BASELINES = "no-memory", "fifo", "uniform", "keyframes", "keep-all", "oracle"
+_EVERY_FRAME = {"gate.frame_change": 0, "gate.metres": 0}
+_NO_LIMITS = {"storage.budget": None, "storage.max_keyframes": None}
+
+WITHIN_METRES = 0.5
+Question = tuple[str, dict[str, float]]
+"""What was asked, and its figures."""
+
+RECALL = "recall"
+
+
+@dataclass(eq=False)
+class TourMemories:
+    """Those of one house, each built when it is first needed."""
+
+    folder: Path
+    tour: Sequence[Observation]
+    share: float
+    """Of keep-all's bytes, for the baselines that are held to a size."""
+    device: str
+    cache: ResultCache | None
+    _sizes: dict[str, int] = field(default_factory=dict)
+
+    @contextmanager
+    def copy_of(self, method: Method) -> Iterator[tuple[Memory, int]]:
+        """With the bytes of its tour. What an episode adds is held to no limit, for all alike."""
+        size = self._built(method)
+        with TemporaryDirectory(prefix="mmmem-") as folder:
+            shutil.copytree(self._folder_of(method), folder, dirs_exist_ok=True)
+            with self._open(Path(folder), _changed(method.settings, _NO_LIMITS)) as memory:
+                yield memory, size
+
+    def _built(self, method: Method) -> int:
+        if method.name not in self._sizes:
+            self._sizes[method.name] = self._build(method)
+        return self._sizes[method.name]
+
+    def _build(self, method: Method) -> int:
+        settings, folder = method.settings, self._folder_of(method)
+        if not method.is_baseline:
+            return self._write(folder, settings, self.tour)
+        keep_all = _changed(settings, _EVERY_FRAME | _NO_LIMITS)
+        if method.name in ("no-memory", "oracle", "keep-all"):
+            return self._write(folder, keep_all, self.tour if method.name == "keep-all" else [])
+        limit = int(self.share * self._built(Method("keep-all", settings, True)))
+        limit = max(limit, settings.smallest_budget())
+        if method.name == "keyframes":
+            return self._write(folder, _changed(settings, {"storage.budget": limit}), self.tour)
+        for count in range(round(limit / self._sizes["keep-all"] * len(self.tour)), 0, -1):
+            spread = np.linspace(0, len(self.tour) - 1, count, dtype=int)
+            kept = self.tour[-count:] if method.name == "fifo" else [self.tour[n] for n in spread]
+            if (size := self._write(folder, keep_all, kept)) <= limit:
+                return size
+        raise InputError(f"no frame fits into {limit:,} bytes; give a larger --share")
+
+    def _write(self, folder: Path, settings: Settings, views: Sequence[Observation]) -> int:
+        shutil.rmtree(folder, ignore_errors=True)
+        with self._open(folder, settings) as memory:
+            for view in views:
+                remember(memory, view, "tour")
+            return memory.info().bytes if views else 0
+
+    def _folder_of(self, method: Method) -> Path:
+        return self.folder / digest(method.name)
+
+    def _open(self, folder: Path, settings: Settings) -> Memory:
+        models = self.cache.models(settings, self.device) if self.cache else {}
+        return Memory(folder, overrides=settings.model_dump(), device=self.device, **models)
+
+
+def _changed(settings: Settings, overrides: Overrides) -> Settings:
+    return load_settings(overrides=overrides, remembered=settings.model_dump())
+
+
+def recall_questions(env: HouseEnv, memory: Memory) -> Iterator[Question]:
+    """The memory holds the tour of the house that `env` is in. It gets a second, after a move."""
+    found = {item: memory.locate(item.name) for item in env.seen}
+    for item, location in found.items():
+        error = _error(location, item)
+        figures = {"located": error <= WITHIN_METRES, "refuses when seen": location is None}
+        yield f"where: {item.name}", figures | ({"error in metres": error} if location else {})
+    in_order = sorted(env.seen, key=env.seen.__getitem__)
+    for first, second in pairwise(in_order[::3]):
+        a, b = found[first], found[second]
+        if env.seen[first] < env.seen[second]:
+            yield (
+                f"first: {first.name}",
+                {"order of two": bool(a and b and a.first_time < b.first_time)},
+            )
+    names, kinds = (
+        {item.name for item in env.house.objects},
+        {item.kind for item in env.house.objects},
+    )
+    for kind in OBJECTS.values():
+        for name in sorted({kind.named(colour) for colour in kind.colours or [None]} - names):
+            refuses = memory.locate(name) is None
+            detail = "another colour was there" if kind in kinds else "no such kind was there"
+            yield f"absent: {name}", {"refuses when absent": refuses, f"refuses: {detail}": refuses}
+    env.reset(seed=0, options={"house": env.house.seed, "moved": True})
+    for view in env.tour():
+        remember(memory, view, "second tour")
+    for item in (each for each in env.seen if each.name in env.moved):
+        error = _error(memory.locate(item.name), item)
+        yield f"moved: {item.name}", {"located after a move": error <= WITHIN_METRES}
+
+
+def _error(location: Location | None, item: Item) -> float:
+    return math.dist(location.position, item.centre) if location and location.position else math.inf
+
+
+@dataclass
+class _Oracle:
+    env: HouseEnv
+    recalled: Location | None = None
+
+    def act(self, observation: Observation) -> Action:
+        return self.env.oracle_action()
+
+
+@dataclass(frozen=True)
+class HouseRun:
+    houses: range
+    methods: Sequence[Method]
+    tasks: Sequence[str] = ("object",)
+    episodes: int = 3
+    agent: str = "retrieval"
+    share: float = 0.125
+    device: str = "auto"
+    cached: bool = True
+
+    def __post_init__(self) -> None:
+        if self.houses[-1] >= RULES.training_seeds_from:
+            raise InputError(
+                f"houses from {RULES.training_seeds_from} on are for training; take fewer"
+            )
+        for task, method in product(self.tasks, self.methods):
+            if task not in (*TASKS, RECALL):
+                raise InputError(
+                    f"there is no task {task!r}; choose from {', '.join([*TASKS, RECALL])}"
+                )
+            check_agent(self.agent, "object" if task == RECALL else task, method.settings)
+
+    def predictions(self, path: Path) -> list[Record]:
+        """All records, those already in `path` included."""
+        records = []
+        with ExitStack() as opened:
+            journal = opened.enter_context(open_journal(path))
+            cache = opened.enter_context(closing(ResultCache())) if self.cached else None
+            bar = opened.enter_context(Progress("Houses", len(self.houses), "houses"))
+            for house in self.houses:
+                records += self._of_house(house, journal, cache)
+                bar.advance()
+        return records
+
+    def report(self, records: Sequence[Record]) -> dict[str, Any]:
+        values = (
+            (name, record["method"], (record["house"], record["episode"], asked), value)
+            for record in records
+            for asked, figures in record["answers"]
+            for name, value in figures.items()
+        )
+        sizes = {
+            m.name: [r["bytes"] for r in records if r["method"] == m.name] for m in self.methods
+        }
+        return {
+            "agent": self.agent,
+            "methods": {method.name: method.settings.model_dump() for method in self.methods},
+            "measures": compare(values, self.methods[0].name),
+            "costs": {
+                name: {"mean_bytes": round(fmean(own))} for name, own in sizes.items() if own
+            },
+        }
+
+    def _of_house(self, house: int, journal: Journal, cache: ResultCache | None) -> list[Record]:
+        jobs = {
+            digest(
+                house,
+                task,
+                episode,
+                method.name,
+                method.settings.model_dump(),
+                self.agent,
+                self.share,
+            ): (task, episode, method)
+            for task, method in product(self.tasks, self.methods)
+            for episode in range(1 if task == RECALL else self.episodes)
+            if not (task == RECALL and method.name in ("no-memory", "oracle"))
+        }
+        if due := [key for key in jobs if key not in journal.records]:
+            with TemporaryDirectory(prefix="mmmem-") as folder, HouseEnv("object", house) as env:
+                env.reset(seed=0)
+                memories = TourMemories(
+                    Path(folder), list(env.tour()), self.share, self.device, cache
+                )
+                for key in due:
+                    task, episode, method = jobs[key]
+                    about = {
+                        "house": house,
+                        "task": task,
+                        "episode": episode,
+                        "method": method.name,
+                    }
+                    journal.add(key, about | self._outcome(house, task, episode, method, memories))
+        return [journal.records[key] for key in jobs]
+
+    def _outcome(
+        self, house: int, task: str, episode: int, method: Method, memories: TourMemories
+    ) -> Record:
+        with (
+            memories.copy_of(method) as (memory, size),
+            HouseEnv("object" if task == RECALL else task, house, False) as env,
+        ):
+            observation, _ = env.reset(seed=house * 1000 + episode)
+            if task == RECALL:
+                return {"bytes": size, "answers": list(recall_questions(env, memory))}
+            agent = (
+                _Oracle(env)
+                if method.name == "oracle"
+                else make_agent(self.agent, memory, "episode", method.name != "no-memory")
+            )
+            result = run_episode(env, observation, agent)
+        wanted = FIGURES if TASKS[task].goals > 1 else FIGURES[:2]
+        figures = {f"{task}: {name}": result[name] for name in wanted if name in result}
+        return result | {"bytes": size, "answers": [(observation["goal"], figures)]}

@@ -1,1 +1,0 @@
-"""The embodied protocol: memories of a tour, compared in held-out houses."""

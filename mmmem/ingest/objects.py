@@ -1,0 +1,98 @@
+"""Finds the objects in a stream's keyframes. It runs when they are asked for, and resumes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from mmmem.backends.models import Models
+from mmmem.config.settings import ObjectSettings
+from mmmem.ingest.stages import Commit, Stage
+from mmmem.perception.tracking import PAUSE_SECONDS, Track, follow, identity, overlap
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.store.tiers.sightings import OBJECTS_PASS
+from mmmem.types import Box, Frame, RGBImage
+
+_HAS_NOT_MOVED, _LOOKS_THAT_SUFFICE = 0.9, 4
+_SMALLEST_PIXELS = 12
+
+
+def keyframes_to_look_at(store: Store, stream: Stream, settings: ObjectSettings) -> int:
+    position = store.passes.position(stream.id, OBJECTS_PASS, _how(settings))
+    return store.keyframes.counts(stream.id, position)[0]
+
+
+def write_objects(store: Store, stream: Stream, models: Models, settings: ObjectSettings) -> None:
+    def save(position: float, open_ones: list[Track], looks: list[Track]) -> None:
+        if not position:
+            store.sightings.clear(stream)
+        for track in [*open_ones, *follow(open_ones, looks)]:
+            _save(store, track, settings)
+
+    def commits(position: float) -> Iterator[Commit]:
+        for *_, frame in store.keyframes.frames(stream.id, position):
+            open_ones = _open_at(store, stream, frame.time, position)
+            looks = _looks(frame, stream, open_ones, models, settings)
+            step = partial(save, position, open_ones, looks)
+            yield Commit(step, position := math.nextafter(frame.time, math.inf), frame.time)
+
+    if keyframes_to_look_at(store, stream, settings):
+        Stage(OBJECTS_PASS, _how(settings), "Finding objects in", commits, True).run(store, stream)
+
+
+def _open_at(store: Store, stream: Stream, time: float, position: float) -> list[Track]:
+    """A camera's newest keyframe grows after it was looked at, and so do its sightings."""
+    if not position:
+        return []
+    earlier = store.keyframes.before(stream.id, math.nextafter(time, -math.inf))
+    last, end = (earlier[0].time, earlier[0].end) if earlier else (0, 0)
+    recent = store.sightings.between(stream.id, min(last, time - PAUSE_SECONDS), math.inf)
+    for each in recent:
+        each.end = end if each.end > last or each.start == last else each.end
+    return [each for each in recent if time - each.end <= PAUSE_SECONDS]
+
+
+def _looks(
+    frame: Frame,
+    stream: Stream,
+    open_ones: Sequence[Track],
+    models: Models,
+    settings: ObjectSettings,
+) -> list[Track]:
+    looks, end = [], frame.time + frame.duration
+    for label, box, score in models.detector.detect(frame.picture, settings.min_score):
+        if min((cut := _cut(frame.picture, box)).shape[:2]) < _SMALLEST_PIXELS:
+            continue
+        # Furniture would cost a key in every frame.
+        at_rest = [
+            each.embedding
+            for each in open_ones
+            if each.label == label
+            and each.looks >= _LOOKS_THAT_SUFFICE
+            and overlap(each.last_box, box) >= _HAS_NOT_MOVED
+        ]
+        embedding = at_rest[0] if at_rest else models.encoder.encode_pictures([cut])[0][0]
+        looks.append(
+            Track(label, stream.id, frame.time, end, 1, box, frame.time, box, score, embedding)
+        )
+    return looks
+
+
+def _save(store: Store, track: Track, settings: ObjectSettings) -> None:
+    """Its identity is judged anew with each look, since the first may show only an arm."""
+    store.sightings.save(track)
+    if track.is_confirmed():
+        known = store.sightings.of_objects(track.label)
+        track.object = identity(track, known, settings.same_object) or track.id
+        store.sightings.save(track)
+
+
+def _cut(image: RGBImage, box: Box) -> RGBImage:
+    left, top, right, bottom = (np.array(box) * (image.shape[1::-1] * 2)).astype(int)
+    return image[top:bottom, left:right]
+
+
+def _how(settings: ObjectSettings) -> str:
+    return settings.model_dump_json(exclude={"enabled", "keyframes_for_a_question"})

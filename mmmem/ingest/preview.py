@@ -1,0 +1,166 @@
+"""Before a big ingest: an estimate of its cost, and a sparse preview pass over every file."""
+
+import logging
+import math
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from mmmem.backends.models import Models
+from mmmem.config.settings import Settings
+from mmmem.errors import SourceError, StoreError
+from mmmem.ingest.identity import unchanged_stream
+from mmmem.ingest.pipeline import failing_alone, is_evicted, written_shard
+from mmmem.io.images import to_jpeg
+from mmmem.io.terminal import Progress
+from mmmem.io.times import format_seconds
+from mmmem.perception.encoding import encode
+from mmmem.sources.media_file import MediaFile
+from mmmem.sources.source import Source, SourceInfo
+from mmmem.sources.video_file import VideoFile, VideoPiece
+from mmmem.store.embeddings import PREVIEW
+from mmmem.store.info import content_bytes
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.types import Features, Frame
+
+log = logging.getLogger(__name__)
+
+_TRIALS, _TRIAL_SECONDS = 6, 32
+# The way to a late stretch would count as its cost.
+_LATEST_START = 600
+_PAGES_FOR_CONTENT = 1.06
+
+
+def prepare_if_big(
+    store: Store,
+    sources: Sequence[Source],
+    models: Models,
+    settings: Settings,
+    captions: bool,
+    stream_of: Callable[[Source], Stream],
+) -> None:
+    """What fails here, a source or a budget, is passed over, since the full pass tells of it."""
+    lengths, partly_forgotten = {}, set()
+    for source in sources:
+        with suppress(SourceError, OSError):
+            info = source.describe(settings.sampling.fps)
+            stream = _known_stream(store, source, info)
+            if not (stream.complete if stream else is_evicted(store, source, settings)):
+                lengths[source] = max(0, (info.seconds or 0) - (stream.end_time if stream else 0))
+            if stream and store.marks.of(stream.id, "forgotten"):
+                partly_forgotten.add(source)
+    if not lengths or (footage := sum(lengths.values())) < settings.archive.big_seconds:
+        return
+    if cost := estimate(lengths, partly_forgotten, models, settings, captions):
+        tell_cost(store, cost, footage)
+    with Progress("Taking a first look", footage, "s") as bar, suppress(StoreError):
+        done = 0.0
+        for source, seconds in lengths.items():
+            if store.database.used_bytes() > (store.meta.limits().budget or math.inf) / 2:
+                break  # what is stored must not be thinned for a sketch
+            with failing_alone([]):
+                on_time = partial(lambda before, time: bar.advance_to(before + time), done)
+                preview(store, stream_of(source), source, models, settings, on_time)
+            bar.advance_to(done := done + seconds)
+
+
+def _known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | None:
+    """A large file that was never read is known by its path."""
+    if unchanged := unchanged_stream(store, source, info):
+        return unchanged
+    fingerprint = source.known_fingerprint() if isinstance(source, MediaFile) else None
+    stream = store.streams.with_fingerprint(fingerprint) if fingerprint else None
+    return stream or store.streams.at_path(str(info.path))
+
+
+class Cost(NamedTuple):
+    seconds: float
+    bytes: float
+
+
+def estimate(
+    lengths: Mapping[Source, float],
+    spared: Collection[Source],
+    models: Models,
+    settings: Settings,
+    captions: bool,
+) -> Cost | None:
+    """`lengths` are the seconds that are left of each source. None if no video can be tried."""
+    trials = []
+    for piece in _stretches({each: left for each, left in lengths.items() if each not in spared}):
+        began = perf_counter()
+        with suppress(SourceError), written_shard(None, piece, models, settings, captions) as shard:
+            growing, tiers = content_bytes(shard)
+            rows = growing * _PAGES_FOR_CONTENT
+            trials.append((perf_counter() - began, rows, tiers, piece.end - piece.start))
+    if len(trials) < 2:
+        return None
+    # The slowest has loaded the models.
+    seconds, _, _, timed = np.sum(sorted(trials)[:-1], axis=0)
+    _, rows, tiers, tried = np.sum(trials, axis=0)
+    state = tiers / len(trials) + settings.smallest_budget() / 3
+    footage = sum(lengths.values())
+    return Cost(seconds / timed * footage, rows / tried * footage + state * len(lengths))
+
+
+def tell_cost(store: Store, cost: Cost, footage: float) -> None:
+    budget, folder = store.meta.limits().budget, store.folder
+    size = min(cost.bytes, budget - store.database.size_bytes()) if budget else cost.bytes
+    minutes = max(1, round(cost.seconds / 60))
+    time = f"{minutes} min" if minutes < 100 else f"{minutes / 60:.1f} h"
+    log.info("%s of footage will take about %s and %s", format_seconds(footage), time, _size(size))
+    if folder and size > (free := shutil.disk_usage(folder).free):
+        log.warning("Only %s of the disk is free; make room, or give a --budget", _size(free))
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
+
+
+def _stretches(lengths: Mapping[Source, float]) -> Iterator[VideoPiece]:
+    """Spread evenly over the footage."""
+    videos = [each for each, seconds in lengths.items() if isinstance(each, VideoFile) and seconds]
+    edges = np.cumsum([0, *(lengths[each] for each in videos)])
+    for place in (np.arange(_TRIALS if videos else 0) + 0.5) / _TRIALS * edges[-1]:
+        number = int(np.searchsorted(edges, place, "right")) - 1
+        video, length = videos[number], lengths[videos[number]]
+        latest = min(_LATEST_START, max(0, length - _TRIAL_SECONDS))
+        start = float((place - edges[number]) / length * latest)
+        yield VideoPiece(video.path, "trial", start, min(start + _TRIAL_SECONDS, length))
+
+
+def preview(
+    store: Store,
+    stream: Stream,
+    source: Source,
+    models: Models,
+    settings: Settings,
+    on_time: Callable[[float], None],
+) -> None:
+    """One commit for a new stream. Its frames make way as the full pass reaches them."""
+    if store.streams.with_name(stream.name):
+        return
+    store.budget.check_room(settings, [stream.name])
+    seconds, rules = settings.archive.sketch_seconds, stream.settings.pictures
+    frames: Iterator[Frame] = iter(())
+    if isinstance(source, VideoFile) and seconds:
+        frames = source.sparse_frames(seconds, rules.longest_side)
+    encoded = []
+    while batch := list(islice(frames, settings.encoder.batch_size)):
+        for each in encode(batch, models.encoder, len(batch)):
+            frame = replace(each.frame, picture=each.frame.picture[:0].copy())  # frees it
+            encoded.append((Features(frame, each.key), to_jpeg(each.frame.picture, rules.quality)))
+        on_time(batch[-1].time)
+    with store.write():
+        store.meta.note_first_embeddings(models.encoder.identity, settings)
+        store.streams.save(stream)
+        for number, (features, jpeg) in enumerate(encoded):
+            store.keyframes.add(stream.id, PREVIEW + number, features, jpeg)

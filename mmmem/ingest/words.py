@@ -1,0 +1,200 @@
+"""Brings a source's words into the store: its subtitles or else its speech, and on-screen text."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from importlib.util import find_spec
+from itertools import chain
+from typing import NamedTuple
+
+from mmmem.backends.models import Models
+from mmmem.config.extras import is_installed
+from mmmem.config.settings import Settings
+from mmmem.ingest.stages import Commit, Stage
+from mmmem.io.images import shrink, to_jpeg
+from mmmem.io.journal import digest
+from mmmem.perception.screen import Screen, Shown, worth_reading
+from mmmem.perception.speech import Hearing, is_dubbed, repeats, utterances
+from mmmem.sources.image_files import ImageSequence
+from mmmem.sources.media_file import AudioFile, MediaFile
+from mmmem.sources.source import Source
+from mmmem.sources.subtitles import Subtitles
+from mmmem.sources.video_file import VideoFile
+from mmmem.store.passes import DONE
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream, storable
+from mmmem.store.tiers.texts import Found
+from mmmem.types import Frame, Origin
+
+_SIDE_FOR_READING = 1280
+_TRACKS = "forced text track", "text track"
+_NO_SUBTITLES = "no subtitles"
+
+
+class Words(NamedTuple):
+    passages: Sequence[Found]
+    settled: float
+    """All that begins before this time has now been found."""
+    reached: float
+
+
+class Pass(NamedTuple):
+    origin: Origin
+    how: str
+    """The author of its passages. When this changes, they are made again."""
+    run: Callable[[float], Iterable[Words]]
+    """From that time on."""
+    replaces: Origin | None = None
+    track: int | None = None
+    """Of a sound track other than the main one."""
+
+    @property
+    def name(self) -> str:
+        return self.origin if self.track is None else f"{self.origin} {self.track}"
+
+    @property
+    def label(self) -> str:
+        return "Hearing" if self.origin == "speech" else "Reading"
+
+
+def passes_over(
+    source: Source,
+    store: Store,
+    stream: Stream,
+    models: Models,
+    settings: Settings,
+    tell_missing: bool = True,
+) -> Iterator[Pass]:
+    rules, is_subtitled = settings.words, False
+    if not rules.enabled:
+        return
+    if isinstance(source, MediaFile) and rules.subtitles:
+        how, subtitles = _subtitles(source, store, stream)
+        is_subtitled, passages = subtitles.are_whole, subtitles.passages
+        found = (
+            [Words([(each, None) for each in passages], 0, passages[-1].end)] if passages else []
+        )
+        yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
+    if isinstance(source, MediaFile) and rules.speech and not is_subtitled:
+        how = " ".join(filter(None, [rules.speech_model, rules.language]))
+        hear = partial(_heard, source, store, stream, models, rules.language)
+        yield Pass("speech", how, partial(hear, None))
+        for track in source.sound_tracks()[1:]:
+            yield Pass("speech", f"{how} track {track}", partial(hear, track), track=track)
+    if rules.screen and not isinstance(source, AudioFile):
+        frames = partial(_sharp_frames, source, store, stream)
+        how = f"RapidOCR {rules.screen_seconds:g}"
+        purpose = "reading on-screen text (words.screen)"
+        if is_installed("ocr", purpose, "rapidocr") if tell_missing else find_spec("rapidocr"):
+            yield Pass("screen", how, partial(_read, frames, models, settings))
+
+
+def _subtitles(source: MediaFile, store: Store, stream: Stream) -> tuple[str, Subtitles]:
+    """A track is spread over the whole file and cannot change, so it is read only once."""
+    if (beside := source.subtitles_beside()).has_words():
+        return digest(repr(beside)), beside
+    passes = {name: (how, position) for name, how, position in store.passes.of(stream.id)}
+    stored, position = passes.get("subtitle", (_NO_SUBTITLES, 0))
+    if (
+        position == DONE
+        and stored != _NO_SUBTITLES
+        and stream.path != storable(str(source.path.resolve()))
+    ):
+        return stored, Subtitles([], "speech" not in passes)  # they lie beside another copy
+    for how in *_TRACKS, _NO_SUBTITLES:
+        if (stored, position) == (how, DONE):
+            return how, Subtitles([], how == _TRACKS[True])
+    subtitles = source.subtitles_inside()
+    return _TRACKS[subtitles.are_whole] if subtitles.has_words() else _NO_SUBTITLES, subtitles
+
+
+def word_stages(
+    store: Store,
+    stream: Stream,
+    source: Source,
+    models: Models,
+    settings: Settings,
+    tell: bool = True,
+) -> Iterator[Stage]:
+    """With `tell`, a missing extra is reported. The caller holds the ingest lock."""
+    for each in passes_over(source, store, stream, models, settings, tell):
+        commits = partial(_commits, store, stream, each, models)
+        yield Stage(each.name, each.how, each.label, commits)
+
+
+def _commits(
+    store: Store, stream: Stream, each: Pass, models: Models, position: float
+) -> Iterator[Commit]:
+    """What an earlier run left past `position` goes only once this one has something to save."""
+
+    def save(words: Words, add: Callable[[], object], is_first: bool) -> None:
+        if is_first:
+            # The main track's first words replace those of all tracks.
+            is_all = each.track is None and (not position or each.origin != "speech")
+            store.texts.remove(stream.id, each.origin, position, None if is_all else each.how)
+            if is_all:
+                store.passes.reset(stream.id, each.origin)
+        if each.replaces:
+            store.texts.remove(stream.id, each.replaces)
+            store.passes.reset(stream.id, each.replaces)
+        if not stream.frames_seen:  # a recording may not state its length
+            store.streams.lengthen(stream, max((p.end for p, _ in words.passages), default=0))
+        add()
+
+    is_first = True
+    for words in chain(each.run(position), [Words((), DONE, stream.end_time)]):
+        if words.passages or words.settled == DONE:
+            add = store.texts.embedded(stream, words.passages, each.how, models)
+            yield Commit(partial(save, words, add, is_first), words.settled, words.reached)
+            is_first = False
+        else:
+            yield Commit(None, words.settled, words.reached)
+
+
+def _heard(
+    source: MediaFile,
+    store: Store,
+    stream: Stream,
+    models: Models,
+    language: str | None,
+    track: int | None,
+    position: float,
+) -> Iterator[Words]:
+    """The voice detector always starts at 0, so that a resumed run cuts where the first did."""
+    if not source.sound_tracks():
+        return
+    spoken = store.texts.languages(stream.id) if position or track is not None else Counter()
+    hearing = Hearing(lambda: models.transcriber, language, spoken)
+    since = position - 0.001  # what began earlier is stored
+    stretches = utterances(source.sound(track), models.voice_detector())
+    others = [] if track is None else store.texts.spoken(stream.id, f"* track {track}")
+    for passages, end in hearing.hear(each for each in stretches if each.end > position):
+        new = (each for each in passages if each.start >= since)
+        new = (each for each in new if not (repeats(each, others) or is_dubbed(each, others)))
+        yield Words([(each, None) for each in new], end, end)
+
+
+def _read(
+    frames: Callable[[float], Iterable[Frame]], models: Models, settings: Settings, position: float
+) -> Iterator[Words]:
+    rules, end = settings.pictures, position
+    screen = Screen(models.screen_reader.lines)
+
+    def found(shown: list[Shown], now: float) -> Words:
+        images = ((each, shrink(image, rules.longest_side)) for each, image in shown)
+        passages = [(each, to_jpeg(image, rules.quality)) for each, image in images]
+        return Words(passages, screen.settled_until(now), now)
+
+    for frame, is_wanted in worth_reading(frames(position), settings.words.screen_seconds):
+        yield found(screen.look(frame) if is_wanted else [], frame.time)
+        end = frame.time + frame.duration
+    yield found(screen.close(end), end)
+
+
+def _sharp_frames(source: Source, store: Store, stream: Stream, position: float) -> Iterator[Frame]:
+    """From the file where there is one, since small print is lost in a keyframe."""
+    after = position - 0.001 if position else None
+    if isinstance(source, VideoFile | ImageSequence):
+        fps, side = stream.settings.sampling.fps, stream.settings.pictures.longest_side
+        return source.frames(fps, max(side, _SIDE_FOR_READING), after)
+    return (frame for _, _, frame in store.keyframes.frames(stream.id, position))

@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: files, images, times, the terminal and threads."""

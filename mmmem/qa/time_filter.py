@@ -1,0 +1,217 @@
+"""A time in a question or a search becomes its filter, and leaves its text."""
+
+import logging
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from mmmem.errors import name_some
+from mmmem.io.times import format_seconds
+from mmmem.qa import time_phrases as phrases
+from mmmem.store.store import Store
+from mmmem.store.streams import Stream
+from mmmem.store.tiers.texts import content_words
+from mmmem.types import Query
+
+log = logging.getLogger(__name__)
+
+# How far "at" and "around" reach, into a recording and by the clock.
+_AT_SECONDS, _AROUND_SECONDS, _AT_THE_CLOCK, _AROUND_THE_CLOCK = 2, 10, 60, 600
+# "What are we cooking today?" is asked of a recording from any day.
+_THE_FILMS_TODAY = re.compile(r"\b(?:is|are|do|does|will)\b.* to(?:day|night)\b", re.IGNORECASE)
+
+
+class _Reading(NamedTuple):
+    words: list[str]
+    after: Any
+    before: Any
+    sources: tuple[str, ...] = ()
+
+
+def with_time_filter(store: Store, query: Query, now: datetime | None = None) -> Query:
+    """`now` is local time without a zone. "The last five minutes" count from the footage's end."""
+    streams = store.streams.chosen(query.sources)
+    text = (query.text or "").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    unquoted = re.sub(r'"[^"]*"|\u201c[^\u201d]*\u201d', lambda quote: "_" * len(quote[0]), text)
+    if not streams or not (reading := _read(unquoted, streams, now or datetime.now())):
+        return query
+    after, before = (_zoned(when) for when in reading[1:3])
+    phrase = " ".join(reading.words)
+    by_date = isinstance(after or before, datetime)
+    usable = [stream for stream in streams if stream.started_at or not by_date]
+    timed = replace(query, after=after, before=before)
+    is_empty = not any(_meets(stream, timed) for stream in usable)
+    if is_empty and store.texts.with_words(phrase):  # someone speaks of that time
+        return query
+    if is_empty and _THE_FILMS_TODAY.search(text) and all(each.fingerprint for each in streams):
+        return query
+    if not usable:
+        names = name_some([stream.name for stream in streams])
+        log.warning("%r is passed over for want of a start date: %s", phrase, names)
+        return query
+    for words in reading.words:
+        text = text.replace(words, " ", 1)
+    log.info("%r is read as %s", phrase, " to ".join(map(_shown, (after, before))).strip())
+    text = re.sub(r" (?=[?.,!])", "", " ".join(text.split())).strip(" ,")
+    return narrowed(replace(query, text=text), after, before, reading.sources)
+
+
+def narrowed(
+    query: Query, after: Any = None, before: Any = None, sources: tuple[str, ...] = ()
+) -> Query:
+    return replace(
+        query,
+        after=_narrower(query.after, after, max),
+        before=_narrower(query.before, before, min),
+        sources=sources or query.sources,
+    )
+
+
+def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | None:
+    if found := phrases.STRETCH.search(text):
+        return _stretch(found, streams)
+    if found := phrases.AGO.search(text):
+        return _ago(found, streams, now)
+    named_day = phrases.DAY.search(text)
+    days = phrases.days_in(named_day, now) if named_day else None
+    day_words = [named_day[0]] if named_day and days else []
+    if found := phrases.RANGE.search(text):
+        first, last = phrases.points_in(found)
+        if (start := _when(first, streams, days, now)) is not None:
+            return _Reading([found[0], *day_words], start, _next_after(start, last))
+    found = phrases.POINT.search(text)
+    if found and (when := _when(phrases.point_in(found["point"]), streams, days, now)) is not None:
+        return _Reading([found[0], *day_words], *_about(found["way"].lower(), when, days))
+    if named_day and days:
+        sides = {"since": (days[0], None), "after": (days[1], None), "before": (None, days[0])}
+        sides["until"] = None, days[1]
+        return _Reading(day_words, *sides.get((named_day["way"] or "").lower(), days))
+    return None
+
+
+def _stretch(found: re.Match[str], streams: Sequence[Stream]) -> _Reading:
+    seconds, way = phrases.seconds_in(found["length"]), (found["outside"] or "").lower()
+    if found["end"].lower() in ("first", "opening"):
+        edges = (seconds, None) if way in ("after", "except") else (0.0, seconds)
+        return _Reading([found[0]], *edges)
+    if way in ("before", "until", "except"):
+        return _from_the_end(found[0], streams, None, seconds)
+    return _from_the_end(found[0], streams, seconds, None)
+
+
+def _ago(found: re.Match[str], streams: Sequence[Stream], now: datetime) -> _Reading:
+    seconds = min(phrases.seconds_in(found["length"]), 1e9)
+    if "day" in found[0].lower():
+        day = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(0, seconds)
+        if found["earlier"]:
+            return _Reading([found[0]], None, day)
+        return _Reading([found[0]], day, None if found["since"] else day + timedelta(1))
+    if found["earlier"]:
+        return _from_the_end(found[0], streams, None, seconds)
+    if found["since"]:
+        return _from_the_end(found[0], streams, seconds, None)
+    return _from_the_end(found[0], streams, 1.25 * seconds + 1, 0.75 * seconds - 1)
+
+
+def _from_the_end(
+    words: str, streams: Sequence[Stream], first: float | None, last: float | None
+) -> _Reading:
+    """Of the stream that ends last."""
+    if len(streams) > 1 and (ends := [_date(s, s.end_time) for s in streams if s.started_at]):
+        dates = (
+            None if back is None else max(ends) - timedelta(0, min(back, 1e9))
+            for back in (first, last)
+        )
+        return _Reading([words], next(dates), next(dates))
+    newest = max(streams, key=lambda stream: stream.last_write)
+    after = None if first is None else max(0.0, newest.end_time - first)
+    return _Reading(
+        [words], after, None if last is None else newest.end_time - last, (newest.name,)
+    )
+
+
+def _when(
+    point: phrases.Point,
+    streams: Sequence[Stream],
+    days: tuple[datetime, datetime] | None,
+    now: datetime,
+) -> float | datetime | None:
+    """A time of day if it must be, or if a stream covers one and no file is that long."""
+    if not point.times_of_day:
+        return point.position
+    spans = [(_date(s, 0), _date(s, s.end_time)) for s in streams if s.started_at]
+    last_days = [days[0], days[1] - timedelta(0, 1)] if days else [now, *(end for _, end in spans)]
+    dates = sorted(
+        day.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(-back, seconds)
+        for day in last_days
+        for back in ([0] if days else [0, 1])
+        for seconds in point.times_of_day
+    )
+    dates = [
+        date for date in dates if (days[0] <= date < days[1] if days else date <= max(last_days))
+    ]
+    slack = timedelta(0, _AT_THE_CLOCK)
+    covered = [date for date in dates if any(a - slack <= date <= b + slack for a, b in spans)]
+    if point.position is not None and not days:
+        is_in_a_file = any(s.fingerprint and s.end_time >= point.position for s in streams)
+        if is_in_a_file or not covered:
+            return point.position
+    return max(covered or dates, default=None)
+
+
+def _next_after(start: float | datetime, point: phrases.Point) -> float | datetime | None:
+    if not isinstance(start, datetime):
+        return point.position
+    of_day = 3600 * start.hour + 60 * start.minute + start.second
+    later = ((seconds - of_day) % 86_400 for seconds in point.times_of_day)
+    return start + timedelta(0, min(later, default=86_400))
+
+
+def _about(way: str, when: Any, days: tuple[datetime, datetime] | None) -> tuple[Any, Any]:
+    if way in ("after", "since"):
+        return when, days and days[1]
+    if way in ("before", "until"):
+        return days and days[0], when
+    if isinstance(when, datetime):
+        reach = timedelta(0, _AT_THE_CLOCK if way == "at" else _AROUND_THE_CLOCK)
+        return when - reach, when + reach
+    if way == "at":  # a scene that begins at that second is meant, and not the one before
+        return when, when + _AT_SECONDS
+    return max(0.0, when - _AROUND_SECONDS), when + _AROUND_SECONDS
+
+
+def _date(stream: Stream, time: float) -> datetime:
+    assert stream.started_at is not None
+    return (stream.started_at + timedelta(0, time)).astimezone().replace(tzinfo=None)
+
+
+def _zoned(when: Any) -> Any:
+    return when.astimezone() if isinstance(when, datetime) else when
+
+
+def _meets(stream: Stream, query: Query) -> bool:
+    after, before = stream.window(query)
+    return after <= stream.end_time and before >= 0 and after != math.inf
+
+
+def _narrower(given: Any, read: Any, choose: Any) -> Any:
+    if given is None or read is None:
+        return read if given is None else given
+    return (
+        choose(given, read) if isinstance(given, datetime) == isinstance(read, datetime) else given
+    )
+
+
+def _shown(when: Any) -> str:
+    if isinstance(when, datetime):
+        return f"{when:%Y-%m-%d %H:%M}"
+    return "..." if when is None else format_seconds(max(0, when))
+
+
+def for_search(store: Store, query: Query) -> Query:
+    """A text that is nothing but a time is searched for as it is."""
+    timed = with_time_filter(store, query)
+    return timed if content_words(timed.text or "") else query

@@ -1,0 +1,114 @@
+"""Writes a stretch of a recording to a file of its own.
+
+It is encoded anew, since a copy could begin only at a key frame, with whatever came before.
+"""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from heapq import merge
+from itertools import chain, takewhile
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from mmmem.errors import InputError, first_line
+from mmmem.sources.sound import Samples
+from mmmem.types import Frame
+
+RATE = 48_000
+_CODECS = {
+    ".mp4": ("libx264", "aac"),
+    ".mov": ("libx264", "aac"),
+    ".mkv": ("libx264", "aac"),
+    ".webm": ("libvpx", "libopus"),
+    ".m4a": (None, "aac"),
+    ".mp3": (None, "libmp3lame"),
+    ".wav": (None, "pcm_s16le"),
+}
+_TICK = Fraction(1, 90_000)
+# The matrix by which PyAV converts. Without this tag, players take another for large pictures.
+_BT601 = 6
+
+
+def write_clip(
+    path: Path,
+    frames: Iterable[Frame],
+    sound: Iterable[tuple[int, Samples]],
+    start: float,
+    end: float,
+) -> None:
+    """`sound` is stereo at `RATE`. The file appears whole or not at all."""
+    if path.suffix.lower() not in _CODECS:
+        raise InputError(f"cannot write {path.name}; end its name in {', '.join(_CODECS)}")
+    video_codec, audio_codec = _CODECS[path.suffix.lower()]
+    images = _peeked(_images(frames, start, end) if video_codec else ())
+    samples = _peeked(_samples(sound, start, end))
+    if not (images[0] or samples[0]):
+        raise InputError(f"that time has nothing that a {path.suffix} file can hold")
+    unfinished = path.with_name(f".{path.stem}.part{path.suffix.lower()}")
+    try:
+        with av.open(f"file:{unfinished}", "w") as container:
+            tracks: dict[type, Any] = {}
+            if first := images[0]:
+                video: Any = container.add_stream(video_codec or "", 30, {"crf": "20", "b": "4M"})
+                video.width, video.height = (max(2, n - n % 2) for n in (first.width, first.height))
+                video.codec_context.time_base = _TICK
+                video.codec_context.colorspace = _BT601
+                tracks[av.VideoFrame] = video
+            if samples[0]:
+                tracks[av.AudioFrame] = container.add_stream(audio_codec, RATE)
+            for frame in merge(images[1], samples[1], key=lambda each: each.time):
+                container.mux(tracks[type(frame)].encode(frame))
+            for track in tracks.values():
+                container.mux(track.encode(None))
+        unfinished.replace(path)
+    except (av.FFmpegError, OSError) as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise InputError(f"cannot write {path} ({cause}); name another file") from None
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _peeked(items: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
+    """The first or None, and all."""
+    items = iter(items)
+    first = next(items, None)
+    return first, chain([] if first is None else [first], items)
+
+
+def _images(frames: Iterable[Frame], start: float, end: float) -> Iterator[av.VideoFrame]:
+    """The frame on screen at the start comes first, and the last is held to the end."""
+    held, time = None, start
+    for frame in takewhile(lambda each: each.time < end, frames):
+        if held is not None and frame.time > time + 0.002:
+            yield _stamped(held, time - start)
+            time = frame.time
+        held = frame
+    if held is not None:
+        yield _stamped(held, time - start)
+        if end - time > 0.1:
+            yield _stamped(held, end - start - 1 / 30)
+
+
+def _stamped(frame: Frame, time: float) -> av.VideoFrame:
+    made = av.VideoFrame.from_ndarray(frame.picture, "rgb24")
+    made.pts, made.time_base = round(time / _TICK), _TICK
+    return made
+
+
+def _samples(
+    sound: Iterable[tuple[int, Samples]], start: float, end: float
+) -> Iterator[av.AudioFrame]:
+    """With silence where the sound has a hole."""
+    first = written = round(start * RATE)
+    last = round(end * RATE)
+    for position, samples in takewhile(lambda piece: piece[0] < last, sound):
+        pairs = samples.reshape(-1, 2)[max(0, written - position) : last - position]
+        if len(pairs):
+            pairs = np.pad(pairs, [(max(0, position - written), 0), (0, 0)])
+            made = av.AudioFrame.from_ndarray(pairs.reshape(1, -1), "flt", "stereo")
+            made.sample_rate, made.pts, made.time_base = RATE, written - first, Fraction(1, RATE)
+            written += len(pairs)
+            yield made

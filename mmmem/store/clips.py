@@ -1,0 +1,69 @@
+"""Cuts a time range out of its recording, or out of the keyframes where there is none."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from mmmem.errors import InputError
+from mmmem.sources.clips import RATE, write_clip
+from mmmem.sources.library import Library
+from mmmem.sources.media_file import MediaFile
+from mmmem.sources.sound import Samples, sound_of
+from mmmem.store.store import Store
+from mmmem.store.streams import Stretch
+from mmmem.types import Frame
+
+log = logging.getLogger(__name__)
+
+_FASTEST, _LONGEST_SIDE, _LOOK_BACK_SECONDS = 60, 4096, 30
+
+
+def clip(store: Store, span: Stretch, path: Path) -> None:
+    stream, start, end = span
+    if end <= start:
+        raise InputError("a clip needs some length; give a later end")
+    if any(a < end and start < b for a, b in store.marks.of(stream.id, "forgotten")):
+        raise InputError(f"part of {span} has been forgotten; choose another span")
+    check_is_no_source(store, path)
+    if path.exists():
+        raise InputError(f"{path} exists; delete it, or name another file")
+    frames: Iterable[Frame]
+    sound: Iterable[tuple[int, Samples]] = ()
+    if file := stream.own_file():
+        frames = file.frames(
+            _FASTEST,
+            _LONGEST_SIDE,
+            start - _LOOK_BACK_SECONDS if start > _LOOK_BACK_SECONDS else None,
+        )
+        sound = sound_of(file.path, file.origin(), RATE, "stereo")
+    else:
+        log.warning(
+            "The recording of %s is not at hand, so the clip shows its keyframes", stream.name
+        )
+        since = next((each.time for each in store.keyframes.before(stream.id, start)), start)
+        frames = (frame for *_, frame in store.keyframes.frames(stream.id, since, end))
+    write_clip(path, frames, sound, start, end)
+
+
+def check_is_no_source(store: Store, out: Path | None) -> None:
+    if out is None or not out.is_file():
+        return
+    out = out.resolve()
+    if any(_is_remembered(store, file) for file in [out, *_subtitled_by(out)]):
+        raise InputError(f"{out} is a source of this memory; name another file")
+
+
+def _subtitled_by(file: Path) -> list[Path]:
+    library = Library()
+    namesakes = (
+        each for each in file.parent.iterdir() if file.name.lower().startswith(each.stem.lower())
+    )
+    return [each for each in namesakes if each.is_file() and file in library.subtitle_files(each)]
+
+
+def _is_remembered(store: Store, file: Path) -> bool:
+    """Also by its content, since a stream keeps the path of one copy only."""
+    streams = store.streams
+    return bool(
+        streams.at_path(str(file)) or streams.with_fingerprint(MediaFile(file).fingerprint())
+    )

@@ -1,0 +1,1 @@
+"""Results as files for people: contact sheets, plots, and text documents."""

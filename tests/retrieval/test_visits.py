@@ -1,0 +1,99 @@
+import time
+
+import numpy as np
+import pytest
+
+from mmmem import load_settings
+from mmmem.qa.counting import visitor_in
+from mmmem.qa.wording import subject
+from mmmem.retrieval.intervals import ContrastiveQuery, Presence
+from tests.support import ColourEncoder, flat
+
+
+@pytest.fixture
+def yard(open_toy):
+    """A grey yard, in whose corner a small blue thing stands twice."""
+    memory = open_toy(preset="live")
+    for second in range(80):
+        picture = flat("white", 180, 320) - 40
+        if 40 <= second < 50 or second >= 70:
+            picture[150:170, 280:300] = 0, 0, 255
+        memory.observe(picture, second, "yard", start="2026-03-29T00:59:15+00:00")
+    return memory
+
+
+def test_a_small_thing_is_found_by_its_crop(yard):
+    first, second = yard.visits("blue")
+    assert (first.moment.start, first.moment.end, first.ongoing) == (40, 50, False)
+    assert (second.moment.start, second.ongoing) == (70, True)
+    assert first.moment.box == pytest.approx((280 / 320, 150 / 180, 300 / 320, 170 / 180), abs=0.02)
+    assert [moment.start for moment in yard.search("blue")] == [40, 70]
+    assert yard.info().frames_encoded == 4
+    assert [visit.moment.start for visit in yard.visits("blue", after=60)] == [70]
+
+
+@pytest.fixture
+def in_berlin():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_when_it_came_is_told_in_local_time_across_a_change_of_the_clocks(yard, in_berlin):
+    answer = yard.ask("When did the blue van come?")
+    assert answer.answer.splitlines() == [
+        "Twice:",
+        "1. Sun 2026-03-29 01:59:55 to 03:00:05",
+        "2. Sun 2026-03-29 03:00:25, and there at the last frame",
+    ]
+    assert len(answer.evidence) == 2
+    assert yard.ask("When did the yellow van come?").abstained
+
+
+@pytest.mark.parametrize(
+    ("question", "thing"),
+    [
+        ("When did the van come?", "the van"),
+        ("What time did someone arrive and leave?", "someone"),
+        ("How many times was the cat here?", "the cat"),
+        ("When does the boat appear in the video?", "the boat"),
+        ("When did the man say goodbye?", None),
+        ("What happens when the van comes?", None),
+    ],
+)
+def test_questions_about_visits_are_told_from_others(question, thing):
+    assert visitor_in(question) == thing
+
+
+@pytest.mark.parametrize(
+    ("text", "sought"),
+    [
+        ("Tell me when someone is at the door.", "a person is at the door"),
+        ("let me know if there's a dog", "a dog"),
+        ("when the van arrives", "a van"),
+    ],
+)
+def test_a_request_is_cut_down_to_its_subject(text, sought):
+    assert subject(text) == sought
+
+
+def test_a_thing_stays_while_its_crop_looks_the_same():
+    rules = load_settings().visits
+    presence = Presence(ContrastiveQuery("blue", ColourEncoder(), rules), rules)
+    same, other = np.eye(9, dtype=np.float32)[[2, 0], None]
+    keyframes = [(0, 1, same), (10, 0, same), (30, 0, same), (40, 0, other), (60, 0, same)]
+    assert [presence.sees(*each, None) for each in keyframes] == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize("question", ["Which of these appears?", "Which of these comes first?"])
+def test_the_crop_of_the_evidence_does_not_depend_on_the_order_of_the_options(open_toy, question):
+    memory, options = open_toy(preset="live"), ["a blue box", "a duck"]
+    for second in range(50):
+        picture = flat("white", 180, 320) - 40
+        if second >= 40:
+            picture[20:50, 20:50], picture[150:170, 280:300] = (255, 0, 0), (0, 0, 255)
+        memory.observe(picture, second)
+    boxes = [memory.ask(question, each).evidence[0].box for each in (options, options[::-1])]
+    assert boxes[0] == boxes[1] and boxes[0][0] > 0.8
