@@ -1,1 +1,1 @@
-"""The `mmmem` command, one subcommand per file. Heavy imports wait until a command runs."""
+"""The `mmmem` command, with its subcommands by topic. Heavy imports wait until a command runs."""

@@ -4,28 +4,19 @@ import logging
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import (
-    Typewriter,
-    check_can_save,
-    print_answer,
-    print_json,
-    print_json_lines,
-    save_moments,
-)
+from mmmem.cli import options, output
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 def ask(
-    opening: Opening,
-    filters: Filters,
+    opening: options.Opening,
+    filters: options.Filters,
     question: Annotated[str | None, Argument(metavar="QUESTION", help="In quotes.")] = None,
     choices: Annotated[
         list[str] | None,
@@ -47,57 +38,51 @@ def ask(
     """Answer a question, and cite the moments that the answer rests on."""
     from mmmem.qa.choice import checked_question
 
-    # A mistake should not have to wait for an ingest.
     opening.set("answer.read", read)
     opening.set("agent.rounds", rounds)
     if questions:
         if question is not None or choices or save:
             raise InputError("--questions takes no question, --option or --save; drop those")
-        _ask_file(opening, questions, filters.arguments(), out)
+        from mmmem.qa.batch import QUESTION_COLUMNS, ask_all, read_requests
+
+        requests = read_requests(questions, QUESTION_COLUMNS, filters.arguments())
+        with opening.memory(will_ask=True) as memory:
+            output.print_json_lines(ask_all(memory, requests, out))
         return
     if question is None or out:
         raise InputError("give a question in quotes, or --questions FILE with an optional --out")
-    checked_question(question, choices)
-    check_can_save(save)
-    with opening.memory(will_ask=True) as memory, Typewriter(as_json) as on_text:
+    checked_question(question, choices)  # first, since opening a recording ingests it
+    output.check_can_save(save)
+    with opening.memory(will_ask=True) as memory, output.Typewriter(as_json) as on_text:
         answer = memory.ask(question, choices, **filters.arguments(), on_text=on_text)
     if as_json:
-        print_json(answer.to_json())
+        output.print_json(answer.to_json())
     else:
-        print_answer(answer)
-    save_moments(answer.evidence, save, f"Q: {question}\nA: {answer.answer}")
-
-
-def _ask_file(opening: Opening, file: Path, filters: dict[str, Any], out: Path | None) -> None:
-    from mmmem.qa.batch import QUESTION_COLUMNS, ask_all, read_requests
-
-    requests = read_requests(file, QUESTION_COLUMNS, filters)
-    with opening.memory(will_ask=True) as memory:
-        print_json_lines(ask_all(memory, requests, out))
+        output.print_answer(answer)
+    output.save_moments(answer.evidence, save, f"Q: {question}\nA: {answer.answer}")
 
 
 def chat(
-    opening: Opening,
-    filters: Filters,
+    opening: options.Opening,
+    filters: options.Filters,
     rounds: options.Rounds = None,
     as_json: options.Json = False,
 ) -> None:
     """Ask one question after another, a line each. A follow-up may refer to the last answer."""
-
     opening.set("agent.rounds", rounds)
     with opening.memory(will_ask=True) as memory:
         conversation = memory.chat(**filters.arguments())
         for question in _questions():
             try:
-                with Typewriter(as_json) as on_text:
+                with output.Typewriter(as_json) as on_text:
                     answer = conversation.ask(question, on_text=on_text)
             except InputError as error:
                 log.warning("%s", error)
                 continue
             if as_json:
-                print_json_lines([{"question": question} | answer.to_json()])
+                output.print_json_lines([{"question": question} | answer.to_json()])
             else:
-                print_answer(answer)
+                output.print_answer(answer)
                 print(flush=True)
 
 

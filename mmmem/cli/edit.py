@@ -1,4 +1,4 @@
-"""The commands that change what a memory holds of a time range."""
+"""The commands that edit a time range of a memory: note, pin and forget."""
 
 import logging
 from collections.abc import Iterator
@@ -9,9 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import asking, print_json, print_stretches
+from mmmem.cli import options, output
 from mmmem.errors import InputError, UnconfirmedError
 from mmmem.io.terminal import busy, one_line
 from mmmem.io.times import format_seconds
@@ -20,12 +18,12 @@ log = logging.getLogger(__name__)
 
 
 def note(
-    opening: Opening,
+    opening: options.Opening,
     text: Annotated[
         str | None, Argument(metavar="TEXT", help="The fact. Without it, notes are listed.")
     ] = None,
     at: Annotated[str | None, Option(metavar="T", help="Its time; else the source's end.")] = None,
-    until: Annotated[str | None, Option(metavar="T", help="Where its span ends.")] = None,
+    until: Annotated[str | None, Option(metavar="T", help="Its end time.")] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="If there are several.")] = None,
     correct: Annotated[
         bool, Option("--correct", help="It takes the place of the caption at that time.")
@@ -41,7 +39,7 @@ def note(
     filter_query(at, until)
     text = text if text is None else checked_text(text, "note")
     with opening.memory() as memory, busy("Working"):
-        # Whatever is refused comes before whatever changes the memory.
+        # All checks come first, so that a refused command changes nothing.
         if remove is not None and text is not None and not memory.store.texts.is_note(remove):
             raise InputError(f"there is no note {remove}; `mmmem note TARGET` lists them")
         memory.store.streams.chosen([source] if source else [])
@@ -54,49 +52,48 @@ def note(
         if text is None:
             notes = [t for t in memory.texts(source=source) if t.origin in ("note", "correction")]
     if as_json:
-        print_json({"notes": [each.to_json() for each in notes]})
+        output.print_json({"notes": [each.to_json() for each in notes]})
         return
     for each in notes:
-        span = "-".join(dict.fromkeys(map(format_seconds, (each.start, each.end))))
-        print(one_line(f"[{each.id}] {each.origin} at {span} of {each.source}: {each.text}"))
+        times = "-".join(dict.fromkeys(map(format_seconds, (each.start, each.end))))
+        print(one_line(f"[{each.id}] {each.origin} at {times} of {each.source}: {each.text}"))
 
 
 def pin(
-    opening: Opening,
-    filters: Filters,
+    opening: options.Opening,
+    filters: options.Filters,
     remove: Annotated[bool, Option("--remove", help="Take the pin back.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Protect a span or a source from the budget and from forget."""
-
+    """Protect a time range or a source from eviction and from forget."""
     with opening.memory() as memory:
-        spans = memory.pin(remove=remove, **filters.arguments())
-    print_stretches("unpinned" if remove else "pinned", spans, as_json)
+        ranges = memory.pin(remove=remove, **filters.arguments())
+    output.print_time_ranges("unpinned" if remove else "pinned", ranges, as_json)
 
 
 def forget(
-    opening: Opening,
-    filters: Filters,
+    opening: options.Opening,
+    filters: options.Filters,
     yes: options.Yes = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Remove a span, or a whole --source, for good. The recording itself is left as it is."""
-    confirm = partial(_only_tell, as_json) if dry_run else asking(yes, unattended=True)
-    spans = []
+    """Remove a time range, or a whole --source, for good. The recording is left as it is."""
+    confirm = partial(_report_only, as_json) if dry_run else output.asking(yes, unattended=True)
+    ranges = []
     for target, chosen in _targets(opening.target.expanduser(), filters):
         with replace(opening, target=target).memory() as memory, busy("Forgetting"):
             try:
-                spans += memory.forget(confirm=confirm, **chosen.arguments())
+                ranges += memory.forget(confirm=confirm, **chosen.arguments())
             except UnconfirmedError:
                 if dry_run:
                     return
                 raise
-    print_stretches("forgotten", spans, as_json)
+    output.print_time_ranges("forgotten", ranges, as_json)
 
 
-def _targets(path: Path, filters: Filters) -> Iterator[tuple[Path, Filters]]:
-    """A file's cached memories outlast it, and a file need not be read only to be forgotten."""
+def _targets(path: Path, filters: options.Filters) -> Iterator[tuple[Path, options.Filters]]:
+    """Yields what to open. Cached memories outlast their file, and spare it an ingest."""
     from mmmem.ingest.cached import cached_memories_of
 
     is_whole = filters.after is None and filters.before is None
@@ -105,13 +102,13 @@ def _targets(path: Path, filters: Filters) -> Iterator[tuple[Path, Filters]]:
         for folder in cached_memories_of(path):
             is_cached = True
             yield folder, replace(filters, source=[str(path)])
-            if not is_whole:  # a span leaves the other memories of its recording with this one
+            if not is_whole:  # forgetting a time range reaches the recording's other memories too
                 break
     if not is_cached:
         yield path, filters
 
 
-def _only_tell(as_json: bool, removal: str) -> bool:
+def _report_only(as_json: bool, removal: str) -> bool:
     sentence = removal[0].upper() + removal[1:]
-    print_json({"removal": sentence}) if as_json else print(one_line(sentence))
+    output.print_json({"removal": sentence}) if as_json else print(one_line(sentence))
     return False

@@ -1,3 +1,5 @@
+"""The commands that measure a memory: benchmarks, and the needle-in-a-haystack test."""
+
 import json
 import logging
 from pathlib import Path
@@ -5,24 +7,22 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Overriding
-from mmmem.cli.output import print_json
+from mmmem.cli import options, output
 from mmmem.errors import InputError
 from mmmem.evaluation.formats import format_names
 from mmmem.io.outputs import check_replaceable, write_files
+from mmmem.io.paths import prepare_folder
 from mmmem.io.terminal import plain
+from mmmem.io.times import format_seconds, parse_when
 
 log = logging.getLogger(__name__)
 
 _OUTPUTS = "report.json", "report.md", "measures.png", "recall-by-bytes.png"
-
-Named = tuple[list[str], list[str], dict[str, Any]]
-"""Presets, baselines and the settings that they share."""
+MAX_TRIALS = 100
 
 
 def evaluate(
-    overriding: Overriding,
+    overriding: options.Overriding,
     files: Annotated[
         list[Path] | None, Argument(metavar="FILE", help="Labelled searches and questions.")
     ] = None,
@@ -30,12 +30,7 @@ def evaluate(
         Path | None, Option(metavar="PATH", help="The video they are about, or a folder of them.")
     ] = None,
     format_name: Annotated[
-        str,
-        Option(
-            "--format",
-            metavar="NAME",
-            help=", ".join(format_names()) + ".",
-        ),
+        str, Option("--format", metavar="NAME", help=", ".join(format_names()) + ".")
     ] = "mmmem",
     presets: Annotated[
         list[str] | None,
@@ -88,51 +83,91 @@ def evaluate(
     from mmmem.config.presets import load_settings
 
     shared, device = overriding.overrides(), overriding.device
-    load_settings(overrides=shared)  # a mistake should not have to wait for the import of torch
-    named = presets or [], baselines or [], shared
+    load_settings(overrides=shared)  # reports a bad setting before torch is imported
+    presets, baselines = presets or [], baselines or []
     journal = out / "predictions.jsonl"
     check_replaceable(*(out / name for name in _OUTPUTS))
     if files and videos and not houses:
         from mmmem.evaluation.evaluate import evaluate as run
 
-        how: dict[str, Any] = {
-            "format": format_name,
-            "k": k,
-            "cache": not no_cache,
-            "device": device,
-        }
-        report = run(files, videos, *named[:2], overrides=shared, journal=journal, **how)
+        how: dict[str, Any] = {"format": format_name, "cache": not no_cache, "journal": journal}
+        report = run(files, videos, presets, baselines, k=k, overrides=shared, device=device, **how)
         del report["predictions"]
     elif houses and not (files or videos):
-        plan = tasks or ["object"], episodes, agent, share, device, not no_cache
-        report = _in_houses(range(seed, seed + houses), named, agent, plan, journal)
+        from mmmem.embodied.agents import default_preset
+        from mmmem.evaluation.houses import BASELINES, HouseRun
+        from mmmem.evaluation.methods import parse_methods
+
+        presets, tasks = presets or [default_preset(agent)], tasks or ["object"]
+        methods = parse_methods(presets, baselines, shared, BASELINES, {})
+        numbers = range(seed, seed + houses)
+        house_run = HouseRun(numbers, methods, tasks, episodes, agent, share, device, not no_cache)
+        report = house_run.report(house_run.predictions(journal))
     else:
         raise InputError("give labelled files and --videos, or else --houses")
 
     from mmmem.evaluation.report import as_markdown
     from mmmem.viz.plots import plot_measures, plot_recall_by_bytes
 
-    texts = {
-        "report.json": json.dumps(report, indent=2),
-        "report.md": plain(as_markdown(report)) + "\n",
-    }
+    markdown = plain(as_markdown(report))
+    texts = {"report.json": json.dumps(report, indent=2), "report.md": markdown + "\n"}
     write_files({out / name: text.encode() for name, text in texts.items()})
     if report["measures"]:
         plot_measures(report, out / "measures.png")
     if "recall at 1" in report["measures"]:
         plot_recall_by_bytes(report, out / "recall-by-bytes.png")
-    print_json(report) if as_json else print(plain(as_markdown(report)))
+    output.print_json(report) if as_json else print(markdown)
     log.info("Predictions, report and plots are in %s", out)
 
 
-def _in_houses(
-    houses: range, named: Named, agent: str, plan: tuple[Any, ...], journal: Path
-) -> dict[str, Any]:
-    from mmmem.embodied.agents import default_preset
-    from mmmem.evaluation.houses import BASELINES, HouseRun
-    from mmmem.evaluation.methods import parse_methods
+def needle(
+    writing: options.Writing,
+    video: Annotated[
+        Path, Argument(metavar="VIDEO", help="Repeated, with changes, if it is short.")
+    ],
+    clip: Annotated[Path, Argument(metavar="CLIP", help="The needle: a video or an image.")],
+    query: Annotated[str, Argument(metavar="TEXT", help="A search that should find the needle.")],
+    look_alikes: Annotated[
+        list[Path] | None, Option("--look-alike", metavar="CLIP", help="Also hidden; repeatable.")
+    ] = None,
+    lengths: Annotated[
+        list[str] | None,
+        Option("--length", metavar="T", help="Of the long video; 10:00 without it. Repeatable."),
+    ] = None,
+    depths: Annotated[
+        int, Option(min=1, metavar="N", help="Places from the start to the end.")
+    ] = 5,
+    seconds: Annotated[
+        float, Option(min=0, max=60, metavar="S", help="How much of each clip to use.")
+    ] = 3,
+    out: options.Results = Path("results"),
+    as_json: options.Json = False,
+) -> None:
+    """Hide a clip at several depths of a long video, and search for it."""
+    from mmmem.retrieval.query import checked_text
 
-    presets, baselines, shared = named
-    methods = parse_methods(presets or [default_preset(agent)], baselines, shared, BASELINES, {})
-    run = HouseRun(houses, methods, *plan)
-    return run.report(run.predictions(journal))
+    settings = writing.settings()
+    query = checked_text(query, "search text")
+    parsed = set(map(parse_when, lengths or ["10:00"]))
+    durations = sorted(length for length in parsed if isinstance(length, float))
+    if len(durations) < len(parsed):
+        raise InputError("a length cannot be a date; write it as 90, 10:00 or 3:00:00")
+    if len(durations) * depths > MAX_TRIALS:
+        raise InputError(f"that makes over {MAX_TRIALS} memories; give fewer lengths or depths")
+
+    from mmmem.evaluation.needle import needle_test
+    from mmmem.viz.plots import plot_needles
+
+    clips = [clip, *(look_alikes or ())]
+    check_replaceable(prepare_folder(out) / "needle.json", out / "needle.png")
+    trials = needle_test(video, clips, query, durations, depths, seconds, settings, writing.device)
+    write_files({out / "needle.json": json.dumps({"trials": trials}, indent=2).encode()})
+    plot_needles(trials, out / "needle.png")
+    if as_json:
+        output.print_json({"trials": trials})
+    else:
+        for trial in trials:
+            found = f"rank {trial['rank']}" if trial["rank"] else "missed"
+            place = f"{trial['depth']:4.0%} into {format_seconds(trial['length'])}"
+            print(f"{place}: {found}, at most {trial['peak_bytes'] / 1e6:.2f} MB")
+    log.info("Saved %s", out / "needle.png")

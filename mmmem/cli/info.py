@@ -1,19 +1,19 @@
+"""The commands that describe a memory and the presets."""
+
 import logging
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Opening
-from mmmem.cli.output import print_info, print_json
+from mmmem.cli import options, output
 from mmmem.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 def info(
-    opening: Opening,
+    opening: options.Opening,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw a stream's timeline and slots, as a PNG.")
     ] = None,
@@ -25,10 +25,21 @@ def info(
 ) -> None:
     """Show what a memory holds."""
     if (question or source) and not plot:
-        raise InputError("--question and --source are for the picture; add --plot FILE")
+        raise InputError("--question and --source are for the plot; add --plot FILE")
     with opening.memory() as memory:
         held = memory.info()
         if plot:
             memory.plot(plot, question, source)
             log.info("Saved %s", plot)
-    print_json(held.to_json()) if as_json else print_info(held)
+    output.print_info(held, as_json)
+
+
+def presets(
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="Print its file; default has every setting.")
+    ] = None,
+) -> None:
+    """List the presets, or show one."""
+    from mmmem.config.presets import preset_file, preset_names
+
+    print(preset_file(name).read_text("utf-8").rstrip() if name else "\n".join(preset_names()))

@@ -1,3 +1,5 @@
+"""The command that ingests recordings into a memory."""
+
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -5,9 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Writing
-from mmmem.cli.output import asking, print_failures, print_info, print_json
+from mmmem.cli import options, output
 from mmmem.errors import InputError, SourceError
 from mmmem.io.terminal import busy
 from mmmem.io.times import parse_date, parse_zone
@@ -21,12 +21,12 @@ _RAY_ADDRESS = re.compile(r"auto|local|(?:ray://)?[^/\s]+:\d+")
 
 
 def ingest(
-    writing: Writing,
+    writing: options.Writing,
     sources: Annotated[
         list[Path],
         Argument(
             metavar="SOURCE",
-            help="Videos, audio files, bags, or folders of them or of pictures.",
+            help="Videos, audio files, bags, or folders of them or of images.",
             readable=False,
         ),
     ],
@@ -39,13 +39,13 @@ def ingest(
     ] = None,
     zone: Annotated[
         str | None,
-        Option(metavar="NAME", help="Of dates in names and tags: Europe/Paris, UTC or +05:30."),
+        Option(metavar="NAME", help="For dates in names and tags: Europe/Paris, UTC or +05:30."),
     ] = None,
     poses: Annotated[
-        Path | None, Option(metavar="FILE", help="TUM poses for a video or pictures.")
+        Path | None, Option(metavar="FILE", help="TUM poses for a video or images.")
     ] = None,
     image_topic: Annotated[
-        str | None, Option(metavar="NAME", help="A bag's pictures, if it has several.")
+        str | None, Option(metavar="NAME", help="A bag's images, if it has several.")
     ] = None,
     depth_topic: Annotated[
         str | None, Option(metavar="NAME", help="A bag's depth, or none.")
@@ -80,24 +80,24 @@ def ingest(
             raise InputError(f"{path} is no footage; to add to it, write --memory {path}")
     settings = writing.settings()
     started_at = None if start is None else parse_date(start)
-    its_zone = None if zone is None else parse_zone(zone)
+    time_zone = None if zone is None else parse_zone(zone)
     lens = None if intrinsics is None else as_intrinsics(intrinsics.split(","))
     log = LogOptions(poses, image_topic, depth_topic, pose_topic, lens, world)
     with busy("Opening the sources"):
         found, unread = readable_sources(
-            sources, settings.sampling.fps, log, settings.words.enabled, its_zone
+            sources, settings.sampling.fps, log, settings.words.enabled, time_zone
         )
     if start and len(found) > 1:
         raise InputError("--start fits one video; ingest them one by one")
     if ray is not None and memory is None:
         raise InputError("--ray joins the pieces in one memory; name it with --memory")
     batches = [found] if memory and found else [[source] for source in found]
-    print_failures(unread)  # now, and not after hours of work
+    output.print_failures(unread)  # now, and not after hours of work
     infos, failures = [], list[SourceError]()
     for batch in batches:
         with busy("Ingesting"), _open(memory, batch[0], writing, yes) as opened:
             try:
-                opened.ingest(*batch, start=started_at, ray=ray, zone=its_zone)
+                opened.ingest(*batch, start=started_at, ray=ray, zone=time_zone)
             except SourceError as error:
                 failures += error.failures
             infos.append(opened.info())
@@ -105,10 +105,10 @@ def ingest(
                 hold_to_bound(infos[-1].bytes)
     if as_json and len(infos) > 1:
         totals = {name: sum(getattr(info, name) for info in infos) for name in _TOTALS}
-        print_json(totals | {"memories": [info.to_json() for info in infos]})
+        output.print_json(totals | {"memories": [info.to_json() for info in infos]})
     else:
         for info in infos:
-            print_json(info.to_json()) if as_json else print_info(info)
+            output.print_info(info, as_json)
     if failures:
         raise SourceError.of(failures)
     if unread:
@@ -116,21 +116,21 @@ def ingest(
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:
-    """Typer has no flag whose value may be left out."""
+    """Rewrites a bare `--ray` as `--ray=`, since typer has no flag with an optional value."""
     return [
         "--ray=" if each == "--ray" and not _RAY_ADDRESS.fullmatch(following) else each
         for each, following in pairwise([*arguments, ""])
     ]
 
 
-def _open(folder: Path | None, source: "Source", writing: Writing, yes: bool) -> "Memory":
+def _open(folder: Path | None, source: "Source", writing: options.Writing, yes: bool) -> "Memory":
     from mmmem.api import Memory, open_cached
 
     if folder is None:
         return open_cached(source, writing.settings(), device=writing.device)
     arguments = writing.arguments()
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        # A model that cannot be had must not leave an empty memory behind.
+        # A model that cannot be loaded must not leave an empty memory behind.
         with Memory(**arguments) as trial:
             trial.models.check(with_video_llm=trial.settings.captions.enabled)
-    return Memory(folder, shrink=asking(yes), **arguments)
+    return Memory(folder, shrink=output.asking(yes), **arguments)

@@ -1,4 +1,4 @@
-"""The program: its commands, its log and how it ends."""
+"""The entry point: registers the commands, sets up logging, and maps errors to exit codes."""
 
 import io
 import logging
@@ -9,17 +9,14 @@ import typer
 from tqdm import tqdm
 
 from mmmem.cli.ask import ask, chat
-from mmmem.cli.cache import cache
 from mmmem.cli.edit import forget, note, pin
-from mmmem.cli.evaluate import evaluate
+from mmmem.cli.evaluate import evaluate, needle
 from mmmem.cli.export import clip, export, summarize
-from mmmem.cli.groups import with_groups
-from mmmem.cli.info import info
+from mmmem.cli.info import info, presets
 from mmmem.cli.ingest import ingest, with_ray_address
-from mmmem.cli.maintenance import backup, check, merge, reindex
-from mmmem.cli.needle import needle
+from mmmem.cli.maintenance import backup, cache, check, merge, reindex
+from mmmem.cli.options import with_groups
 from mmmem.cli.output import print_failures
-from mmmem.cli.presets import presets
 from mmmem.cli.rollout import rollout
 from mmmem.cli.search import locate, objects, search
 from mmmem.cli.serve import mcp, serve, watch

@@ -1,4 +1,4 @@
-"""Results on standard output. Names and captions come from outside, so they stay plain text."""
+"""Prints results. Names and captions are untrusted, so control characters are replaced."""
 
 import json
 import logging
@@ -36,9 +36,8 @@ def print_json_lines(results: Iterable[Any]) -> None:
 
 def print_moments(moments: Sequence["Moment"]) -> None:
     for number, moment in enumerate(moments, 1):
-        span = f"{format_seconds(moment.start)}-{format_seconds(moment.end)}"
         found_by = f"score {moment.score:.3f}" if moment.score else f"{moment.tier} tier"
-        facts = ", ".join(filter(None, [span, moment.at, found_by]))
+        facts = ", ".join(filter(None, [time_range(moment.start, moment.end), moment.at, found_by]))
         print(one_line(f"[{number}] {moment.source} at {format_seconds(moment.time)} ({facts})"))
         if moment.text and all(moment.text != earlier.text for earlier in moments[: number - 1]):
             label = "" if moment.origin == "caption" else f"{moment.origin.title()}: "
@@ -46,7 +45,7 @@ def print_moments(moments: Sequence["Moment"]) -> None:
 
 
 def print_answer(answer: "Answer") -> None:
-    """All but its words, which a `Typewriter` has printed."""
+    """Prints the rounds and the evidence. A `Typewriter` has already printed the text."""
     print("\n" if answer.evidence or answer.trace else "")
     for number, step in enumerate(answer.trace, 1):
         times = ", ".join(format_seconds(moment.time) for moment in step.found)
@@ -56,7 +55,7 @@ def print_answer(answer: "Answer") -> None:
 
 
 class Typewriter(ExitStack):
-    """Shows that it waits, and then prints pieces as they come, without a model's first space."""
+    """Shows a busy indicator, and then prints an answer as it streams, without leading spaces."""
 
     def __init__(self, is_mute: bool) -> None:
         super().__init__()
@@ -71,7 +70,7 @@ class Typewriter(ExitStack):
 
 
 def check_can_save(folder: Path | None) -> None:
-    """A refusal should not have to wait for the answer."""
+    """Refuses an unusable `--save` folder before any slow work."""
     check_replaceable(folder and folder / "sheet.jpg")
 
 
@@ -83,9 +82,9 @@ def save_moments(moments: Sequence["Moment"], folder: Path | None, title: str) -
 
 
 def asking(yes: bool, unattended: bool = False) -> Callable[[str], bool]:
-    """For a change that removes something: says what, and on a terminal asks.
+    """Returns a callback that announces a removal and, on a terminal, asks for confirmation.
 
-    Elsewhere it goes ahead only with `--yes`, or if it may run `unattended`.
+    Without a terminal, the removal goes ahead only with `--yes` or `unattended`.
     """
 
     def confirm(removal: str) -> bool:
@@ -109,7 +108,7 @@ def print_failures(failures: Iterable[object]) -> None:
         tqdm.write(one_line(f"mmmem: {failure}"), file=sys.stderr)
 
 
-def print_stretches(state: str, spans: Sequence["Stretch"], as_json: bool) -> None:
+def print_time_ranges(state: str, spans: Sequence["Stretch"], as_json: bool) -> None:
     if as_json:
         rows = [{"source": stream.name, "start": start, "end": end} for stream, start, end in spans]
         print_json({state: rows})
@@ -123,7 +122,7 @@ def print_stretches(state: str, spans: Sequence["Stretch"], as_json: bool) -> No
 def write_result(
     text: str, out: Path | None, encoding: str = "utf-8", beside: Mapping[Path, bytes] | None = None
 ) -> None:
-    """`beside` has the files that belong to `out`."""
+    """Prints `text`, or writes it to `out` together with the files in `beside`."""
     if out is None:
         print(plain(text), end="")
     else:
@@ -131,7 +130,10 @@ def write_result(
         log.info("Saved %s", out)
 
 
-def print_info(info: "Info") -> None:
+def print_info(info: "Info", as_json: bool) -> None:
+    if as_json:
+        print_json(info.to_json())
+        return
     lines = [
         f"Memory    {info.path} ({info.bytes / 1e6:.1f} MB, format {info.format_version})",
         f"Preset    {info.preset}",
@@ -153,20 +155,18 @@ def print_info(info: "Info") -> None:
     if info.budget:
         lines.append(f"Budget    {info.budget / 1e6:.1f} MB")
     if info.live_budget:
-        lines.append(
-            f"Budget    {info.live_budget / 1e6:.1f} MB for cameras; files are not thinned"
-        )
+        megabytes = info.live_budget / 1e6
+        lines.append(f"Budget    {megabytes:.1f} MB for cameras; files are not thinned")
     cameras = Counter(stream.camera for stream in info.streams if stream.camera)
     lines += [f"Camera    {name} ({count} files)" for name, count in cameras.items() if count > 1]
     for stream in info.streams[:_MOST_STREAMS]:
-        since = stream.started_at and f"from {stream.started_at}"
         facts: list[Any] = [
             format_seconds(stream.seconds),
-            since,
+            stream.started_at and f"from {stream.started_at}",
             stream.world and f"poses in {stream.world}",
             stream.gaps and f"gaps: {len(stream.gaps)}",
-            *(f"pinned {_span(each)}" for each in stream.pinned),
-            *(f"forgotten {_span(each)}" for each in stream.forgotten),
+            *(f"pinned {time_range(*each)}" for each in stream.pinned),
+            *(f"forgotten {time_range(*each)}" for each in stream.forgotten),
             stream.thinned and "thinned",
             None if stream.complete else "not ended",
         ]
@@ -176,5 +176,5 @@ def print_info(info: "Info") -> None:
     print("\n".join(map(one_line, lines)))
 
 
-def _span(span: tuple[float, float]) -> str:
-    return "-".join(map(format_seconds, span))
+def time_range(start: float, end: float) -> str:
+    return f"{format_seconds(start)}-{format_seconds(end)}"

@@ -1,21 +1,23 @@
+"""The command that runs an agent in a simulator."""
+
 import logging
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Writing
-from mmmem.cli.output import print_json
+from mmmem.cli import options, output
 from mmmem.errors import InputError
 from mmmem.io.paths import prepare_folder
 from mmmem.io.terminal import busy
 
 log = logging.getLogger(__name__)
 
+_SCENES = Path("data/scene_datasets")
+
 
 def rollout(
-    writing: Writing,
+    writing: options.Writing,
     episodes: Annotated[
         int, Option(min=1, max=10_000, metavar="N", help="Each in another house.")
     ] = 1,
@@ -27,10 +29,7 @@ def rollout(
     ] = "object",
     agent: options.Agent = "retrieval",
     no_memory: Annotated[
-        bool,
-        Option(
-            "--no-memory", help="Leave out the tour, so that it starts with nothing remembered."
-        ),
+        bool, Option("--no-memory", help="Skip the tour, so the agent starts with no memory.")
     ] = False,
     no_video: Annotated[
         bool, Option("--no-video", help="Write only the metrics and memories.")
@@ -44,9 +43,7 @@ def rollout(
         Path | None,
         Option(metavar="FILE", help="Habitat's ObjectNav episodes, in place of the houses."),
     ] = None,
-    scenes: Annotated[Path, Option(metavar="DIR", help="Habitat's scenes.")] = Path(
-        "data/scene_datasets"
-    ),
+    scenes: Annotated[Path, Option(metavar="DIR", help="Habitat's scenes.")] = _SCENES,
     habitat_python: Annotated[
         str, Option(metavar="PATH", help="The Python that has habitat-sim.")
     ] = "python3",
@@ -66,25 +63,20 @@ def rollout(
     check_agent(agent, task, settings)
     if habitat and (task != "object" or pose_noise or depth_noise):
         raise InputError("Habitat has the task object only, without noise; drop those flags")
-    with (
-        busy("Rolling out"),
-        (
-            HabitatEnv(habitat, scenes, habitat_python)
-            if habitat
-            else HouseEnv(task, None, False, pose_noise, depth_noise)
-        ) as env,
-    ):
-        plan = Rollout(
-            settings, prepare_folder(out), task, agent, not no_memory, not no_video, device, weights
-        )
+    env: HabitatEnv | HouseEnv
+    if habitat:
+        env = HabitatEnv(habitat, scenes, habitat_python)
+    else:
+        env = HouseEnv(task, None, False, pose_noise, depth_noise)
+    with busy("Rolling out"), env:
+        folder = prepare_folder(out)
+        plan = Rollout(settings, folder, task, agent, not no_memory, not no_video, device, weights)
         summary = plan.run(env, episodes, seed)
     if as_json:
-        print_json(summary)
+        output.print_json(summary)
     else:
         shown = FIGURES if task == "multi" else FIGURES[:2]
         print(", ".join(f"{name} {summary[name]:.2f}" for name in shown if name in summary))
     last = summary["episodes"][-1]
-    log.info(
-        "Saved %s",
-        ", ".join(filter(None, [last["video"], last["memory"], str(out / "metrics.json")])),
-    )
+    saved = last["video"], last["memory"], str(out / "metrics.json")
+    log.info("Saved %s", ", ".join(filter(None, saved)))

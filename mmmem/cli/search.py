@@ -8,15 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Filters, Opening
-from mmmem.cli.output import (
-    check_can_save,
-    print_json,
-    print_json_lines,
-    print_moments,
-    save_moments,
-)
+from mmmem.cli import options, output
 from mmmem.errors import InputError
 from mmmem.io.terminal import busy, one_line
 from mmmem.io.times import format_seconds
@@ -25,12 +17,12 @@ log = logging.getLogger(__name__)
 
 
 def search(
-    opening: Opening,
-    filters: Filters,
-    text: Annotated[str | None, Argument(metavar="TEXT", help="What to look for.")] = None,
+    opening: options.Opening,
+    filters: options.Filters,
+    text: options.Text = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most moments to list.")] = 5,
     image: Annotated[
-        Path | None, Option(metavar="FILE", help="Look for what resembles this picture.")
+        Path | None, Option(metavar="FILE", help="Look for what resembles this image.")
     ] = None,
     queries: Annotated[
         Path | None,
@@ -47,51 +39,40 @@ def search(
     save: options.Save = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find moments by how they look, by what is said or written, or by an example picture."""
+    """Find moments by how they look, by what is said or written, or by an example image."""
     from mmmem.retrieval.query import check_count, make_query, parse_point
 
-    # A mistake should not have to wait for an ingest.
+    # Opening a recording ingests it, so the arguments are checked first.
     check_count(k)
     where: dict[str, Any] = filters.arguments() | {"near": parse_point(near), "radius": radius}
     if queries:
         if text is not None or image or save:
             raise InputError("--queries takes no text, --image or --save; drop those")
-        _search_file(opening, queries, k, always, where, out)
+        from mmmem.qa.batch import QUERY_COLUMNS, read_requests, search_all
+
+        requests = read_requests(queries, QUERY_COLUMNS, where)
+        with opening.memory() as memory:
+            output.print_json_lines(search_all(memory, requests, k, always, out))
         return
     if out:
         raise InputError("--out is for --queries; for one search, use --json")
     make_query(text, image, **where)
-    check_can_save(save)
+    output.check_can_save(save)
     with opening.memory() as memory, busy("Searching"):
         moments = memory.search(text, k, image=image, always=always, **where)
     if as_json:
-        print_json({"moments": [moment.to_json() for moment in moments]})
+        output.print_json({"moments": [moment.to_json() for moment in moments]})
     else:
-        print_moments(moments)
+        output.print_moments(moments)
     if not moments:
         log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
-    save_moments(moments, save, text or f"Like {image}")
-
-
-def _search_file(
-    opening: Opening,
-    file: Path,
-    k: int,
-    always: bool,
-    filters: dict[str, Any],
-    out: Path | None,
-) -> None:
-    from mmmem.qa.batch import QUERY_COLUMNS, read_requests, search_all
-
-    requests = read_requests(file, QUERY_COLUMNS, filters)
-    with opening.memory() as memory:
-        print_json_lines(search_all(memory, requests, k, always, out))
+    output.save_moments(moments, save, text or f"Like {image}")
 
 
 def locate(
-    opening: Opening,
-    text: Annotated[str | None, Argument(metavar="TEXT", help="What to look for.")] = None,
-    image: Annotated[Path | None, Option(metavar="FILE", help="A close picture of it.")] = None,
+    opening: options.Opening,
+    text: options.Text = None,
+    image: Annotated[Path | None, Option(metavar="FILE", help="A close-up image of it.")] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="Only this stream's world.")] = None,
     always: Annotated[
         bool, Option("--always", help="The nearest thing, even if none matches.")
@@ -103,27 +84,24 @@ def locate(
     from mmmem.retrieval.query import make_query
 
     make_query(text, image)
-    check_can_save(save)
+    output.check_can_save(save)
     with opening.memory() as memory, busy("Searching"):
         found = memory.locate(text, image=image, source=source, always=always)
         has_poses = any(stream.world for stream in memory.info().streams)
     if as_json:
-        print_json({"location": found and found.to_json()})
+        output.print_json({"location": found and found.to_json()})
     elif found:
         place = f"At {_point(found.position)}, seen" if found.position else "Seen"
-        print(
-            one_line(
-                f"{place} from {_point(found.seen_from.position)} in {found.seen_from.world!r}"
-            )
-        )
+        pose = found.seen_from
+        print(one_line(f"{place} from {_point(pose.position)} in {pose.world!r}"))
         source, score = found.evidence.source, found.evidence.score
         print(one_line(f"Last at {format_seconds(found.time)} of {source} (score {score:.3f})"))
-    if not found:
-        log.info(
-            "It was not seen, or is gone." if has_poses else "This memory has no poses; use search."
-        )
+    if found:
+        output.save_moments([found.evidence], save, text or f"Like {image}")
+    elif has_poses:
+        log.info("It was not seen, or is gone.")
     else:
-        save_moments([found.evidence], save, text or f"Like {image}")
+        log.info("This memory has no poses; use search.")
 
 
 def _point(position: tuple[float, ...]) -> str:
@@ -131,28 +109,26 @@ def _point(position: tuple[float, ...]) -> str:
 
 
 def objects(
-    opening: Opening,
-    filters: Filters,
+    opening: options.Opening,
+    filters: options.Filters,
     label: Annotated[str | None, Argument(metavar="LABEL", help="Such as person or cars.")] = None,
     save: options.Save = None,
     as_json: options.Json = False,
 ) -> None:
     """List the objects that were seen, each with its times."""
-    check_can_save(save)
+    output.check_can_save(save)
     with opening.memory() as memory, busy("Finding objects"):
         found = memory.objects(label, **filters.arguments())
     counts = Counter(each.label for each in found)
     heading = ", ".join(f"{name}: {count}" for name, count in counts.most_common())
     if as_json:
-        print_json({"counts": counts, "objects": [each.to_json() for each in found]})
+        output.print_json({"counts": counts, "objects": [each.to_json() for each in found]})
     elif found:
         print(one_line(heading))
         for number, each in enumerate(found, 1):
-            spans = (
-                f"{one.source} {format_seconds(one.start)}-{format_seconds(one.end)}"
-                for one in each.sightings
-            )
-            print(one_line(f"[{number}] {each.label}: {', '.join(spans)}"))
+            seen = (f"{s.source} {output.time_range(s.start, s.end)}" for s in each.sightings)
+            print(one_line(f"[{number}] {each.label}: {', '.join(seen)}"))
     if not found:
         log.info("None was found.")
-    save_moments([replace(each.sightings[0], text=each.label) for each in found], save, heading)
+    first_sightings = [replace(each.sightings[0], text=each.label) for each in found]
+    output.save_moments(first_sightings, save, heading)

@@ -1,4 +1,4 @@
-"""The commands that run until they are stopped."""
+"""The commands that run until they are stopped: serve, watch and mcp."""
 
 import json
 import logging
@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -17,9 +18,7 @@ from urllib.parse import quote
 
 from typer import Argument, Option
 
-from mmmem.cli import options
-from mmmem.cli.groups import Opening, Writing
-from mmmem.cli.output import asking
+from mmmem.cli import options, output
 from mmmem.config.extras import needing
 from mmmem.errors import InputError
 from mmmem.io.terminal import busy, one_line
@@ -28,7 +27,6 @@ from mmmem.io.times import format_seconds
 if TYPE_CHECKING:
     from mmmem.live.plan import Plan
     from mmmem.server.listener import Listener
-
 
 log = logging.getLogger(__name__)
 
@@ -59,9 +57,8 @@ class Serving:
         try:
             size = TypeAdapter(ByteSize).validate_python(self.max_upload)
         except ValidationError:
-            raise InputError(
-                f"--max-upload cannot be {self.max_upload!r}; write it as 4GB"
-            ) from None
+            problem = f"--max-upload cannot be {self.max_upload!r}; write it as 4GB"
+            raise InputError(problem) from None
         # Several threads compute at once, and one that spins while it waits takes another's core.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -73,29 +70,23 @@ class Serving:
     ) -> None:
         from mmmem.live.watch import Watch
 
-        for ending in signal.Signals:
-            # Under nohup, a closed terminal is ignored and stays so.
-            if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
-                signal.signal(ending, signal.default_int_handler)
+        for number in signal.Signals:
+            # Under nohup, a closed terminal is ignored, and that must not change.
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
         with busy("Starting"):
             on_alert = partial(_print_alert, listener.url, self.as_json)
-            watch = Watch(folder, plan, on_alert, shrink=asking(self.yes), **opening)
+            watch = Watch(folder, plan, on_alert, shrink=output.asking(self.yes), **opening)
         with suppress(KeyboardInterrupt), listener.serving(watch):
             log.info("The page is at %s; Ctrl-C stops", listener.url)
-            if not self.no_browser and sys.stderr.isatty():
+            # Without a display, webbrowser would start a browser inside this terminal.
+            has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
+            if not self.no_browser and sys.stderr.isatty() and has_display:
                 secret = f"/#token={quote(self.token, safe='')}" if self.token else ""
-                _open_page(listener.url + secret)
+                webbrowser.open(listener.url + secret)
             with suppress(KeyboardInterrupt):
                 watch.wait()
             log.info("Stopping")
-
-
-def _open_page(url: str) -> None:
-    import webbrowser
-
-    # Without a display it would start a browser inside this terminal.
-    if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
-        webbrowser.open(url)
 
 
 def _print_alert(url: str, as_json: bool, alert: dict[str, Any]) -> None:
@@ -108,11 +99,7 @@ def _print_alert(url: str, as_json: bool, alert: dict[str, Any]) -> None:
     print(json.dumps(alert | {"picture": image}) if as_json else line, flush=True)
 
 
-def serve(
-    target: options.Target,
-    serving: Serving,
-    writing: Writing,
-) -> None:
+def serve(target: options.Target, serving: Serving, writing: options.Writing) -> None:
     """Serve the page and the HTTP API for a stored memory, or for a new one."""
     if re.match(r"\w{3,}:[/\\]", str(target)):
         raise InputError("serve takes a memory or a video; for an address, use mmmem watch")
@@ -131,7 +118,7 @@ def serve(
 
 def watch(
     serving: Serving,
-    writing: Writing,
+    writing: options.Writing,
     sources: Annotated[
         list[str] | None,
         Argument(
@@ -180,17 +167,17 @@ def watch(
         from mmmem.store.cache import temporary_folder
 
         opening = writing.arguments()
-        filed = read_plan(plan_file) if plan_file else Plan()
+        from_file = read_plan(plan_file) if plan_file else Plan()
         named = [LiveSource.parse(text, only or (), ignore or ()) for text in sources or ()]
-        if not (named or filed.sources):
+        if not (named or from_file.sources):
             raise InputError("there is nothing to watch; give a source, such as browser or a video")
         if (only or ignore) and not named:
             raise InputError("--only and --ignore apply to sources on the command line; move them")
         asked = [StandingQuestion(text, confirm=confirm) for text in alerts or ()]
         plan = Plan(
-            [*filed.sources, *named],
-            [*filed.questions, *asked],
-            [*filed.webhooks, *map(expanded, webhooks or ())],
+            [*from_file.sources, *named],
+            [*from_file.questions, *asked],
+            [*from_file.webhooks, *map(expanded, webhooks or ())],
             speed,
             loop,
         )
@@ -205,9 +192,8 @@ def watch(
         serving.run_until_stopped(listener, memory, plan, opening)
 
 
-def mcp(opening: Opening) -> None:
+def mcp(opening: options.Opening) -> None:
     """Let an assistant search and ask a memory, by the Model Context Protocol on stdio."""
-
     with needing("mcp", "mmmem mcp"):
         from mmmem.server.mcp import make_server
 

@@ -8,12 +8,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from mmmem.embodied.episode import episode_figures
+from mmmem.embodied.episode import episode_metrics
 from mmmem.embodied.observations import Observation, make_observation, observation_space
 from mmmem.embodied.rules import ROBOT, RULES, Action, find_task
 from mmmem.embodied.world.body import AgentState
 from mmmem.embodied.world.camera import Camera
-from mmmem.embodied.world.goals import JobKind, distances_to, make_goals, make_question, portrait
+from mmmem.embodied.world.goals import Route, distances_to, goal_image, make_question, make_route
 from mmmem.embodied.world.house import House, make_house
 from mmmem.embodied.world.tour import first_seen, make_tour
 from mmmem.errors import InputError
@@ -25,11 +25,18 @@ Step = tuple[Observation, float, bool, bool, dict[str, Any]]
 
 
 class HouseEnv(gymnasium.Env[Observation, Any]):
-    """`reset` takes the options `house`, a number, and `moved`, which moves some of its objects.
+    """Navigation and question answering in a generated house.
 
-    With `tour`, each episode begins with the tour, during which actions are ignored; that is the
-    default for questions. Noise is the standard deviation, in metres and radians for the pose, and
-    at one metre for the depth.
+    `reset` takes the options `house`, a number, and `moved`, which moves some of its objects.
+
+    Args:
+        task: "object" (the default), "image", "multi" or "questions".
+        house: The number of the house. By default each reset draws a training house.
+        tour: Whether episodes begin with the tour, during which actions are ignored. By default
+            only those of "questions" do.
+        pose_noise: The pose's standard deviation in metres and radians, by default 0.
+        depth_noise: The depth's standard deviation in metres at one metre, by default 0.
+        render_mode: "rgb_array", or None (the default) for `render` to return nothing.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
@@ -50,7 +57,7 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         self.action_space = spaces.Discrete(len(Action))
         self._fixed_house, self._with_tour = house, not self.task.goals if tour is None else tour
         self._pose_noise, self._depth_noise = pose_noise, depth_noise
-        self._visit: tuple[int, bool] | None = None
+        self._loaded: tuple[int, bool] | None = None
         self._camera: Camera | None = None
 
     def reset(
@@ -60,30 +67,28 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         options = options or {}
         drawn = int(self.np_random.integers(RULES.training_seeds_from, 2**31))
         number = options.get("house", drawn if self._fixed_house is None else self._fixed_house)
-        if self._visit != (visit := (number, bool(options.get("moved")))):
-            self._enter(*visit)
+        if self._loaded != (wanted := (number, bool(options.get("moved")))):
+            self._load_house(*wanted)
         if self.task.goals:
-            self.goal_number = make_goals(
-                self.house, list(self.seen), self.task.goals, self.np_random
-            )
+            self.route = make_route(self.house, list(self.seen), self.task.goals, self.np_random)
         else:
-            self.goal_number = JobKind(self.tour_states[-1], [], [])
+            self.route = Route(self.tour_states[-1], [], [])
             self._question, self._answer = make_question(self.seen, self.np_random)
-        self._portrait = None
+        self._goal_image = None
         if self.task.named_by == "picture":
             assert self._camera
-            self._portrait = portrait(self._camera, self.goal_number.goals[0])
-        self._lead_in = [*self.tour_states[::-1]] if self._with_tour else []
+            self._goal_image = goal_image(self._camera, self.route.goals[0])
+        self._tour_left = [*self.tour_states[::-1]] if self._with_tour else []
         self._found = self._steps = self._frames = 0
         self._travelled = 0.0
-        self.state = self._lead_in[-1] if self._lead_in else self.goal_number.start
+        self.state = self._tour_left[-1] if self._tour_left else self.route.start
         return self._observe(), self._info()
 
     def step(self, action: Any) -> Step:
         action, self._frames = Action(int(action)), self._frames + 1
-        if self._lead_in:
-            self._lead_in.pop()
-            self.state = self._lead_in[-1] if self._lead_in else self.goal_number.start
+        if self._tour_left:
+            self._tour_left.pop()
+            self.state = self._tour_left[-1] if self._tour_left else self.route.start
             return self._observe(), 0.0, False, False, self._info()
         if not self.task.goals:
             right = float(action == self._answer)
@@ -97,22 +102,22 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         truncated = not terminated and self._steps >= RULES.steps * self.task.goals
         info = self._info()
         if terminated or truncated:
-            info |= episode_figures(self.goal_number.legs, self._found, self._travelled)
+            info |= episode_metrics(self.route.legs, self._found, self._travelled)
         observation = self._observe(action == Action.FORWARD and self.state == before)
         return observation, has_found + _STEP_REWARD, terminated, truncated, info
 
     def tour(self) -> Iterator[Observation]:
-        """The tour of the present house on its own, for a memory that many episodes share."""
+        """Yields the observations of this house's tour, for a memory that many episodes share."""
         for number, state in enumerate(self.tour_states):
             yield self._view(state, number, "", False) | {"touring": np.int64(1)}
 
     def oracle_action(self) -> Action:
-        """Along the shortest path, which only the simulator knows."""
+        """Returns the next action on the shortest path, or the right answer to the question."""
         if not self.task.goals:
             return Action(self._answer)
         if self._metres_left() == 0:
             return Action.STOP
-        field = distances_to(self.house, self.goal_number.goals[self._found])
+        field = distances_to(self.house, self.route.goals[self._found])
         return Action.towards(self.state.turns_down(field, self.house))
 
     def render(self) -> Any:
@@ -121,9 +126,9 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
     def close(self) -> None:
         if self._camera:
             self._camera.close()
-        self._camera = self._visit = None
+        self._camera = self._loaded = None
 
-    def _enter(self, number: int, moved: bool) -> None:
+    def _load_house(self, number: int, moved: bool) -> None:
         self.close()
         self.house: House = make_house(number)
         self.moved: list[str] = []
@@ -132,34 +137,33 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         self.seen = first_seen(self.house, self.tour_states)
         if moved:
             before, names = self.house, [item.name for item in self.seen]
-            self.house = before.with_moved(
-                random.permutation(names)[: RULES.moved_objects].tolist(), random
-            )
+            chosen = random.permutation(names)[: RULES.moved_objects].tolist()
+            self.house = before.with_moved(chosen, random)
             self.moved = [item.name for item in self.house.objects if item not in before.objects]
             self.tour_states = make_tour(self.house, random)
             self.seen = first_seen(self.house, self.tour_states)
-        self._camera, self._visit = Camera(self.house), (number, moved)
+        self._camera, self._loaded = Camera(self.house), (number, moved)
 
     def _metres_left(self) -> float:
-        field = distances_to(self.house, self.goal_number.goals[self._found])
+        field = distances_to(self.house, self.route.goals[self._found])
         return float(field[self.house.grid.index(self.state.position)])
 
     def _observe(self, collided: bool = False) -> Observation:
-        if self._lead_in or self._portrait is not None:
+        if self._tour_left or self._goal_image is not None:
             goal = ""
         elif self.task.goals:
-            goal = f"the {self.goal_number.goals[min(self._found, self.task.goals - 1)].name}"
+            goal = f"the {self.route.goals[min(self._found, self.task.goals - 1)].name}"
         else:
             goal = self._question
         observation = self._view(self.state, self._frames, goal, collided)
-        observation["touring"] = np.int64(bool(self._lead_in))
-        if self._portrait is not None:
-            observation["goal_picture"] = self._portrait * np.uint8(not self._lead_in)
+        observation["touring"] = np.int64(bool(self._tour_left))
+        if self._goal_image is not None:
+            observation["goal_picture"] = self._goal_image * np.uint8(not self._tour_left)
         return observation
 
     def _view(self, state: AgentState, frame: int, goal: str, collided: bool) -> Observation:
         assert self._camera
-        image, depth = self._camera.shoot(pose := state.pose)
+        image, depth = self._camera.render(pose := state.pose)
         self._image: RGBImage = image
         if self._depth_noise:
             depth += depth**2 * self.np_random.normal(0, self._depth_noise, depth.shape)

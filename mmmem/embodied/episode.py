@@ -1,4 +1,4 @@
-"""One agent through one episode, and its success, SPL, Progress and PPL."""
+"""Runs an agent through one episode, and computes its success, SPL, Progress and PPL."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -14,7 +14,7 @@ FIGURES = "success", "spl", "progress", "ppl"
 
 class Agent(Protocol):
     recalled: Location | None
-    """What it is going to, if it can tell."""
+    """The location that it retrieved for its goal, if it has one."""
 
     def act(self, observation: Observation) -> Action: ...
 
@@ -25,7 +25,7 @@ def run_episode(
     agent: Agent,
     on_step: Callable[[Observation], None] = lambda observation: None,
 ) -> dict[str, Any]:
-    """From the observation that `reset` gave. Returns the last `info`, and the number of steps."""
+    """Starts from the `observation` of a reset. Returns the last `info`, with the step count."""
     steps, is_over = 0, False
     while not is_over:
         action = agent.act(observation)
@@ -35,13 +35,11 @@ def run_episode(
     return info | {"steps": steps}
 
 
-def episode_figures(legs: Sequence[float], found: int, travelled: float) -> dict[str, float]:
+def episode_metrics(legs: Sequence[float], found: int, travelled: float) -> dict[str, float]:
     """`legs` are the shortest paths from the start to the first goal, and from each to the next."""
     shortest, progress = sum(legs[:found]), found / len(legs)
     efficiency = shortest / max(shortest, travelled) if shortest else float(not travelled)
     success = float(found == len(legs))
-    figures = success, success * efficiency, progress, progress * efficiency
-    return dict(zip(FIGURES, figures, strict=True)) | {
-        "travelled": travelled,
-        "shortest": sum(legs),
-    }
+    values = success, success * efficiency, progress, progress * efficiency
+    metrics = dict(zip(FIGURES, values, strict=True))
+    return metrics | {"travelled": travelled, "shortest": sum(legs)}

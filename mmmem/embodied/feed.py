@@ -16,7 +16,7 @@ from mmmem.types import Pose
 def roam(house: str, context: FeedContext) -> Iterator[RawFrame]:
     steps, pace = count(), Pace(context.threads, context.speed)
 
-    def shown(observation: Observation) -> Iterator[RawFrame]:
+    def send(observation: Observation) -> Iterator[RawFrame]:
         pending = PendingFrame(
             observation["rgb"],
             pace.wait_for(next(steps) * ROBOT.step_seconds),
@@ -32,12 +32,12 @@ def roam(house: str, context: FeedContext) -> Iterator[RawFrame]:
         env.reset(seed=0)
         context.say("looking around")
         for view in env.tour():
-            yield from shown(view)
-        for goal_number in count():
-            (observation, _), is_over = env.reset(seed=goal_number), False
+            yield from send(view)
+        for episode in count():
+            (observation, _), is_over = env.reset(seed=episode), False
             agent = RetrievalAgent(memory, context.name, remembers=False)
             context.say(f"going back to {observation['goal']}")
             while not is_over:
-                yield from shown(observation)
+                yield from send(observation)
                 observation, _, terminated, truncated, _ = env.step(agent.act(observation))
                 is_over = terminated or truncated

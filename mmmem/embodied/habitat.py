@@ -1,14 +1,14 @@
 """Habitat's ObjectNav episodes as an environment with the houses' observations and actions.
 
-habitat-sim needs a Python of its own, so it runs `envs/habitat/bridge.py` at the end of a pipe.
+habitat-sim needs a Python of its own, so `envs/habitat/bridge.py` runs it in a subprocess.
 """
 
 import gzip
 import json
 import math
-import subprocess
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from subprocess import PIPE, Popen
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -18,7 +18,7 @@ from gymnasium import spaces
 from scipy.spatial.transform import Rotation
 
 from mmmem.embodied.env import Step
-from mmmem.embodied.episode import episode_figures
+from mmmem.embodied.episode import episode_metrics
 from mmmem.embodied.observations import Observation, make_observation, observation_space
 from mmmem.embodied.rules import ROBOT, RULES, Action
 from mmmem.errors import InputError, MissingError, first_line
@@ -26,7 +26,7 @@ from mmmem.geometry import make_pose
 from mmmem.io.paths import bundled
 
 SUCCESS_METRES = 0.1
-"""From the nearest of a goal's view points, as Habitat judges it."""
+"""The distance from a goal's nearest view point within which Habitat counts a success."""
 # Habitat has y up, and its cameras look along -z.
 _TO_WORLD = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
 _FROM_OPTICAL = np.diag([1, -1, -1])
@@ -35,25 +35,26 @@ _USUAL_FOLDER = "data/scene_datasets/"
 
 
 class HabitatEnv(gymnasium.Env[Observation, Any]):
-    """`reset` takes the option `episode`, a place in the file. Its floor is put at z = 0."""
+    """ObjectNav in Habitat, with the floor at z = 0. `reset` takes the option `episode`, an index.
+
+    Args:
+        episodes: A file of ObjectNav episodes, as JSON or gzipped JSON.
+        scenes: The folder of the scene datasets.
+        python: The Python that has habitat-sim, by default "python3".
+    """
 
     def __init__(self, episodes: str | Path, scenes: str | Path, python: str = "python3") -> None:
-        self.observation_space, self.action_space = (
-            observation_space(),
-            spaces.Discrete(len(Action)),
-        )
+        self.observation_space = observation_space()
+        self.action_space = spaces.Discrete(len(Action))
         self._episodes, self._scenes = _read_episodes(Path(episodes)), Path(scenes)
         self._log = TemporaryFile()  # noqa: SIM115
         command = [python, str(bundled("envs") / "habitat/bridge.py")]
         try:
-            self._bridge = subprocess.Popen(
-                command, -1, None, subprocess.PIPE, subprocess.PIPE, self._log
-            )
+            self._bridge = Popen(command, stdin=PIPE, stdout=PIPE, stderr=self._log)
         except OSError as error:
             self._log.close()
-            raise MissingError(
-                f"cannot run {python} ({error.strerror}); name Habitat's Python"
-            ) from None
+            problem = f"cannot run {python} ({error.strerror}); name Habitat's Python"
+            raise MissingError(problem) from None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -63,14 +64,12 @@ class HabitatEnv(gymnasium.Env[Observation, Any]):
         if number >= len(self._episodes):
             raise InputError(f"the file has only {len(self._episodes)} episodes; ask for fewer")
         self._episode = episode = self._episodes[number]
-        if not (
-            scene := self._scenes / episode["scene"].removeprefix("./").removeprefix(_USUAL_FOLDER)
-        ).exists():
+        scene = self._scenes / episode["scene"].removeprefix("./").removeprefix(_USUAL_FOLDER)
+        if not scene.exists():
             raise InputError(f"the scene {scene} does not exist; give the folder of the scenes")
         self._floor, self._steps, self._travelled = episode["position"][1], 0, 0.0
-        observation = self._ask(
-            {"reset": episode | {"scene": str(scene)}, "robot": ROBOT.model_dump()}
-        )
+        request = {"reset": episode | {"scene": str(scene)}, "robot": ROBOT.model_dump()}
+        observation = self._request(request)
         self._shortest = self._state["metres_left"]
         if not math.isfinite(self._shortest):
             raise InputError(f"episode {number} has no path to its goal; check the scene's navmesh")
@@ -79,13 +78,13 @@ class HabitatEnv(gymnasium.Env[Observation, Any]):
     def step(self, action: Any) -> Step:
         action, before = Action(int(action)), self._state["position"]
         self._steps += 1
-        observation = self._ask({"step": _ACTIONS.get(action)})
+        observation = self._request({"step": _ACTIONS.get(action)})
         self._travelled += math.dist(before, self._state["position"])
         terminated, info = action == Action.STOP, self._info()
         found = terminated and self._state["metres_left"] < SUCCESS_METRES
         truncated = not terminated and self._steps >= RULES.steps
         if terminated or truncated:
-            info |= episode_figures([self._shortest], found, self._travelled)
+            info |= episode_metrics([self._shortest], found, self._travelled)
         return observation, float(found), terminated, truncated, info
 
     def close(self) -> None:
@@ -98,12 +97,9 @@ class HabitatEnv(gymnasium.Env[Observation, Any]):
         """Each storey is a scene of its own, since the map is flat."""
         return {"scene": f"{self._episode['scene']} at {self._floor:.1f}"}
 
-    def _ask(self, request: dict[str, Any]) -> Observation:
-        pipe_in, pipe_out, size = (
-            self._bridge.stdin,
-            self._bridge.stdout,
-            (ROBOT.height, ROBOT.width),
-        )
+    def _request(self, request: dict[str, Any]) -> Observation:
+        pipe_in, pipe_out = self._bridge.stdin, self._bridge.stdout
+        size = ROBOT.height, ROBOT.width
         assert pipe_in and pipe_out
         with suppress(BrokenPipeError):
             pipe_in.write(json.dumps(request).encode() + b"\n")
@@ -111,9 +107,8 @@ class HabitatEnv(gymnasium.Env[Observation, Any]):
         if not (line := pipe_out.readline()):
             self._bridge.wait()
             self._log.seek(0)
-            cause = (
-                self._log.read().decode(errors="replace").strip() or "no message"
-            ).splitlines()[-1]
+            logged = self._log.read().decode(errors="replace").strip()
+            cause = (logged or "no message").splitlines()[-1]
             raise MissingError(f"Habitat stopped ({cause[:200]}); check that Python's habitat-sim")
         self._state = state = json.loads(line)
         rgb = np.frombuffer(pipe_out.read(3 * math.prod(size)), np.uint8).reshape(*size, 3)
@@ -121,9 +116,8 @@ class HabitatEnv(gymnasium.Env[Observation, Any]):
         turn = _TO_WORLD @ Rotation.from_quat(state["rotation"]).as_matrix() @ _FROM_OPTICAL
         pose = make_pose(_TO_WORLD @ state["position"] - [0, 0, self._floor], turn)
         goal = "a " + self._episode["category"].replace("_", " ")
-        return make_observation(
-            rgb.copy(), depth, pose, self._steps * ROBOT.step_seconds, goal, state["collided"]
-        )
+        time = self._steps * ROBOT.step_seconds
+        return make_observation(rgb.copy(), depth, pose, time, goal, state["collided"])
 
 
 def _read_episodes(path: Path) -> list[dict[str, Any]]:
@@ -142,9 +136,8 @@ def _read_episodes(path: Path) -> list[dict[str, Any]]:
 
 def _episode(entry: dict[str, Any], shared_goals: dict[str, Any]) -> dict[str, Any]:
     category = entry.get("object_category") or entry["goals"][0]["object_category"]
-    goals = (
-        entry.get("goals") or shared_goals[f"{PurePosixPath(entry['scene_id']).name}_{category}"]
-    )
+    scene_name = PurePosixPath(entry["scene_id"]).name
+    goals = entry.get("goals") or shared_goals[f"{scene_name}_{category}"]
     return {
         "scene": entry["scene_id"],
         "position": entry["start_position"],

@@ -1,4 +1,4 @@
-"""What an agent is given at each step, in the houses and in Habitat alike."""
+"""The observation that an agent gets at each step, in the houses and in Habitat alike."""
 
 import string
 from dataclasses import astuple
@@ -62,9 +62,6 @@ def remember(memory: "Memory", observation: Observation, source: str) -> None:
 
 
 def goal_of(observation: Observation) -> dict[str, Any]:
-    """As arguments of `Memory.locate`."""
-    return (
-        {"text": observation["goal"]}
-        if observation["goal"]
-        else {"image": observation["goal_picture"]}
-    )
+    """Returns the goal as keyword arguments for `Memory.locate`."""
+    text = observation["goal"]
+    return {"text": text} if text else {"image": observation["goal_picture"]}

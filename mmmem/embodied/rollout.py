@@ -1,10 +1,10 @@
-"""Episodes for a person to look at: each leaves its figures, a video and its memory."""
+"""Runs episodes for a person to inspect: each leaves its metrics, a video and its memory."""
 
 import json
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -45,20 +45,18 @@ class Rollout:
     def run(
         self, env: gymnasium.Env[Observation, Any], episodes: int, seed: int = 0
     ) -> dict[str, Any]:
-        """In the houses, episode n is in house `seed + n`. Writes `metrics.json` after each."""
+        """Writes `metrics.json` after each episode. Episode n is in house `seed + n`."""
         check_agent(self.agent, self.task, self.settings)
         check_replaceable(self.out / "metrics.json")
-        for number in range(seed, seed + episodes):
+        numbers = range(seed, seed + episodes)
+        for number in numbers:
             check_replaceable(self.out / f"episode-{number}.mp4" if self.with_video else None)
-            _check_is_a_rollouts(self.out / f"episode-{number}.mem")
+            _check_unedited(self.out / f"episode-{number}.mem")
         results: list[dict[str, Any]] = []
-        for result in self._episodes(env, range(seed, seed + episodes)):
+        for result in self._episodes(env, numbers):
             results.append(result)
-            means = {
-                name: round(fmean(r[name] for r in results), 4)
-                for name in FIGURES
-                if name in result
-            }
+            names = [name for name in FIGURES if name in result]
+            means = {name: round(fmean(each[name] for each in results), 4) for name in names}
             summary = means | {"task": self.task, "agent": self.agent, "episodes": results}
             write_files({self.out / "metrics.json": json.dumps(summary, indent=2).encode()})
         return summary
@@ -70,24 +68,20 @@ class Rollout:
         with ExitStack() as opened:
             scene = None
             for number in numbers:
-                observation, info = env.reset(
-                    seed=number, options={"house": number, "episode": number}
-                )
+                options = {"house": number, "episode": number}
+                observation, info = env.reset(seed=number, options=options)
                 if info["scene"] != scene or not self.with_memory:
                     opened.close()
                     folder, scene = self.out / f"episode-{number}.mem", info["scene"]
-                    memory = opened.enter_context(self._new_memory())
+                    memory = Memory(overrides=self.settings.model_dump(), device=self.device)
+                    opened.enter_context(memory)
                 result = self._episode(env, observation, memory, number)
-                if holds_memory(folder):  # an earlier run's stays until now
+                if holds_memory(folder):  # an earlier run's memory is kept until this one is ready
                     shutil.rmtree(folder)
                 memory.backup(folder)
-                log.info(
-                    "Episode %d, %s: %s", number, result["goal"] or "a picture", _verdict(result)
-                )
+                goal = result["goal"] or "an image"
+                log.info("Episode %d, %s: %s", number, goal, _verdict(result))
                 yield result | {"memory": str(folder), "bytes": memory.info().bytes}
-
-    def _new_memory(self) -> Memory:
-        return Memory(overrides=self.settings.model_dump(), device=self.device)
 
     def _episode(
         self, env: gymnasium.Env[Observation, Any], first: Observation, memory: Memory, number: int
@@ -95,7 +89,10 @@ class Rollout:
         source, path = f"episode {number}", self.out / f"episode-{number}.mp4"
         agent = make_agent(self.agent, memory, source, self.with_memory, self.weights)
         with ExitStack() as opened:
-            video = opened.enter_context(_filming(path)) if self.with_video else None
+            video = None
+            if self.with_video:
+                unfinished = opened.enter_context(replacing(path))
+                video = opened.enter_context(closing(RolloutVideo(unfinished)))
             if self.with_memory and isinstance(env, HouseEnv):
                 _take_tour(env, memory, video)
             bar = opened.enter_context(Progress(f"Episode {number}", None, "steps"))
@@ -111,13 +108,7 @@ class Rollout:
         return {"episode": number, "goal": first["goal"], **result, "video": video and str(path)}
 
 
-@contextmanager
-def _filming(path: Path) -> Iterator[RolloutVideo]:
-    with replacing(path) as unfinished, closing(RolloutVideo(unfinished)) as video:
-        yield video
-
-
-def _check_is_a_rollouts(folder: Path) -> None:
+def _check_unedited(folder: Path) -> None:
     """An earlier run's memory is replaced, unless the user has added to it."""
     if not holds_memory(folder):
         return

@@ -1,4 +1,4 @@
-"""The robot, the rules of an episode and the tasks, as `envs/tasks.yaml` has them."""
+"""The robot, the rules of an episode and the tasks, loaded from `envs/tasks.yaml`."""
 
 import math
 from enum import IntEnum

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from mmmem.embodied.wrappers import Arrival, MemoryBank
+from mmmem.embodied.wrappers import EnvStep, MemoryBank
 
 _FINAL = "terminal_observation"
 
@@ -18,24 +18,22 @@ class VecMemoryObservation(VecEnvWrapper):
         super().__init__(venv, self.bank.space)
 
     def reset(self) -> Any:
-        return _batched(self.bank.write(self._arrivals(self.venv.reset(), [True] * self.num_envs)))
+        return _batched(self.bank.write(self._env_steps(self.venv.reset(), [True] * self.num_envs)))
 
     def step_wait(self) -> Any:
         batch, rewards, ended, infos = self.venv.step_wait()
-        finals = [Arrival(env, infos[env][_FINAL]) for env in np.flatnonzero(ended).tolist()]
-        written = self.bank.write([*finals, *self._arrivals(batch, ended)])
+        finals = [EnvStep(env, infos[env][_FINAL]) for env in np.flatnonzero(ended).tolist()]
+        written = self.bank.write([*finals, *self._env_steps(batch, ended)])
         for final, observation in zip(finals, written, strict=False):
             infos[final.env][_FINAL] = observation
         return _batched(written[len(finals) :]), rewards, ended, infos
 
-    def _arrivals(self, batch: Any, starting: Any) -> list[Arrival]:
+    def _env_steps(self, batch: Any, starting: Any) -> list[EnvStep]:
         if isinstance(batch, dict):
-            batch = [
-                dict(zip(batch, parts, strict=True)) for parts in zip(*batch.values(), strict=True)
-            ]
+            batch = [{name: batch[name][env] for name in batch} for env in range(self.num_envs)]
         infos = self.unwrapped.reset_infos
         return [
-            Arrival(env, seen, bool(starting[env]), infos[env].get("scene"))
+            EnvStep(env, seen, bool(starting[env]), infos[env].get("scene"))
             for env, seen in enumerate(batch)
         ]
 

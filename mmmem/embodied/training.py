@@ -1,7 +1,7 @@
 """Trains the memory policy to imitate the shortest path, from demonstrations in many houses.
 
 Rendering and encoding a tour takes a hundred times as long as drawing a house. So a few real tours
-supply the cosines between goals and memories, and lend them to the floor plans of many houses.
+supply the cosines between goals and memories, which are reused in the floor plans of many houses.
 """
 
 import logging
@@ -32,13 +32,12 @@ from mmmem.memory.tokens import ABSTRACT, THINGS, Tokens
 log = logging.getLogger(__name__)
 
 _SLOTS, _GOALS_IN_A_HOUSE, _STOP_WITHIN = 64, 6, RULES.success_within - 0.15
-
 BATCH = 128
 
 
 @dataclass(frozen=True)
 class Cosines:
-    """Of one goal: to its own thing, and to the other things and the slots of a real memory."""
+    """One goal's cosines in a real memory: to its own thing, to the others, and to the slots."""
 
     goal: float
     things: Array
@@ -47,13 +46,13 @@ class Cosines:
 
 @dataclass(frozen=True, eq=False)
 class Demonstration:
-    """One goal in one house. The first three have a value for each row, the rest for each place."""
+    """One goal in one house. The first three fields are per memory row, the rest per state."""
 
     cosines: Array
     poses: Array
     tiers: Array
     in_view: Array
-    """[places, rows]."""
+    """[agent states, memory rows]."""
     own_poses: Array
     scans: Array
     labels: Array
@@ -69,38 +68,33 @@ def real_cosines(houses: Sequence[int], **models: Any) -> Iterator[Cosines]:
                 tokens = memory.tokens()
                 texts = [wording(item.name) for item in env.seen]
                 goals = memory.models.encoder.encode_texts(texts)
-            things, slots = (
-                (tokens.mask & (tokens.tier == tier)).numpy() for tier in (THINGS, ABSTRACT)
-            )
+            things = (tokens.mask & (tokens.tier == THINGS)).numpy()
+            slots = (tokens.mask & (tokens.tier == ABSTRACT)).numpy()
             for item, cosines in zip(env.seen, goals @ tokens.features.numpy().T, strict=True):
                 near = np.linalg.norm(tokens.pose[:, :3].numpy() - item.centre, axis=1) < 0.5
-                if (things & near).any():
-                    yield Cosines(
-                        cosines[things & near].max(), cosines[things & ~near], cosines[slots]
-                    )
+                if (own := things & near).any():
+                    yield Cosines(cosines[own].max(), cosines[things & ~near], cosines[slots])
 
 
-def demonstrations_of(number: int, lent: Sequence[Cosines], places: int) -> Iterator[Demonstration]:
+def demonstrations_of(
+    number: int, measured: Sequence[Cosines], places: int
+) -> Iterator[Demonstration]:
     house, random = make_house(number), np.random.default_rng(number)
     tour = list({(s.x, s.y): s for s in make_tour(house, random)}.values())
-    slots = [
-        tour[index].pose.numbers() for index in np.linspace(0, len(tour) - 1, _SLOTS, dtype=int)
-    ]
+    sampled = np.linspace(0, len(tour) - 1, _SLOTS, dtype=int)
+    slots = [tour[index].pose.numbers() for index in sampled]
     things = [*house.objects, *random.choice(np.array(house.furniture), 17)]
     for goal in random.permutation(len(house.objects))[:_GOALS_IN_A_HOUSE]:
-        cosines = lent[int(random.integers(len(lent)))]
-        # The real memory has about twice as many things, whose best rival is kept here.
-        rivals = random.permutation(
-            [cosines.things.max(), *random.choice(cosines.things, len(things) - 2)]
-        )
-        centres = np.array([item.centre for item in things]) + random.normal(
-            0, 0.06, (len(things), 3)
-        )
+        cosines = measured[int(random.integers(len(measured)))]
+        # A real memory has about twice as many things, so its strongest distractor is always kept.
+        drawn = random.choice(cosines.things, len(things) - 2)
+        distractors = random.permutation([cosines.things.max(), *drawn])
+        noise = random.normal(0, 0.06, (len(things), 3))
+        centres = np.array([item.centre for item in things]) + noise
         states, labels = _expert(house, things[goal], places, random)
+        slot_cosines = random.choice(cosines.slots, _SLOTS)
         yield Demonstration(
-            cosines=np.concatenate(
-                [random.choice(cosines.slots, _SLOTS), np.insert(rivals, goal, cosines.goal)]
-            ),
+            cosines=np.concatenate([slot_cosines, np.insert(distractors, goal, cosines.goal)]),
             poses=np.concatenate([slots, np.pad(centres, [(0, 0), (0, 4)])]),
             tiers=np.repeat([ABSTRACT, THINGS], [_SLOTS, len(things)]),
             in_view=np.pad(_in_view(house, states, things, goal), [(0, 0), (_SLOTS, 0)]),
@@ -113,7 +107,7 @@ def demonstrations_of(number: int, lent: Sequence[Cosines], places: int) -> Iter
 def _expert(
     house: House, goal: Item, count: int, random: Generator
 ) -> tuple[list[AgentState], Array]:
-    """Half of the stances face about the right way, as they do for most of an episode."""
+    """Samples states with the expert's actions. Half face about the right way, as in episodes."""
     centres = house.grid.centres()
     arrived = house.reach(goal) & (np.linalg.norm(centres - goal.centre[:2], axis=2) < _STOP_WITHIN)
     field = house.distances_to(arrived if arrived.any() else house.reach(goal), careful=True)
@@ -123,9 +117,8 @@ def _expert(
     for x, y in random.choice(centres[reachable], count, p=weights / weights.sum()).tolist():
         state = AgentState(x, y, int(random.integers(DIRECTIONS)))
         if random.random() < 0.5:
-            state = AgentState(
-                x, y, state.turns + state.turns_down(field, house) + int(random.integers(-1, 2))
-            )
+            best = state.turns + state.turns_down(field, house)
+            state = AgentState(x, y, best + int(random.integers(-1, 2)))
         is_there = field[house.grid.index(state.position)] == 0
         states.append(state)
         labels.append(DIRECTIONS if is_there else state.turns_down(field, house) % DIRECTIONS)
@@ -133,12 +126,11 @@ def _expert(
 
 
 def _in_view(house: House, states: list[AgentState], things: list[Item], goal: int) -> Array:
-    """Exact for the goal. For the others, being ahead and in the same room is near enough."""
+    """Visibility is exact for the goal. Other things need only be ahead and in the same room."""
     eyes, yaws = np.array([s.position for s in states]), np.array([s.yaw for s in states])
     offsets = np.array([item.centre for item in things])[:, :2] - eyes[:, None, :2]
-    ahead = np.cos(np.arctan2(offsets[..., 1], offsets[..., 0]) - yaws[:, None]) > np.cos(
-        BEARINGS[-1]
-    )
+    bearings = np.arctan2(offsets[..., 1], offsets[..., 0]) - yaws[:, None]
+    ahead = np.cos(bearings) > np.cos(BEARINGS[-1])
     in_view = ahead & np.array([house.rooms[item.spot.room].holds(eyes) for item in things]).T
     for place in np.flatnonzero(ahead[:, goal]):
         in_view[place, goal] = sees(house, states[place], things[goal])
@@ -150,9 +142,8 @@ def _scans(house: House, states: list[AgentState]) -> Array:
     metres = np.arange(ROBOT.radius, RAY_LENGTH, house.grid.cell)
     rays = np.stack([np.cos(angles) * metres, np.sin(angles) * metres], axis=-1)
     points = np.array([state.position[:2] for state in states])[:, None, None] + rays
-    return np.asarray(
-        np.where(house.solid[house.grid.index(points)], metres, RAY_LENGTH).min(axis=2)
-    )
+    hits = np.where(house.solid[house.grid.index(points)], metres, RAY_LENGTH)
+    return np.asarray(hits.min(axis=2))
 
 
 def train(
@@ -185,23 +176,14 @@ def train(
 
 
 def _loss(policy: MemoryPolicy, data: dict[str, Tensor], with_memory: bool) -> Tensor:
-    demonstration, place = (torch.randint(size, (BATCH,)) for size in data["labels"].shape)
-    in_view, labels = data["in_view"][demonstration, place], data["labels"][demonstration, place]
-    mask = (
-        torch.rand(in_view.shape) > 0.1 * (data["tiers"][0] != THINGS) if with_memory else in_view
-    )
-    tokens = Tokens(
-        data["cosines"][demonstration].float(),
-        mask,
-        torch.zeros(mask.shape),
-        data["poses"][demonstration].float(),
-        data["tiers"][demonstration],
-    )
-    logits, _ = policy(
-        tokens,
-        data["own_poses"][demonstration, place].float(),
-        data["scans"][demonstration, place].float(),
-    )
+    demos, states = (torch.randint(size, (BATCH,)) for size in data["labels"].shape)
+    mask, labels = data["in_view"][demos, states], data["labels"][demos, states]
+    if with_memory:  # every row is visible, but for a dropout of the slots
+        mask = torch.rand(mask.shape) > 0.1 * (data["tiers"][0] != THINGS)
+    cosines, poses = data["cosines"][demos].float(), data["poses"][demos].float()
+    tokens = Tokens(cosines, mask, torch.zeros(mask.shape), poses, data["tiers"][demos])
+    own_poses, scans = data["own_poses"][demos, states], data["scans"][demos, states]
+    logits, _ = policy(tokens, own_poses.float(), scans.float())
     # The directions beside the best one are nearly as good.
     targets = torch.nn.functional.one_hot(labels, DIRECTIONS + 1).float()
     turns = targets[:, :-1]

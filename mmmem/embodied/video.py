@@ -1,4 +1,4 @@
-"""A rollout as a video: what the agent sees, its map and path, and what it recalled."""
+"""A rollout as a video: what the agent sees, its map and path, and what it retrieved."""
 
 import io
 import math
@@ -16,16 +16,10 @@ from mmmem.types import Location, Pose
 
 FPS = 8
 _VIEW, _STRIP, _GAP = (480, 360), 112, 12
-_PAPER, _INK, _FAINT, _PATH, _TOUR, _TARGET = (
-    "#16181d",
-    "#f4f4f5",
-    "#a6acb8",
-    "#ff7a1a",
-    "#8fb4dc",
-    "#19b36b",
-)
+_BACKGROUND, _TEXT, _FAINT = "#16181d", "#f4f4f5", "#a6acb8"
+_PATH, _TOUR, _TARGET = "#ff7a1a", "#8fb4dc", "#19b36b"
 _SHADES = np.array([(236, 238, 241), (40, 44, 52), (112, 120, 134)], np.uint8)
-"""Free, unknown and occupied."""
+"""The colours of free, unknown and occupied cells."""
 
 
 class RolloutVideo:
@@ -35,12 +29,12 @@ class RolloutVideo:
         self._size = 2 * _VIEW[0] + 3 * _GAP, _VIEW[1] + _STRIP + 3 * _GAP
         self._stream.width, self._stream.height = self._size
         self._paths: dict[str, list[tuple[float, ...]]] = {_TOUR: [], _PATH: []}
-        self._last = Image.new("RGB", self._size, _PAPER)
+        self._last = Image.new("RGB", self._size, _BACKGROUND)
 
     def add(self, observation: Observation, known: Map | None, recalled: Location | None) -> None:
         pose, touring = Pose.of(observation["pose"]), observation["touring"]
         self._paths[_TOUR if touring else _PATH].append(pose.position)
-        self._last = frame = Image.new("RGB", self._size, _PAPER)
+        self._last = frame = Image.new("RGB", self._size, _BACKGROUND)
         frame.paste(ImageOps.pad(Image.fromarray(observation["rgb"]), _VIEW), (_GAP, _GAP))
         if known:
             frame.paste(self._map(known, pose, recalled), (_VIEW[0] + 2 * _GAP, _GAP))
@@ -49,21 +43,14 @@ class RolloutVideo:
         else:
             image = observation.get("goal_picture")
             goal = observation["goal"].partition("\n")[0] or "the thing in this picture"
-            self._card(
-                0,
-                None if image is None else Image.fromarray(image),
-                f"Goal: {goal}",
-                f"Step {len(self._paths[_PATH])}",
-            )
+            thumbnail = None if image is None else Image.fromarray(image)
+            self._card(0, thumbnail, f"Goal: {goal}", f"Step {len(self._paths[_PATH])}")
         if recalled:
-            evidence, (x, y, *_) = (
-                recalled.evidence,
-                recalled.position or recalled.seen_from.position,
-            )
+            evidence = recalled.evidence
+            x, y, *_ = recalled.position or recalled.seen_from.position
             where = f"Seen at {format_seconds(evidence.time)} of {evidence.source}"
-            self._card(
-                1, Image.open(io.BytesIO(evidence.jpeg)), f"Recalled at x {x:.1f}, y {y:.1f}", where
-            )
+            thumbnail = Image.open(io.BytesIO(evidence.jpeg))
+            self._card(1, thumbnail, f"Recalled at x {x:.1f}, y {y:.1f}", where)
         elif not touring:
             self._card(1, None, "Nothing recalled", "")
         self._write(1)
@@ -72,8 +59,8 @@ class RolloutVideo:
         draw, corner = ImageDraw.Draw(self._last), (3 * _GAP, 3 * _GAP)
         font = ImageFont.load_default(24)
         left, top, right, bottom = draw.textbbox(corner, verdict, font)
-        draw.rounded_rectangle((left - 10, top - 10, right + 10, bottom + 10), 6, _PAPER)
-        draw.text(corner, verdict, _INK, font)
+        draw.rounded_rectangle((left - 10, top - 10, right + 10, bottom + 10), 6, _BACKGROUND)
+        draw.text(corner, verdict, _TEXT, font)
         self._write(2 * FPS)
 
     def close(self) -> None:
@@ -90,7 +77,7 @@ class RolloutVideo:
             self._last.paste(ImageOps.pad(image, (_STRIP, _STRIP)), (x, y))
             x += _STRIP + _GAP
         draw = ImageDraw.Draw(self._last)
-        draw.text((x, y + 22), title, _INK, ImageFont.load_default(24))
+        draw.text((x, y + 22), title, _TEXT, ImageFont.load_default(24))
         draw.text((x, y + 60), note, _FAINT, ImageFont.load_default(17))
 
     def _map(self, known: Map, pose: Pose, recalled: Location | None) -> Image.Image:
@@ -111,11 +98,11 @@ class RolloutVideo:
         for colour, path in self._paths.items():
             draw.line(list(map(pixel, path)), colour, 4 if colour == _PATH else 2, "curve")
         if recalled and recalled.position:
-            draw.circle(pixel(recalled.position), 9, _TARGET, _INK, 2)
+            draw.circle(pixel(recalled.position), 9, _TARGET, _TEXT, 2)
         (x, y), yaw = pixel(pose.position), heading(pose)
         tips = [
             (x + size * math.cos(yaw + angle), y - size * math.sin(yaw + angle))
             for angle, size in ((0, 14), (2.4, 10), (-2.4, 10))
         ]
-        draw.polygon(tips, _PATH, _PAPER)
+        draw.polygon(tips, _PATH, _BACKGROUND)
         return image

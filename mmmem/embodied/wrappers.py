@@ -7,6 +7,7 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
@@ -28,7 +29,9 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
-class Arrival:
+class EnvStep:
+    """One observation of the environment numbered `env`."""
+
     env: int
     observation: Any
     starts_episode: bool = False
@@ -44,16 +47,16 @@ class MemoryBank:
     Args:
         space: The observation space of one environment.
         count: The number of environments.
-        preset: The name of the settings.
+        preset: The name of the settings, by default "fast".
         overrides: Settings on top of those, by dotted key.
-        forget: "episode", or "scene" to keep a memory until a reset's `info["scene"]` changes.
-        image: The key of the image in a dict observation.
+        forget: "episode" (the default), or "scene" to keep a memory until `info["scene"]` changes.
+        image: The key of the image in a dict observation. By default "rgb", or the only image.
         pose: The key of the pose, which is a position and a quaternion. By default "pose".
         depth: The key of the depth. By default "depth".
         intrinsics: The key of fx, fy, cx and cy, or those numbers. By default "intrinsics".
-        map_cells: The side of `memory_map`, the occupancy around the agent, or 0 for none.
+        map_cells: The side in cells of `memory_map`, the occupancy around the agent. 0 is none.
         encoder: An encoder of your own, as for `Memory`.
-        device: Where the encoder runs.
+        device: Where the encoder runs, by default "auto".
     """
 
     def __init__(
@@ -85,46 +88,40 @@ class MemoryBank:
         self._encoder = as_encoder(encoder) or shared_encoder(settings.encoder, device)
         self._width = self._encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1]
         self._depth, self._intrinsics, self._map_cells = None, intrinsics, map_cells
-        has_lens = not isinstance(intrinsics, str) or intrinsics in parts
-        if self._pose and has_lens and (depth or "depth") in parts:
+        has_intrinsics = not isinstance(intrinsics, str) or intrinsics in parts
+        if self._pose and has_intrinsics and (depth or "depth") in parts:
             self._depth = depth or ("depth" if map_cells or settings.things.tokens else None)
         elif depth or map_cells:
             raise InputError("a map needs a pose, depth and intrinsics; name their keys")
         self._writers = [self._new_writer() for _ in range(count)]
-        self._steps, self._scenes = [0] * count, [None] * count
+        self._frame_counts, self._scenes = [0] * count, [None] * count
         rows = sum(tier_sizes(settings))
         if map_cells:
             parts["memory_map"] = spaces.Box(-1, 1, (map_cells, map_cells), np.float32)
-        self.space = spaces.Dict(
-            parts
-            | {
-                "memory_features": spaces.Box(-1, 1, (rows, self._width), np.float32),
-                "memory_mask": spaces.MultiBinary(rows),
-                "memory_time": spaces.Box(0, _LARGEST, (rows,), np.float32),
-                "memory_pose": spaces.Box(-_LARGEST, _LARGEST, (rows, 7), np.float32),
-                "memory_tier": spaces.Box(0, max(TIERS), (rows,), np.int64),
-            }
-        )
+        parts["memory_features"] = spaces.Box(-1, 1, (rows, self._width), np.float32)
+        parts["memory_mask"] = spaces.MultiBinary(rows)
+        parts["memory_time"] = spaces.Box(0, _LARGEST, (rows,), np.float32)
+        parts["memory_pose"] = spaces.Box(-_LARGEST, _LARGEST, (rows, 7), np.float32)
+        parts["memory_tier"] = spaces.Box(0, max(TIERS), (rows,), np.int64)
+        self.space = spaces.Dict(parts)
 
-    def write(self, arrivals: Sequence[Arrival]) -> list[dict[str, Any]]:
-        """Returns each of the `arrivals` with its memory. An environment may arrive twice."""
+    def write(self, steps: Sequence[EnvStep]) -> list[dict[str, Any]]:
+        """Writes `steps`, which may repeat an environment, and adds the memory to each."""
         observations = [
             dict(each.observation) if self._is_dict else {"observation": each.observation}
-            for each in arrivals
+            for each in steps
         ]
         frames = []
-        for arrival, observation in zip(arrivals, observations, strict=True):
-            if self._begins_anew(arrival):
-                self._writers[arrival.env], self._steps[arrival.env] = self._new_writer(), 0
-            frames.append((self._writers[arrival.env], self._frame(arrival.env, observation)))
-        written = write_frames(frames, self._encoder, len(arrivals))
+        for step, observation in zip(steps, observations, strict=True):
+            if self._clears_memory(step):
+                self._writers[step.env], self._frame_counts[step.env] = self._new_writer(), 0
+            frames.append((self._writers[step.env], self._frame(step.env, observation)))
+        written = write_frames(frames, self._encoder, len(steps))
         for (writer, frame), observation, _ in zip(frames, observations, written, strict=True):
             world = writer.world or World()
             things = thing_rows(sorted(world.things, key=lambda thing: thing.time))
-            memory = {
-                name: each.numpy()
-                for name, each in vars(writer.hierarchy.tokens(self._width, things)).items()
-            }
+            tokens = writer.hierarchy.tokens(self._width, things)
+            memory = {name: tensor.numpy() for name, tensor in vars(tokens).items()}
             if self._map_cells and frame.pose:
                 memory["map"] = seen_from(world.tiles, frame.pose, self._map_cells)
             for name, values in memory.items():
@@ -141,51 +138,44 @@ class MemoryBank:
         writer.world = World() if self._depth else None
         return writer
 
-    def _begins_anew(self, arrival: Arrival) -> bool:
-        if not arrival.starts_episode or self._forget == "episode":
-            return arrival.starts_episode
-        if arrival.scene is None:
+    def _clears_memory(self, step: EnvStep) -> bool:
+        if not step.starts_episode or self._forget == "episode":
+            return step.starts_episode
+        if step.scene is None:
             raise InputError('forget="scene" needs info["scene"] from each reset; add it')
-        last, self._scenes[arrival.env] = self._scenes[arrival.env], arrival.scene
-        return bool(last != arrival.scene)
+        last, self._scenes[step.env] = self._scenes[step.env], step.scene
+        return bool(last != step.scene)
 
     def _frame(self, env: int, observation: Mapping[str, Any]) -> Frame:
-        self._steps[env] += 1
+        self._frame_counts[env] += 1
         pose = Pose.of(observation[self._pose]) if self._pose else None
-        image, lens, depth = as_image(observation[self._image]), self._intrinsics, None
+        image, intrinsics, depth = as_image(observation[self._image]), self._intrinsics, None
         if self._depth:
-            lens = observation[lens] if isinstance(lens, str) else lens
-            depth = as_depth(observation[self._depth], lens, image.shape)
-        return Frame(self._steps[env] - 1, image, 1, pose, depth)
+            intrinsics = observation[intrinsics] if isinstance(intrinsics, str) else intrinsics
+            depth = as_depth(observation[self._depth], intrinsics, image.shape)
+        return Frame(self._frame_counts[env] - 1, image, 1, pose, depth)
 
 
 def _image_key(parts: Mapping[str, spaces.Space[Any]], wanted: str | None) -> str:
-    images = [
-        name
-        for name, part in parts.items()
-        if isinstance(part, spaces.Box) and len(part.shape) in (2, 3)
-    ]
+    boxes = {name: part for name, part in parts.items() if isinstance(part, spaces.Box)}
+    images = [name for name, box in boxes.items() if len(box.shape) in (2, 3)]
     if wanted is None:
         colour = [name for name in images if parts[name].dtype == np.uint8] or images
         wanted = "rgb" if "rgb" in images else colour[0] if len(colour) == 1 else None
     if not images:
-        raise InputError(
-            "this environment's observations hold no image; add one with AddRenderObservation"
-        )
+        advice = "add one with AddRenderObservation"
+        raise InputError(f"this environment's observations hold no image; {advice}")
     if wanted not in images:
-        raise InputError(
-            f"say which part of the observation to remember: image= one of {', '.join(images)}"
-        )
+        names = ", ".join(images)
+        raise InputError(f"say which part of the observation to remember: image= one of {names}")
     return wanted
 
 
-class MemoryObservation(
-    gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs
-):
+class MemoryObservation(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Adds a memory to the observations of one `env`. The `options` are those of `MemoryBank`."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], **options: Any) -> None:
-        gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **options)
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **options)
         gymnasium.Wrapper.__init__(self, env)
         self.bank = MemoryBank(env.observation_space, 1, **options)
         self.observation_space = self.bank.space
@@ -194,15 +184,15 @@ class MemoryObservation(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self.bank.write([Arrival(0, observation, True, info.get("scene"))])[0], info
+        return self.bank.write([EnvStep(0, observation, True, info.get("scene"))])[0], info
 
     def step(self, action: Any) -> Any:
         observation, *rest = self.env.step(action)
-        return self.bank.write([Arrival(0, observation)])[0], *rest
+        return self.bank.write([EnvStep(0, observation)])[0], *rest
 
 
 class VectorMemoryObservation(VectorWrapper):
-    """The same for a vector `env`, in each autoreset mode, with the `options` of `MemoryBank`."""
+    """Adds memories to a vector `env`, in any autoreset mode. `options` are for `MemoryBank`."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], **options: Any) -> None:
         super().__init__(env)
@@ -219,45 +209,40 @@ class VectorMemoryObservation(VectorWrapper):
         starting = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         batch, infos = self.env.reset(seed=seed, options=options)
         self._ended &= ~starting
-        arrivals = [each for each in self._arrivals(batch, starting, infos) if each.starts_episode]
-        return self._written([], arrivals, infos), infos
+        steps = [each for each in self._env_steps(batch, starting, infos) if each.starts_episode]
+        return self._write([], steps, infos), infos
 
     def step(self, actions: Any) -> Any:
         batch, rewards, terminated, truncated, infos = self.env.step(actions)
         starting, self._ended, finals = self._ended, terminated | truncated, []
         if self._mode == AutoresetMode.SAME_STEP:
             starting = self._ended
-            finals = [
-                Arrival(env, infos["final_obs"][env]) for env in np.flatnonzero(starting).tolist()
-            ]
-        batch = self._written(finals, self._arrivals(batch, starting, infos), infos)
+            ended = np.flatnonzero(starting).tolist()
+            finals = [EnvStep(env, infos["final_obs"][env]) for env in ended]
+        batch = self._write(finals, self._env_steps(batch, starting, infos), infos)
         return batch, rewards, terminated, truncated, infos
 
-    def _arrivals(self, batch: Any, starting: Any, infos: dict[str, Any]) -> list[Arrival]:
+    def _env_steps(self, batch: Any, starting: Any, infos: dict[str, Any]) -> list[EnvStep]:
         scenes = infos.get("scene", [None] * self.num_envs)
         each = enumerate(iterate(self.env.observation_space, batch))
-        return [Arrival(env, seen, bool(starting[env]), scenes[env]) for env, seen in each]
+        return [EnvStep(env, seen, bool(starting[env]), scenes[env]) for env, seen in each]
 
-    def _written(
-        self, finals: list[Arrival], arrivals: list[Arrival], infos: dict[str, Any]
-    ) -> Any:
-        everything = [*finals, *arrivals]
-        for number, seen in enumerate(self.bank.write(everything)):
-            (infos["final_obs"] if number < len(finals) else self._latest)[
-                everything[number].env
-            ] = seen
+    def _write(self, finals: list[EnvStep], steps: list[EnvStep], infos: dict[str, Any]) -> Any:
+        written = iter(self.bank.write([*finals, *steps]))
+        for final in finals:
+            infos["final_obs"][final.env] = next(written)
+        for step in steps:
+            self._latest[step.env] = next(written)
         empty: Any = create_empty_array(self.bank.space, self.num_envs)
         latest = [self._latest[env] for env in range(self.num_envs)]
         return concatenate(self.bank.space, latest, empty)
 
 
-class GoalAsBytes(
-    gymnasium.ObservationWrapper[Any, Any, Any], gymnasium.utils.RecordConstructorArgs
-):
+class GoalAsBytes(gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs):
     """Gives the goal of `env` as bytes, since stable-baselines3 and shared memory lose text."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        RecordConstructorArgs.__init__(self)
         gymnasium.ObservationWrapper.__init__(self, env)
         assert isinstance(env.observation_space, spaces.Dict)
         goal = spaces.Box(0, 255, (GOAL_CHARACTERS,), np.uint8)

@@ -1,1 +1,1 @@
-"""Streams that are remembered while they run, and the server that answers for them."""
+"""Records live sources into a memory while it is queried, and fires alerts on what they show."""

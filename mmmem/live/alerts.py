@@ -30,28 +30,28 @@ log = logging.getLogger(__name__)
 MAX_QUESTIONS, MAX_QUESTION_CHARACTERS, KEPT_ALERTS = 32, 200, 100
 
 MOST_CONFIRMATIONS = 3
-"""For one occurrence. Its first frame often shows only an arm or a bumper."""
+"""The tries for one occurrence, whose first frame often shows only an arm or a bumper."""
 
 Fire = Callable[[StandingQuestion, Moment, bool | None], None]
 
 
 class StandingQuestions:
-    """For any thread; `store` must be a handle of its own."""
+    """The questions and the alerts that they fired. Thread-safe, if `store` is not shared."""
 
     def __init__(self, store: Store, planned: Sequence[StandingQuestion]) -> None:
-        """The planned ones are not stored, so that taking one out of the plan ends it."""
+        """`planned` questions are not stored, so removing one from the plan ends it."""
         self._store, self._lock = store, threading.RLock()
         self._planned = [_checked(question) for question in planned]
         self._added = [StandingQuestion(**each) for each in store.meta.listed("standing_questions")]
-        self._alerts, self._read = store.meta.listed("alerts"), store.revision()
+        self._alerts, self._revision = store.meta.listed("alerts"), store.revision()
         _check_count(len(self._planned))
 
     @property
     def alerts(self) -> list[dict[str, Any]]:
-        """Another program may have had some forgotten."""
+        """The newest alerts, without those whose moments another process has forgotten."""
         with self._lock:
-            if self._read.is_stale():
-                self._read = self._store.revision()
+            if self._revision.is_stale():
+                self._revision = self._store.revision()
                 self._alerts = self._store.remembered_alerts(self._alerts)
             return self._alerts
 
@@ -62,13 +62,13 @@ class StandingQuestions:
         with self._lock:
             if (question := _checked(question)) not in self.all():
                 _check_count(len(self.all()) + 1)
-                self._keep([*self._added, question])
+                self._set_added([*self._added, question])
         return question
 
     def remove(self, name: str) -> bool:
         with self._lock:
             count = len(self.all())
-            self._keep([each for each in self._added if name_of(each) != name])
+            self._set_added([each for each in self._added if name_of(each) != name])
             self._planned = [each for each in self._planned if name_of(each) != name]
             return len(self.all()) < count
 
@@ -77,11 +77,11 @@ class StandingQuestions:
             return bool(self._store.remembered_alerts([alert]))
 
     def has_fired(self, question: StandingQuestion, source: str) -> bool:
-        told = ((each["question"], each["moment"]["source"]) for each in self.alerts)
-        return (question.question, source) in told
+        fired = ((each["question"], each["moment"]["source"]) for each in self.alerts)
+        return (question.question, source) in fired
 
     def record(self, alert: dict[str, Any]) -> dict[str, Any]:
-        """Returns it with its `id`."""
+        """Stores the alert, and returns it with an `id`."""
         with self._lock:
             alert = {"id": self.alerts[-1]["id"] + 1 if self.alerts else 1} | alert
             self._alerts = [*self.alerts, alert][-KEPT_ALERTS:]
@@ -92,7 +92,7 @@ class StandingQuestions:
                 log.warning("an alert is not stored: %s", error)
         return alert
 
-    def _keep(self, added: list[StandingQuestion]) -> None:
+    def _set_added(self, added: list[StandingQuestion]) -> None:
         self._save("standing_questions", [asdict(each) for each in added])
         self._added = added
 
@@ -123,47 +123,38 @@ def _check_count(count: int) -> None:
 
 @dataclass
 class _Monitored:
-    """One question on one stream."""
+    """The state of one standing question on one stream."""
 
-    sought: ContrastiveQuery
+    query: ContrastiveQuery
     presence: Presence
     last_keyframe: int
     occurrence: int = 0
     tries_left: int = 0
     confirming: Future[bool] | None = None
     untried: Moment | None = None
-    """The newest that matched while another was being confirmed."""
+    """The newest moment that matched while another was being confirmed."""
 
 
 class AlertMonitor:
-    """Runs on the recorder's thread."""
+    """Scores new keyframes against the standing questions, on the recorder's thread."""
 
     def __init__(
         self, memory: Memory, questions: StandingQuestions, llm_worker: LLMWorker, fire: Fire
     ) -> None:
-        self._memory, self._questions, self._llm_worker, self._fire = (
-            memory,
-            questions,
-            llm_worker,
-            fire,
-        )
+        self._memory, self._questions = memory, questions
+        self._llm_worker, self._fire = llm_worker, fire
         self._monitored: dict[tuple[StandingQuestion, str], _Monitored] = {}
-        self._newest = {
-            each.name: self._newest_keyframe(each) for each in memory.store.streams.all()
-        }
+        streams = memory.store.streams.all()
+        self._newest = {stream.name: self._newest_keyframe(stream) for stream in streams}
         self._newest_at_start = dict(self._newest)
 
     def look(self, source: str) -> None:
         standing = self._questions.all()
-        self._monitored = {
-            pair: each for pair, each in self._monitored.items() if pair[0] in standing
-        }
+        self._monitored = {key: each for key, each in self._monitored.items() if key[0] in standing}
         with self._memory.store.snapshot():
             stream = self._memory.store.streams.named(source)
-            before, self._newest[source] = (
-                self._newest.get(source, 0),
-                self._newest_keyframe(stream),
-            )
+            before = self._newest.get(source, 0)
+            self._newest[source] = self._newest_keyframe(stream)
             for question in standing:
                 if question.source in (None, source):
                     self._look_for(question, stream, before)
@@ -171,11 +162,10 @@ class AlertMonitor:
     def _look_for(self, question: StandingQuestion, stream: Stream, before: int) -> None:
         store, settings = self._memory.store, self._memory.settings.visits
         if (monitored := self._monitored.get((question, stream.name))) is None:
-            sought = ContrastiveQuery(
-                subject(question.question), self._memory.models.encoder, settings
-            )
-            # From the keyframe in view, which a still camera may keep for hours.
-            monitored = _Monitored(sought, Presence(sought, settings), before - 1)
+            encoder = self._memory.models.encoder
+            query = ContrastiveQuery(subject(question.question), encoder, settings)
+            # Starts at the current keyframe, which a still camera may keep for hours.
+            monitored = _Monitored(query, Presence(query, settings), before - 1)
             self._monitored[question, stream.name] = monitored
         self._try_next(question, monitored)
         if monitored.last_keyframe >= self._newest[stream.name]:
@@ -184,43 +174,42 @@ class AlertMonitor:
         monitored.last_keyframe = self._newest[stream.name]
         background = store.states.hierarchy(stream).event.background.settled()
         view = View.of(store, Query(sources=(stream.name,)), table)
-        for row, score in enumerate(monitored.sought.scores(table).tolist()):
+        for row, score in enumerate(monitored.query.scores(table).tolist()):
             is_old = table.id[row] <= self._newest_at_start.get(stream.name, 0)
             if is_old and not self._questions.has_fired(question, stream.name):
                 continue
-            if monitored.presence.sees(
-                float(table.start[row]), score, table.crop_embeddings(row), background
-            ):
-                if monitored.presence.arrivals > monitored.occurrence:
-                    # What was in view before a restart has been told.
-                    monitored.tries_left = 0 if is_old else MOST_CONFIRMATIONS
-                    monitored.occurrence, monitored.confirming = monitored.presence.arrivals, None
-                if monitored.tries_left:
-                    monitored.untried = view.moment(
-                        row, score, box=view.box(row, monitored.sought.embedding)
-                    )
-                    self._try_next(question, monitored)
+            presence, crops = monitored.presence, table.crop_embeddings(row)
+            if not presence.sees(float(table.start[row]), score, crops, background):
+                continue
+            if presence.arrivals > monitored.occurrence:
+                # What was in view before a restart has already fired.
+                monitored.tries_left = 0 if is_old else MOST_CONFIRMATIONS
+                monitored.occurrence, monitored.confirming = presence.arrivals, None
+            if monitored.tries_left:
+                box = view.box(row, monitored.query.embedding)
+                monitored.untried = view.moment(row, score, box=box)
+                self._try_next(question, monitored)
 
     def _try_next(self, question: StandingQuestion, monitored: _Monitored) -> None:
-        check = monitored.confirming
-        was_denied = check is not None and check.done() and _verdict(check) is False
-        if monitored.untried and monitored.tries_left and (check is None or was_denied):
+        job = monitored.confirming
+        was_denied = job is not None and job.done() and _verdict(job) is False
+        if monitored.untried and monitored.tries_left and (job is None or was_denied):
             moment, monitored.untried = monitored.untried, None
-            self._tell(question, monitored, moment)
+            self._alert(question, monitored, moment)
 
-    def _tell(self, question: StandingQuestion, monitored: _Monitored, moment: Moment) -> None:
-        def on_verdict(check: Future[bool]) -> None:
-            if (verdict := _verdict(check)) is not False:
+    def _alert(self, question: StandingQuestion, monitored: _Monitored, moment: Moment) -> None:
+        def on_verdict(job: Future[bool]) -> None:
+            if (verdict := _verdict(job)) is not False:
                 self._fire(question, moment, verdict)
 
         if question.confirm:
             try:
-                check = self._llm_worker.submit("confirmation", partial(_shows, question, moment))
+                job = self._llm_worker.submit("confirmation", partial(_shows, question, moment))
             except BusyError:
                 pass  # better unconfirmed than lost
             else:
-                monitored.tries_left, monitored.confirming = monitored.tries_left - 1, check
-                check.add_done_callback(on_verdict)
+                monitored.tries_left, monitored.confirming = monitored.tries_left - 1, job
+                job.add_done_callback(on_verdict)
                 return
         monitored.tries_left = 0
         self._fire(question, moment, None)
@@ -229,9 +218,9 @@ class AlertMonitor:
         return next((each.id for each in self._memory.store.keyframes.before(stream.id)), 0)
 
 
-def _verdict(check: Future[bool]) -> bool | None:
-    """None if the video-LLM could not be asked."""
-    return None if check.exception() else check.result()
+def _verdict(job: Future[bool]) -> bool | None:
+    """Returns the video-LLM's answer, or None if it could not be asked."""
+    return None if job.exception() else job.result()
 
 
 def _shows(question: StandingQuestion, moment: Moment, memory: Memory) -> bool:

@@ -1,4 +1,4 @@
-"""One live source: its state, its newest picture, and the frames that are sampled from it."""
+"""One live source: its connection state, its newest frame, and the sampling of its frames."""
 
 import logging
 import math
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 State = Literal["connecting", "waiting", "live", "interrupted", "ended"]
 
 _SHOWN_SIDE, _SHOWN_QUALITY = 960, 80
-_SECONDS_A_VIEWER_STAYS = 3
+_VIEWER_TIMEOUT_SECONDS = 3
 _RETRY_SECONDS = 0.5, 1, 2, 4
 
 
@@ -50,7 +50,7 @@ class Channel:
         self._viewed = monotonic()
 
     def jpeg(self) -> bytes | None:
-        """The newest picture, encoded once for all viewers."""
+        """Returns the newest frame, which is encoded once for all viewers."""
         if (image := self._image) is None:
             return None
         if self._jpeg is None or self._jpeg[0] is not image:
@@ -64,19 +64,19 @@ class Channel:
         self._inbox.put(self.source.name, pending, self._is_patient)
 
     def follow(self, feed: Feed, fps: float, threads: ThreadGroup) -> None:
-        """Until the feed ends. After an interruption it connects again, and the gap is marked."""
+        """Samples the feed until it ends. After an interruption, reconnects and marks the gap."""
         gap, failures, due = None, 0, -math.inf
         while True:
             try:
                 for raw in feed():
-                    # Either way, since the clock may be set back.
+                    # A frame long before `due` is sampled too, since the clock may be set back.
                     if raw.is_needed or not due - 2 / fps < raw.clock < due - 1e-3:
                         pending = raw.develop()
                         pending.gap, gap, failures = gap, None, 0
                         self.offer(pending)
                         is_on_time = abs(raw.clock - due) < 1 / fps
                         due = (due if is_on_time else raw.clock) + 1 / fps
-                    elif self._is_time_to_show():
+                    elif self._viewer_needs_frame():
                         self._show(raw.develop())
             except (Stopped, MissingError):
                 raise
@@ -102,9 +102,9 @@ class Channel:
             log.info("%s: %s", self.source.name, detail or state)
         self._events.publish("source", self.status())
 
-    def _is_time_to_show(self) -> bool:
+    def _viewer_needs_frame(self) -> bool:
         now = monotonic()
-        return now - self._viewed < _SECONDS_A_VIEWER_STAYS and now - self._shown > 0.7 / SHOWN_FPS
+        return now - self._viewed < _VIEWER_TIMEOUT_SECONDS and now - self._shown > 0.7 / SHOWN_FPS
 
     def _show(self, pending: PendingFrame) -> None:
         self._image = pending.image = self.source.zones.applied(pending.image)

@@ -1,4 +1,4 @@
-"""The newest events of a watch, numbered, for any number of listeners. None can hold it up."""
+"""A numbered log of a watch's newest events. Clients poll it, so none can block the watch."""
 
 import threading
 import time
@@ -20,7 +20,7 @@ class Events:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._kept: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        # From the clock, so that a listener's last number is still a past one after a restart.
+        # Numbers start from the clock, so that they keep rising across restarts.
         self.last_number = time.time_ns() // 1000
 
     def publish(self, kind: str, content: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The one thread that uses the video-LLM: confirmations, then questions, and else captions."""
+"""The thread that runs the video-LLM: confirmations first, then questions, then captions."""
 
 import logging
 import math
@@ -25,20 +25,20 @@ Result = TypeVar("Result")
 JobKind = Literal["confirmation", "question"]
 
 MOST_WAITING: dict[JobKind, int] = {"confirmation": 8, "question": 4}
-"""Of each kind, the one at work included. The first kind goes first."""
-_SECONDS_BEFORE_A_CAPTION = 3
-_SECONDS_AFTER_A_FAILURE, _NICENESS = 60, 15
+"""The most unfinished jobs of each kind, in order of priority."""
+_CAPTION_DELAY_SECONDS = 3
+_RETRY_SECONDS, _NICENESS = 60, 15
 
 
 class LLMWorker:
     def __init__(
         self, memory: Memory, threads: ThreadGroup, events: Events, load: Load, captions: bool
     ) -> None:
-        self._memory, self._group, self._events, self._load = memory, threads, events, load
+        self._memory, self._threads, self._events, self._load = memory, threads, events, load
         self._captions_from = 0 if captions else math.inf
         self.problem: str | None = None
-        self._jobs: PriorityQueue[tuple[int, int, Callable[[Memory], Any], Future[Any]]]
-        self._jobs, self._numbers, self._lock = PriorityQueue(), count(), threading.RLock()
+        self._jobs = PriorityQueue[tuple[int, int, Callable[[Memory], Any], Future[Any]]]()
+        self._numbers, self._lock = count(), threading.RLock()
         self._unfinished: dict[Future[Any], JobKind] = {}
         self._captioned_version: tuple[int, int] | None = None
 
@@ -46,9 +46,9 @@ class LLMWorker:
         return list(self._unfinished.values()).count(kind)
 
     def submit(self, kind: JobKind, work: Callable[[Memory], Result]) -> Future[Result]:
-        """Cancelling the future before its turn gives up its place."""
+        """Queues a job. Cancelling the future before the job starts frees its place."""
         with self._lock:
-            if self._group.stopping.is_set():
+            if self._threads.stopping.is_set():
                 raise BusyError("mmmem is stopping")
             if self.waiting(kind) >= MOST_WAITING[kind]:
                 raise BusyError(f"{MOST_WAITING[kind]} {kind}s are waiting; try again shortly")
@@ -62,50 +62,44 @@ class LLMWorker:
         if sys.platform == "linux":  # elsewhere it would apply to the whole process
             os.nice(_NICENESS)
         try:
-            while not self._group.stopping.is_set():
+            while not self._threads.stopping.is_set():
                 try:
                     *_, work, future = self._jobs.get(timeout=0.2)
                 except Empty:
                     self._caption_one()
-                else:
-                    self._do(work, future)
+                    continue
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(work(self._memory))
+                    except Exception as error:
+                        future.set_exception(error)
         finally:
             with self._lock:
                 for future in list(self._unfinished):
                     if future.set_running_or_notify_cancel():
                         future.set_exception(BusyError("mmmem is stopping"))
 
-    def _do(self, work: Callable[[Memory], Any], future: Future[Any]) -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work(self._memory))
-            except Exception as error:
-                future.set_exception(error)
-
     def _caption_one(self) -> None:
-        """The newest first. What an overload left out gets its turn when there is time."""
+        """Captions the newest event without a caption, so a backlog is worked off when idle."""
         memory, store = self._memory, self._memory.store
         if monotonic() < self._captions_from or self._load.shedding != "nothing":
             return
         try:
             if (version := store.database.version()) == self._captioned_version:
                 return
-            if (event := store.texts.newest_without_caption(_SECONDS_BEFORE_A_CAPTION)) is None:
+            if (event := store.texts.newest_without_caption(_CAPTION_DELAY_SECONDS)) is None:
                 self._captioned_version = version
                 return
             caption_batch(store, memory.models, memory.settings.captions, [event])
             stream, text = store.streams.with_id(event[0]), store.texts.caption(event)
         except Exception as error:  # frames and search need no video-LLM
-            before, self.problem = (
-                self.problem,
-                f"captions are not being written: {first_line(error)}",
-            )
-            if before != self.problem:
-                log.warning("%s", self.problem)
-            self._captions_from = monotonic() + _SECONDS_AFTER_A_FAILURE
+            problem = f"captions are not being written: {first_line(error)}"
+            if problem != self.problem:
+                log.warning("%s", problem)
+            self.problem = problem
+            self._captions_from = monotonic() + _RETRY_SECONDS
             return
         self.problem = None
         if stream and text:  # else it was forgotten meanwhile
-            self._events.publish(
-                "caption", {"source": stream.name, "event": event[1], "text": text}
-            )
+            caption = {"source": stream.name, "event": event[1], "text": text}
+            self._events.publish("caption", caption)

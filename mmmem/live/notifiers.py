@@ -1,10 +1,9 @@
-"""Delivers alerts. Each receiver has a thread of its own, so that a slow one holds nothing up."""
+"""Delivers alerts. Each notifier has its own thread, so a slow receiver blocks no other."""
 
 import logging
 import threading
 from base64 import b64encode
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from queue import Empty, Full, Queue
 from typing import Any
@@ -18,10 +17,9 @@ from mmmem.sources.live import checked_url
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING, SECONDS_AT_THE_END = 50, 5
 Alert = dict[str, Any]
 
-TIMEOUT_SECONDS = 5
+MOST_WAITING, SHUTDOWN_SECONDS, TIMEOUT_SECONDS = 50, 5, 5
 _RETRIES = urllib3.Retry(
     total=4,
     backoff_factor=1,
@@ -30,6 +28,10 @@ _RETRIES = urllib3.Retry(
     respect_retry_after_header=False,
     raise_on_status=False,
 )
+
+# urllib3 logs each URL, and a webhook's URL is a secret.
+for _name in "urllib3.connectionpool", "urllib3.util.retry":
+    logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != "notifier")
 
 
 class Notifier:
@@ -47,19 +49,15 @@ class Notifier:
         def run() -> None:
             while not (threads.stopping.is_set() and self._waiting.empty()):
                 try:
-                    with suppress(Empty):
-                        alert, jpeg = self._waiting.get(timeout=0.2)
-                        if is_remembered(alert):  # it may have waited long
-                            self._deliver(alert, jpeg)
+                    alert, jpeg = self._waiting.get(timeout=0.2)
+                    if is_remembered(alert):  # it may have been forgotten while it waited
+                        self._deliver(alert, jpeg)
+                except Empty:
+                    pass
                 except Exception as error:
                     log.warning("an alert did not reach %s: %s", self._receiver, first_line(error))
 
-        threads.start("courier", run, SECONDS_AT_THE_END)
-
-
-# These log each URL.
-for _name in "urllib3.connectionpool", "urllib3.util.retry":
-    logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != "courier")
+        threads.start("notifier", run, SHUTDOWN_SECONDS)
 
 
 def webhook(url: str) -> Notifier:

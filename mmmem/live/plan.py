@@ -1,4 +1,4 @@
-"""What to watch and whom to tell, from flags or from a file."""
+"""The plan of a watch: its sources, standing questions and webhooks, from flags or a YAML file."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class LiveSource:
 
     @classmethod
     def parse(cls, text: str, only: Sequence[str] = (), ignore: Sequence[str] = ()) -> "LiveSource":
-        """From `ADDRESS` or `NAME=ADDRESS`."""
+        """Parses `ADDRESS` or `NAME=ADDRESS`. `only` and `ignore` are zones of its frames."""
         name, rest = split_name(text)
         address = parse_address(rest)
         name = address.default_name if name is None else checked_name(name)
@@ -37,7 +37,7 @@ class StandingQuestion:
     question: str
     source: str | None = None
     confirm: bool = False
-    """Whether the video-LLM must agree first."""
+    """Whether the video-LLM must confirm a match before the alert fires."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Plan:
     questions: Sequence[StandingQuestion] = ()
     webhooks: Sequence[str] = field(default=(), repr=False)
     speed: float = 1
-    """Of files and simulators. At any but 1, they wait for the memory and shed nothing."""
+    """The playback speed of files and simulators. At any but 1, they wait and shed no frames."""
     loop: bool = False
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Plan:
             checked_url(url, ("http", "https"))
 
 
-def _short_for(key: str) -> BeforeValidator:
+def _shorthand_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda entry: entry if isinstance(entry, dict) else {key: entry})
 
 
@@ -82,8 +82,8 @@ class _QuestionEntry(_Entry):
 
 
 class _File(_Entry):
-    sources: dict[str, Annotated[_SourceEntry, _short_for("address")]] = {}
-    alerts: list[Annotated[_QuestionEntry, _short_for("question")]] = []
+    sources: dict[str, Annotated[_SourceEntry, _shorthand_for("address")]] = {}
+    alerts: list[Annotated[_QuestionEntry, _shorthand_for("question")]] = []
     webhooks: list[str] = []
 
 
@@ -94,16 +94,12 @@ def read_plan(path: Path) -> Plan:
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
-        place = "a key" if "@" in place or "//" in place else place
+        place = "a key" if "@" in place or "//" in place else place  # a URL may hold a password
         raise InputError(f"{path}, {place}: {problem['msg']}") from None
-    sources = [
-        LiveSource(
-            checked_name(name),
-            parse_address(entry.address, path.parent),
-            _zones(entry.only, entry.ignore),
-        )
-        for name, entry in file.sources.items()
-    ]
+    sources = []
+    for name, entry in file.sources.items():
+        name, address = checked_name(name), parse_address(entry.address, path.parent)
+        sources.append(LiveSource(name, address, _zones(entry.only, entry.ignore)))
     questions = [StandingQuestion(**entry.model_dump()) for entry in file.alerts]
     return Plan(sources, questions, [expanded(url) for url in file.webhooks])
 

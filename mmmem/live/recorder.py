@@ -1,4 +1,4 @@
-"""The one thread that writes frames, the queue that feeds it, and what it sheds under load."""
+"""The thread that writes live frames, the queue that feeds it, and load shedding."""
 
 import logging
 import math
@@ -26,14 +26,14 @@ _NOTICES = {
     "captions": "overloaded: captions are paused, so that frames keep up",
     "frames": "overloaded: frames are shed as well; watch fewer sources or lower sampling.fps",
 }
-
 MOST_WAITING, MOST_WAITING_PATIENTLY = 3, 16
-
 SILENCE_SECONDS = 10
 _TICK = 0.001
 
 
 class Load:
+    """Decides what to shed: captions while frames are late, and frames once a queue overflows."""
+
     def __init__(self, events: Events) -> None:
         self._events = events
         self._last_late = self._last_shed = -math.inf
@@ -41,10 +41,12 @@ class Load:
         self.shedding: Shedding = "nothing"
 
     def note(self, waited: float, shed: int) -> None:
-        """Takes how long a frame took to be written, and how many were shed so far in all."""
+        """Records the seconds that a frame took to be written, and the total of frames shed."""
         now = monotonic()
-        self._last_late = now if waited > LATE_SECONDS else self._last_late
-        self._last_shed, self._shed = now if shed > self._shed else self._last_shed, shed
+        if waited > LATE_SECONDS:
+            self._last_late = now
+        if shed > self._shed:
+            self._last_shed, self._shed = now, shed
         shedding: Shedding = "captions" if now - self._last_late < CALM_SECONDS else "nothing"
         shedding = "frames" if now - self._last_shed < CALM_SECONDS else shedding
         if shedding != self.shedding:
@@ -61,7 +63,7 @@ class Inbox:
         self.shed: Counter[str] = Counter()
 
     def put(self, source: str, pending: PendingFrame, is_patient: bool = False) -> None:
-        """Without room, a patient source waits, and any other loses its oldest frame."""
+        """If its queue is full, a patient source blocks, and any other sheds its oldest frame."""
         with self._changed:
             if is_patient:
                 self._changed.wait_for(
@@ -79,7 +81,7 @@ class Inbox:
             self._changed.notify_all()
 
     def take(self, seconds: float) -> tuple[str, list[PendingFrame]] | None:
-        """All frames of the source whose turn it is, or None after waiting that long."""
+        """Returns the next source in turn with all its frames, or None after `seconds`."""
         with self._changed:
             if not self._changed.wait_for(lambda: self._waiting, seconds):
                 return None
@@ -88,7 +90,7 @@ class Inbox:
             return source, self._waiting.pop(source)
 
     def close(self) -> list[tuple[str, list[PendingFrame]]]:
-        """Takes no more, and gives up what waits."""
+        """Refuses further frames, and returns those that still wait."""
         with self._changed:
             self._is_closed, rest = True, list(self._waiting.items())
             self._waiting.clear()
@@ -97,37 +99,29 @@ class Inbox:
 
 
 @dataclass
-class _Position:
-    zero: float
-    """The clock at the stream's time 0."""
+class _StreamClock:
+    origin: float
+    """The Unix time at which the stream's own time is 0."""
     last_time: float | None
     is_resumed: bool
 
 
 class Recorder:
     def __init__(
-        self,
-        memory: Memory,
-        threads: ThreadGroup,
-        events: Events,
-        on_written: Callable[[str], None],
+        self, memory: Memory, threads: ThreadGroup, events: Events, on_write: Callable[[str], None]
     ) -> None:
-        self._memory, self._group, self._events, self._on_written = (
-            memory,
-            threads,
-            events,
-            on_written,
-        )
-        self._positions: dict[str, _Position] = {}
+        self._memory, self._threads, self._events = memory, threads, events
+        self._on_write = on_write
+        self._clocks: dict[str, _StreamClock] = {}
         self.inbox, self.load = Inbox(), Load(events)
         self.patient: set[str] = set()
-        """Sources that run as fast as they are written, so that their waiting is no overload."""
+        """Sources that wait for the recorder, so that their delay is no sign of overload."""
         self.delays: dict[str, float] = {}
         self.problems: dict[str, str] = {}
 
     def run(self) -> None:
         try:
-            while not self._group.stopping.is_set():
+            while not self._threads.stopping.is_set():
                 delay = self._write(*turn) if (turn := self.inbox.take(0.2)) else 0
                 self.load.note(delay, self.inbox.shed.total())
         finally:
@@ -135,13 +129,13 @@ class Recorder:
                 self._write(source, frames)
 
     def _write(self, source: str, frames: list[PendingFrame]) -> float:
-        """Returns how long the first of them took from its arrival."""
+        """Returns the seconds from the first frame's arrival until it was written."""
         try:
             times = {pending: self._observe(source, pending) for pending in frames}
             self._memory.flush()
-        except Exception as failure:  # a full disk may be cleared, so it goes on trying
+        except Exception as failure:  # a full disk may be cleared, so recording goes on
             error = failure if isinstance(failure, MmmemError) else MmmemError(first_line(failure))
-            self._positions.pop(source, None)
+            self._clocks.pop(source, None)
             for pending in frames:
                 if not pending.written.done():
                     pending.written.set_exception(error)
@@ -156,19 +150,19 @@ class Recorder:
             pending.written.set_result(time)
         if written:
             self._events.publish("written", {"source": source, "time": max(written.values())})
-            self._on_written(source)
+            self._on_write(source)
         return 0 if source in self.patient else self.delays[source]
 
     def _observe(self, source: str, pending: PendingFrame) -> float | None:
-        position = self._positions.get(source) or self._position_in_store(source, pending)
-        last, time, gap = position.last_time, pending.stream_time, pending.gap
+        clock = self._clocks.get(source) or self._stored_clock(source, pending)
+        last, time, gap = clock.last_time, pending.stream_time, pending.gap
         if time is None:
-            time = round(pending.clock - position.zero, 3)
+            time = round(pending.clock - clock.origin, 3)
             if last is not None and time <= last:  # the clock was set back, or a file ran ahead
                 time = last + _TICK
-                position.zero = pending.clock - time
+                clock.origin = pending.clock - time
             silence = max(SILENCE_SECONDS, 3 / self._memory.settings.sampling.fps)
-            if position.is_resumed:
+            if clock.is_resumed:
                 gap = "it was not being recorded"
             elif last is not None and time - last > silence:
                 gap = gap or pending.gap_if_late
@@ -180,19 +174,19 @@ class Recorder:
                 pose=pending.pose,
                 depth=pending.depth,
                 intrinsics=pending.intrinsics,
-                start=datetime.fromtimestamp(position.zero).astimezone(),
+                start=datetime.fromtimestamp(clock.origin).astimezone(),
                 gap=gap,
             )
         except InputError as refusal:  # one sender's mistake must not cost another's frame
             pending.written.set_exception(refusal)
             return None
-        position.last_time, position.is_resumed = time, False
-        self._positions[source] = position
+        clock.last_time, clock.is_resumed = time, False
+        self._clocks[source] = clock
         return time
 
-    def _position_in_store(self, source: str, pending: PendingFrame) -> _Position:
+    def _stored_clock(self, source: str, pending: PendingFrame) -> _StreamClock:
         stream = self._memory.store.streams.with_name(source)
         if stream is None:
-            return _Position(max(0, pending.clock - (pending.stream_time or 0)), None, False)
-        zero = stream.started_at.timestamp() if stream.started_at else pending.clock
-        return _Position(zero, stream.last_time, True)
+            return _StreamClock(max(0, pending.clock - (pending.stream_time or 0)), None, False)
+        origin = stream.started_at.timestamp() if stream.started_at else pending.clock
+        return _StreamClock(origin, stream.last_time, True)

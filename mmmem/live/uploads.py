@@ -1,4 +1,4 @@
-"""Videos that were dropped on the page. They are ingested one at a time, and then deleted."""
+"""Videos uploaded through the server, which are ingested one at a time and then deleted."""
 
 import logging
 import threading
@@ -25,7 +25,7 @@ MOST_WAITING = 3
 
 
 class Upload(VideoFile):
-    """Its file is alone in a folder and has no suffix, so that it cannot name other files."""
+    """Its file is alone in a folder and has no suffix, so a playlist cannot reach other files."""
 
     def __init__(self, name: str) -> None:
         self.name, self.folder = name, ExitStack()
@@ -34,7 +34,7 @@ class Upload(VideoFile):
         self.on_sound: Callable[[], None] = lambda: None
 
     def describe(self, fps: float) -> SourceInfo:
-        with self.under_its_name():
+        with self._naming_errors():
             info = super().describe(fps)
         return replace(info, name=self.name, path=None, assumed_zone=None)
 
@@ -42,7 +42,7 @@ class Upload(VideoFile):
         return Path(self.name)
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
-        with self.under_its_name():
+        with self._naming_errors():
             for frame in super().frames(fps, longest_side, after):
                 self.on_frame(frame)
                 yield frame
@@ -53,7 +53,7 @@ class Upload(VideoFile):
             yield piece
 
     @contextmanager
-    def under_its_name(self) -> Iterator[None]:
+    def _naming_errors(self) -> Iterator[None]:
         try:
             yield
         except SourceError as error:
@@ -62,14 +62,14 @@ class Upload(VideoFile):
 
 class Uploads:
     def __init__(self, memory: Memory, threads: ThreadGroup, events: Events, load: Load) -> None:
-        self._memory, self._group, self._events, self._load = memory, threads, events, load
-        self._places = threading.Semaphore(MOST_WAITING)
+        self._memory, self._threads, self._events, self._load = memory, threads, events, load
+        self._capacity = threading.Semaphore(MOST_WAITING)
         self._waiting: SimpleQueue[Upload] = SimpleQueue()
 
     @contextmanager
     def receiving(self, name: str) -> Iterator[Upload]:
-        """The caller fills its `path`."""
-        if not self._places.acquire(blocking=False):
+        """Yields an upload for the caller to write to its `path`, and then queues it."""
+        if not self._capacity.acquire(blocking=False):
             raise BusyError(f"{MOST_WAITING} videos are being added; try again when one is done")
         upload = Upload(name)
         try:
@@ -77,12 +77,12 @@ class Uploads:
         except BaseException:
             self._discard(upload)
             raise
-        self._tell(upload, "waiting")
+        self._publish(upload, "waiting")
         self._waiting.put(upload)
 
     def run(self) -> None:
         while True:
-            self._group.pause()
+            self._threads.pause()
             with suppress(Empty):
                 upload = self._waiting.get(timeout=0.2)
                 try:
@@ -91,7 +91,7 @@ class Uploads:
                     raise
                 except Exception as error:  # one video must not end the watch
                     log.warning("%s is not added: %s", upload.name, first_line(error))
-                    self._tell(upload, "failed", detail=first_line(error))
+                    self._publish(upload, "failed", detail=first_line(error))
                 finally:
                     self._discard(upload)
 
@@ -99,22 +99,22 @@ class Uploads:
         seconds = upload.describe(1).seconds
 
         def on_frame(frame: Frame) -> None:
-            self._group.pause(1 if self._load.shedding == "frames" else 0)  # cameras cannot wait
-            self._tell(upload, "adding", done=seconds and round(min(1, frame.time / seconds), 3))
+            self._threads.pause(1 if self._load.shedding == "frames" else 0)  # cameras cannot wait
+            self._publish(upload, "adding", done=seconds and round(min(1, frame.time / seconds), 3))
 
-        upload.on_frame, upload.on_sound = on_frame, self._group.pause
+        upload.on_frame, upload.on_sound = on_frame, self._threads.pause
         while True:
             try:
                 self._memory.ingest(upload, captions=False)
                 break
             except LockedError:  # it was accepted, so it waits for the other program's ingest
-                self._group.pause(1)
+                self._threads.pause(1)
         stream = self._memory.store.streams.with_fingerprint(upload.fingerprint())
-        self._tell(upload, "added", source=stream and stream.name)
+        self._publish(upload, "added", source=stream and stream.name)
 
-    def _tell(self, upload: Upload, state: str, **more: object) -> None:
+    def _publish(self, upload: Upload, state: str, **more: object) -> None:
         self._events.publish("upload", {"name": upload.name, "state": state} | more)
 
     def _discard(self, upload: Upload) -> None:
         upload.folder.close()
-        self._places.release()
+        self._capacity.release()

@@ -1,6 +1,6 @@
 """A memory that is written from live sources while it is read.
 
-Each thread has a handle of its own on the memory, and they meet only in its database.
+Each thread opens its own handle on the memory, so they share only its database.
 """
 
 import logging
@@ -40,6 +40,16 @@ DEFAULT_LIVE_BUDGET = "250MB"
 
 
 class Watch:
+    """Records live sources and fires alerts. Its threads run inside a `with` block.
+
+    Args:
+        folder: The memory's folder. A new memory is made if it holds none.
+        plan: The sources, standing questions and webhooks. By default there are none.
+        on_alert: Called with each alert, on a thread of its own.
+        only_reads: Whether to refuse frames and videos, as for one file's cached memory.
+        options: Further arguments of `Memory`.
+    """
+
     def __init__(
         self,
         folder: str | Path,
@@ -48,18 +58,12 @@ class Watch:
         only_reads: bool = False,
         **options: Any,
     ) -> None:
-        """`options` are those of `Memory`. Its threads run from `with` on.
-
-        With `only_reads` it takes no frames or videos, as for the cached memory of one file.
-        """
         self._only_reads = only_reads
         self.folder, self.plan = Path(folder).expanduser(), plan or Plan()
         self._options, self.threads, self.events = options, ThreadGroup(), Events()
-        own = Notifier("this program", lambda alert, jpeg: on_alert(alert))
-        self._notifiers, self._notifier_threads = (
-            [own, *map(webhook, self.plan.webhooks)],
-            ThreadGroup(),
-        )
+        callback = Notifier("this program", lambda alert, jpeg: on_alert(alert))
+        self._notifiers = [callback, *map(webhook, self.plan.webhooks)]
+        self._notifier_threads = ThreadGroup()
         self.channels: dict[str, Channel] = {}
         self._channels_lock = threading.Lock()
         with ExitStack() as self._handles:
@@ -68,9 +72,9 @@ class Watch:
 
     def __enter__(self) -> Self:
         self.threads.start("recorder", self.recorder.run)
-        self.threads.start("thinker", self.llm_worker.run)
+        self.threads.start("llm worker", self.llm_worker.run)
         self.threads.start("uploads", self.uploads.run)
-        self.threads.start("housekeeping", partial(keep_house, self._handle().store, self.threads))
+        self.threads.start("eviction", partial(_evict_ahead, self._handle().store, self.threads))
         for notifier in self._notifiers:
             notifier.start(self._notifier_threads, self.standing.is_remembered)
         for source in self.plan.sources:
@@ -83,39 +87,40 @@ class Watch:
             self._notifier_threads.stop()  # last, since the others may fire on their way out
 
     def wait(self) -> None:
-        """Until one of its threads fails, whose error it raises, or `crew.stop()` is called."""
+        """Blocks until `threads.stop()` is called. If a thread fails, raises its error."""
         while not self.threads.stopping.wait(1):
             pass  # Windows takes Ctrl-C only between waits
         if self.threads.failure:
             raise self.threads.failure
 
     def searching(self) -> AbstractContextManager[Memory]:
-        """The memory, for one thread at a time."""
-        return _in_turn(*self._searcher)
+        """Returns a context manager that lends the memory to one thread at a time."""
+        return _locked(*self._searcher)
 
     def viewing(self) -> AbstractContextManager[Memory]:
-        """Likewise, for quick reads that should not wait for a search."""
-        return _in_turn(*self._viewer)
+        """Like `searching`, but for quick reads, which should not wait for a search."""
+        return _locked(*self._viewer)
 
     def check_takes_footage(self) -> None:
+        """Raises `InputError` if this watch only reads."""
         if self._only_reads:
             raise InputError(
                 "this serves one file; to add footage, serve a memory: mmmem serve DIR"
             )
 
     def drop_forgotten(self) -> None:
-        """Another program may have had forgotten what its events quote."""
+        """Removes from the event log what another process has since forgotten."""
         with self.viewing() as memory:
             self.events.rewrite(partial(_as_remembered, memory.store))
 
     def shows_forgotten(self, source: str) -> bool:
-        """Whether the last frame of a live source lies in a span that has been forgotten."""
+        """Returns whether the last frame of the stream `source` is in a forgotten time range."""
         with self.viewing() as memory:
             stream = memory.store.streams.with_name(source)
             return bool(stream and memory.store.marks.is_forgotten(stream.id, stream.last_time))
 
     def push(self, source: str, pending: PendingFrame) -> float:
-        """Returns its time in the stream, once it can be searched."""
+        """Writes the frame `pending` to the stream `source`, and returns its time in seconds."""
         self.check_takes_footage()
         with self._channels_lock:
             if is_new := source not in self.channels:
@@ -132,6 +137,7 @@ class Watch:
         return pending.written.result()
 
     def health(self) -> dict[str, Any]:
+        """Returns the body of `GET /api/health`: load, size, problems and each source's state."""
         recorder = self.recorder
         sources = [
             channel.status()
@@ -158,7 +164,7 @@ class Watch:
     def _prepare(self) -> None:
         plan, threads, events = self.plan, self.threads, self.events
         if not holds_memory(self.folder):
-            self._options = _for_a_new_memory(self._options, plan)
+            self._options = _with_live_defaults(self._options, plan)
             with Memory(**self._options) as trial:  # a failure must leave no empty memory behind
                 self._check_sources_and_models(trial)
         writer = self._handle()
@@ -170,22 +176,17 @@ class Watch:
         self.recorder = Recorder(writer, threads, events, lambda source: monitor.look(source))
         load, captions = self.recorder.load, self.settings.captions.enabled
         # An answer should not wait for the captions of its evidence, nor a camera for a file.
-        self.llm_worker = LLMWorker(
-            self._handle({"captions.enabled": False, "objects.keyframes_for_a_question": 0}),
-            threads,
-            events,
-            load,
-            captions,
-        )
+        answering = self._handle({"captions.enabled": False, "objects.keyframes_for_a_question": 0})
+        self.llm_worker = LLMWorker(answering, threads, events, load, captions)
         self.uploads = Uploads(self._handle({"encoder.batch_size": 2}), threads, events, load)
         monitor = AlertMonitor(writer, self.standing, self.llm_worker, self._fire)
         for source in plan.sources:
             self._add_channel(source)
-        writer.apply_limits(*self.channels)  # last, so that a refused plan has thinned nothing
+        writer.apply_limits(*self.channels)  # last, so that a refused plan evicts nothing
         if live_budget := writer.store.meta.limits().live_budget:
             log.info(
-                "Cameras keep up to %g MB, and their oldest frames are thinned past that; "
-                "--budget sets another limit. Added videos are not thinned",
+                "Cameras keep up to %g MB, and their oldest frames are evicted past that; "
+                "--budget sets another limit. Added videos are not evicted",
                 live_budget / 1e6,
             )
         known = {*self.channels, *(stream.name for stream in writer.store.streams.all()), None}
@@ -198,7 +199,7 @@ class Watch:
         memory.models.check(with_video_llm=memory.settings.captions.enabled)
         if memory.settings.latent.method:
             memory.models.latent_llm(memory.store.meta.latent_model())
-        # Loads both towers now, and starts their threads from one that has its full priority.
+        # Loads both encoder towers now, so that torch's threads inherit this thread's priority.
         blank = np.zeros((8, 8, 3), np.uint8)
         memory.models.encoder.encode_pictures([blank] * torch.get_num_threads())
         memory.models.encoder.encode_texts(NEGATIVE_PROMPTS)
@@ -237,7 +238,7 @@ class Watch:
             notifier.send(alert, moment.jpeg)
 
 
-def _for_a_new_memory(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
+def _with_live_defaults(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
     if not (options.get("preset") or options.get("config")):
         presets = {kind_of(source.address).preset for source in plan.sources}
         options = options | {"preset": presets.pop() if len(presets) == 1 else "live"}
@@ -250,26 +251,23 @@ def _for_a_new_memory(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
 
 
 def _as_remembered(store: Store, kind: str, content: dict[str, Any]) -> dict[str, Any] | None:
-    """An event's content without what has been forgotten, or None if that is all of it."""
+    """Returns an event's content without what has been forgotten, or None if nothing is left."""
     if kind == "alert":
         return next(iter(store.remembered_alerts([content])), None)
     if kind == "caption":
         stream = store.streams.with_name(content["source"])
-        return (
-            content
-            if stream and store.texts.caption((stream.id, content["event"])) == content["text"]
-            else None
-        )
+        caption = stream and store.texts.caption((stream.id, content["event"]))
+        return content if caption == content["text"] else None
     return content
 
 
 @contextmanager
-def _in_turn(memory: Memory, lock: threading.Lock) -> Iterator[Memory]:
+def _locked(memory: Memory, lock: threading.Lock) -> Iterator[Memory]:
     with lock:
         yield memory
 
 
-def keep_house(store: Store, threads: ThreadGroup) -> None:
+def _evict_ahead(store: Store, threads: ThreadGroup) -> None:
     last_write = None
     while True:
         with suppress(StoreError):  # the recorder meets it too, and reports it

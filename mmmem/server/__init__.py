@@ -1,1 +1,1 @@
-"""The HTTP API and the page."""
+"""The HTTP API with its web page, and the MCP server."""

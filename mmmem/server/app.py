@@ -1,4 +1,4 @@
-"""The routes, the page and the guard as one application."""
+"""Assembles the routes, the web page and the guard into one ASGI application."""
 
 import mimetypes
 from pathlib import Path
@@ -12,26 +12,25 @@ from starlette.requests import ClientDisconnect
 
 from mmmem.errors import BusyError, InputError, MmmemError, SourceError
 from mmmem.live.watch import Watch
-from mmmem.server import inputs, queries, status
 from mmmem.server.guard import Access, Guard
+from mmmem.server.routes import router
 
 _COOKIE_SECONDS = 90 * 24 * 3600
 _STATUSES = {InputError: 400, SourceError: 400, ClientDisconnect: 400, BusyError: 429}
 
-# Windows takes these from its registry, where they are often wrong.
+# Windows reads MIME types from its registry, where they are often wrong.
 mimetypes.add_type("text/javascript", ".js")
 
 
 def make_app(watch: Watch, access: Access) -> Guard:
-    # FastAPI's own pages of documentation would load from a CDN.
+    # FastAPI's documentation pages would load from a CDN.
     app = FastAPI(title="mmmem", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.watch = watch
-    for routes in queries, inputs, status:
-        app.include_router(routes.router, prefix="/api")
+    app.include_router(router, prefix="/api")
 
     @app.post("/api/session", status_code=204)
     def start_session(response: Response) -> None:
-        """Trades the token for a cookie, since a page cannot send headers with its pictures."""
+        """Trades the token for a cookie, since a page cannot send headers with its images."""
         response.set_cookie(*access.cookie(), _COOKIE_SECONDS, httponly=True, samesite="strict")
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))

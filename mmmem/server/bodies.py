@@ -1,19 +1,16 @@
-"""What requests carry, and moments as replies carry them."""
+"""The JSON bodies of requests, and their validation."""
 
 import io
-from base64 import b64encode
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from fastapi import Depends, Request
 from PIL import Image
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from mmmem.errors import InputError
 from mmmem.io.images import as_image
-from mmmem.live.watch import Watch
 from mmmem.sources.live import PendingFrame
-from mmmem.types import Moment, Pose, RGBImage
+from mmmem.types import Pose, RGBImage
 
 MAX_PIXELS = 4096 * 4096
 _FORMATS = "JPEG", "PNG", "WEBP", "PPM"
@@ -75,10 +72,6 @@ class SentFrame(Body):
         )
 
 
-def moment_json(moment: Moment, with_picture: bool) -> dict[str, Any]:
-    return moment.to_json() | ({"jpeg": b64encode(moment.jpeg).decode()} if with_picture else {})
-
-
 def _decoded(content: bytes) -> RGBImage:
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
@@ -89,11 +82,3 @@ def _decoded(content: bytes) -> RGBImage:
     except (OSError, ValueError, SyntaxError):
         raise InputError(f"the image is no whole {', '.join(_FORMATS)} file") from None
     raise InputError(f"the image has over {MAX_PIXELS:,} pixels; scale it down")
-
-
-async def _watch(request: Request) -> Watch:
-    watch: Watch = request.app.state.watch
-    return watch
-
-
-Watching = Annotated[Watch, Depends(_watch)]

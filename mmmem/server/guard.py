@@ -1,4 +1,4 @@
-"""Decides who may talk to the server, and how much they may send."""
+"""Middleware that checks each request's host, origin, token and size."""
 
 import asyncio
 import hashlib
@@ -34,7 +34,7 @@ class Access:
     max_upload_bytes: int
 
     def cookie(self) -> tuple[str, str]:
-        """Its name and value. Browsers share cookies between ports, so it is not the token."""
+        """Returns its name and value. Ports share cookies, so the value is a hash of the token."""
         return f"mmmem-{self.port}", hashlib.sha256(f"cookie {self.token}".encode()).hexdigest()
 
     def admits(self, request: Request) -> bool:
@@ -78,7 +78,7 @@ class Guard:
     def _refusal(self, request: Request) -> HTTPException | None:
         headers, is_api = request.headers, request.scope["path"].startswith("/api/")
         host = headers.get("host", "").lower()
-        # A site can point a name of its own at this machine.
+        # Stops DNS rebinding, by which a site points its own name at this machine.
         if not self._access.token and not is_loopback(_host_name(host)):
             return HTTPException(403, "without a token, only localhost is served; see --token")
         is_foreign = headers.get("origin", f"://{host}").lower().partition("://")[2] != host

@@ -1,4 +1,4 @@
-"""The server's socket, which is opened before any slow work, and its thread."""
+"""The server's socket, which is opened before any slow work, and the thread that serves it."""
 
 import logging
 import socket
@@ -12,7 +12,6 @@ from mmmem.server.guard import Access, is_loopback
 if TYPE_CHECKING:
     from mmmem.live.watch import Watch
 
-
 log = logging.getLogger(__name__)
 
 DEFAULT_PORT, MAX_UPLOAD_BYTES, MAX_CONNECTIONS = 8470, 4_000_000_000, 200
@@ -20,6 +19,15 @@ _SHORT_TOKEN = 16
 
 
 class Listener:
+    """A listening socket, whose address is `url`. It closes at the end of a `with` block.
+
+    Args:
+        host: The address to listen on. Any but loopback, the default, needs a token.
+        port: The port, by default 8470. With 0, a free one is chosen.
+        token: The bearer token that every API request must carry. By default there is none.
+        max_upload_bytes: The size of the largest video that is accepted, by default 4 GB.
+    """
+
     def __init__(
         self,
         host: str = "127.0.0.1",
@@ -27,7 +35,6 @@ class Listener:
         token: str | None = None,
         max_upload_bytes: int = MAX_UPLOAD_BYTES,
     ) -> None:
-        """Port 0 takes any that is free."""
         if not (token or is_loopback(host)):
             raise InputError(f"others can reach {host!r}; set MMMEM_TOKEN, or give --token")
         if token and not all("!" <= character <= "~" for character in token):
@@ -49,7 +56,7 @@ class Listener:
 
     @contextmanager
     def serving(self, watch: "Watch") -> Iterator[None]:
-        """Runs the watch and its server, and stops both at the end."""
+        """Runs `watch` and its server inside a `with` block, and stops both at the end."""
         import uvicorn
 
         from mmmem.server.app import make_app

@@ -28,15 +28,13 @@ Reply = list[str | Image]
 
 
 def make_server(memory: Memory) -> MCPServer:
-    server, lock = (
-        MCPServer("mmmem", instructions=_INSTRUCTIONS, log_level="WARNING"),
-        threading.Lock(),
-    )
+    server = MCPServer("mmmem", instructions=_INSTRUCTIONS, log_level="WARNING")
+    lock = threading.Lock()
     reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
     tool = server.tool(annotations=reads, structured_output=False)
 
     @contextmanager
-    def in_turn() -> Iterator[None]:
+    def locked() -> Iterator[None]:
         with lock:
             try:
                 yield
@@ -48,7 +46,7 @@ def make_server(memory: Memory) -> MCPServer:
         text: str, k: int = 5, after: When = None, before: When = None, source: Source = None
     ) -> Reply:
         """Find moments by how they look ("a red van") or by what is said or written. Best first."""
-        with in_turn():
+        with locked():
             moments = memory.search(text, k, after=after, before=before, source=source)
         return _reply({"moments": [moment.to_json() for moment in moments]}, moments)
 
@@ -61,14 +59,14 @@ def make_server(memory: Memory) -> MCPServer:
         source: Source = None,
     ) -> Reply:
         """Have a local video model answer from the memory, and get the frames that it was shown."""
-        with in_turn():
+        with locked():
             answer = memory.ask(question, options, after=after, before=before, source=source)
         return _reply(answer.to_json(), answer.evidence)
 
     @tool
     def visits(text: str, after: When = None, before: When = None, source: Source = None) -> Reply:
         """List each arrival and departure of a thing, oldest first, with pictures of the last."""
-        with in_turn():
+        with locked():
             found = memory.visits(text, after=after, before=before, source=source)
         last = [visit.moment for visit in found[-MOST_IMAGES:]]
         return _reply({"visits": [visit.to_json() for visit in found]}, last)
@@ -76,14 +74,14 @@ def make_server(memory: Memory) -> MCPServer:
     @tool
     def locate(text: str, source: Source = None) -> Reply:
         """Tell where a thing is now, in metres. It needs a memory with poses, such as a robot's."""
-        with in_turn():
+        with locked():
             found = memory.locate(text, source=source)
         return _reply({"location": found and found.to_json()}, [found.evidence] if found else [])
 
     @tool
     def info() -> Reply:
         """List the streams, with their dates, lengths and gaps."""
-        with in_turn():
+        with locked():
             return _reply(memory.info().to_json(), [])
 
     return server
@@ -91,8 +89,5 @@ def make_server(memory: Memory) -> MCPServer:
 
 def _reply(result: dict[str, Any], moments: Sequence[Moment]) -> Reply:
     jpegs = [each.jpeg for each in moments if each.jpeg][:MOST_IMAGES]
-    images = (shrink(from_jpeg(jpeg), _IMAGE_SIDE) for jpeg in jpegs)
-    return [
-        json.dumps(result),
-        *(Image(data=to_jpeg(each, 80), format="jpeg") for each in images),
-    ]
+    small = (to_jpeg(shrink(from_jpeg(jpeg), _IMAGE_SIDE), 80) for jpeg in jpegs)
+    return [json.dumps(result), *(Image(data=jpeg, format="jpeg") for jpeg in small)]

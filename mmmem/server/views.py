@@ -1,4 +1,4 @@
-"""What the page shows of a memory. Nothing here needs a model."""
+"""The JSON that the web page draws: tiers, timeline, moments and map. It needs no model."""
 
 import math
 from base64 import b64encode
@@ -48,7 +48,7 @@ def tiers(store: Store, source: str) -> Json:
 
 
 def timeline(store: Store, source: str, count: int, before: float) -> list[Json]:
-    """The last events that began before that time, newest first."""
+    """Returns the last `count` events that began before `before` seconds, newest first."""
     with store.snapshot():
         stream = store.streams.named(source)
         last = _keyframe_at(store, stream, math.nextafter(before, -math.inf))
@@ -68,11 +68,11 @@ def _event(store: Store, stream: Stream, number: int) -> Json:
 
 
 def moment_at(store: Store, source: str, time: float) -> Json:
-    """The keyframe that stands for that time, and the times of those on either side."""
+    """Returns the keyframe that covers `time`, and the times of its two neighbours."""
     with store.snapshot():
         stream, keyframes = store.streams.named(source), store.keyframes
         if (shown := _keyframe_at(store, stream, time + 0.001)) is None:
-            raise InputError(f"{stream.name} has no pictures")
+            raise InputError(f"{stream.name} has no frames")
         view = View.of(store, Query(sources=(source,)), keyframes.with_id(shown.id))
         earlier = keyframes.before(stream.id, math.nextafter(shown.time, -math.inf))
         return {
@@ -82,8 +82,8 @@ def moment_at(store: Store, source: str, time: float) -> Json:
         }
 
 
-def chart(store: Store, source: str) -> Json:
-    """The camera's way, and what depth has added around it: the occupancy map and the things."""
+def top_down_map(store: Store, source: str) -> Json:
+    """Returns the camera's path, and the occupancy map and located things around its end."""
     stream = store.streams.named(source)
     world, recent = stream.world or "", store.states.hierarchy(stream).recent
     pose = recent[-1].pose if recent else ()
@@ -103,7 +103,7 @@ def chart(store: Store, source: str) -> Json:
 
 
 def _keyframe_at(store: Store, stream: Stream, time: float) -> Keyframe | None:
-    """The last one up to that time, or else the first."""
+    """Returns the last keyframe up to `time`, or else the stream's first."""
     keyframes = store.keyframes
     return next(iter(keyframes.before(stream.id, time) or keyframes.after(stream.id, time)), None)
 

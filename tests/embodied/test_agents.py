@@ -105,7 +105,7 @@ def test_the_scan_that_it_learns_from_is_the_one_it_gets():
     assert np.median(abs(errors)) < 0.15
 
 
-def test_training_fits_its_lessons_and_saves_what_loads(tmp_path, caplog):
+def test_training_fits_its_demonstrations_and_saves_what_loads(tmp_path, caplog):
     caplog.set_level("INFO", "mmmem")
     demonstrations = list(
         demonstrations_of(HOUSE, [Cosines(0.16, np.array([0.05]), np.array([0.03]))], 4)

@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from mmmem.embodied.env import HouseEnv
-from mmmem.embodied.episode import episode_figures
+from mmmem.embodied.episode import episode_metrics
 from mmmem.embodied.paths import distances
 from mmmem.embodied.rules import RULES, TASKS, Action
 from mmmem.embodied.world.body import in_line_of_sight
@@ -43,15 +43,15 @@ def test_a_house_is_furnished_and_its_tour_shows_it(number):
 def test_the_oracle_does_each_task_by_the_rules():
     with HouseEnv("multi", 1000) as env:
         observation, _ = env.reset(seed=0)
-        assert min(env.goal_number.legs) >= RULES.nearest_goal
-        assert not in_line_of_sight(env.house, env.state.position, env.goal_number.goals[0].centre)
+        assert min(env.route.legs) >= RULES.nearest_goal
+        assert not in_line_of_sight(env.house, env.state.position, env.route.goals[0].centre)
         assert env.step(Action.STOP)[4]["success"] == 0
         env.reset(seed=0)
         goals, is_over = [], False
         while not is_over:
             goals.append(observation["goal"])
             observation, _, is_over, _, info = env.step(env.oracle_action())
-    assert list(dict.fromkeys(goals)) == [f"the {item.name}" for item in env.goal_number.goals]
+    assert list(dict.fromkeys(goals)) == [f"the {item.name}" for item in env.route.goals]
     assert (info["success"], info["spl"] > 0.85) == (1, True)
 
 
@@ -85,11 +85,11 @@ def test_distances_go_round_a_wall_and_are_nearly_straight():
 
 
 def test_figures():
-    figures = episode_figures([4, 6, 5], found=2, travelled=20)
+    figures = episode_metrics([4, 6, 5], found=2, travelled=20)
     assert [figures[name] for name in ("success", "spl", "progress", "ppl")] == pytest.approx(
         [0, 0, 2 / 3, 1 / 3]
     )
-    assert episode_figures([5], 1, 10)["spl"] == 0.5
+    assert episode_metrics([5], 1, 10)["spl"] == 0.5
 
 
 def test_missing_graphics_give_one_line(tmp_path):

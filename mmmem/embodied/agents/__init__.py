@@ -1,4 +1,4 @@
-"""Agents. They see colour, depth and their pose, and never the simulator's map or labels."""
+"""Navigation agents. They see colour, depth and pose, never the simulator's map or labels."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from mmmem.embodied.rules import find_task
 from mmmem.errors import InputError
 
 PRESETS = {"retrieval": "robot", "policy": "smt"}
-"""Of each agent, unless another is named."""
+"""The default preset of each agent."""
 
 
 def default_preset(agent: str) -> str:
@@ -21,7 +21,7 @@ def default_preset(agent: str) -> str:
 
 
 def check_agent(agent: str, task: str, settings: Settings) -> None:
-    """Before any long work."""
+    """Raises `InputError` if the agent cannot do the task with these settings."""
     default_preset(agent)
     rules = find_task(task)
     if agent == "policy" and not (rules.goals and rules.named_by == "words"):
@@ -35,6 +35,5 @@ def make_agent(
 ) -> Agent:
     if agent == "retrieval":
         return RetrievalAgent(memory, source)
-    return PolicyAgent(
-        memory, source, MemoryPolicy.load(checkpoint(with_memory, weights)), with_memory
-    )
+    policy = MemoryPolicy.load(checkpoint(with_memory, weights))
+    return PolicyAgent(memory, source, policy, with_memory)

@@ -22,11 +22,10 @@ from mmmem.memory.tokens import SPATIAL, THINGS, Tokens
 from mmmem.types import Depth, Location, Pose
 
 DIRECTIONS = ROBOT.headings
-"""The outputs are these many turns to the left, and then stopping."""
+"""The policy has one output for each number of left turns, and a last one for stopping."""
 RAYS, RAY_LENGTH = 20, 4.0
 BEARINGS = math.radians(ROBOT.field_of_view) * ((np.arange(RAYS) + 0.5) / RAYS - 0.5)
 _WIDTH, _QUERIES = 64, 4
-
 _TEMPERATURE = 0.7
 
 
@@ -46,12 +45,11 @@ class MemoryPolicy(nn.Module):
         )
 
     def forward(self, tokens: Tokens, pose: Tensor, scan: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and each row's attention. The tokens' features are cosines, [batch, rows]."""
+        """Returns logits and attention weights. `tokens.features` are cosines, [batch, rows]."""
         cosines, mask = tokens.features, tokens.mask.bool() & (tokens.tier != SPATIAL)
         best = cosines.masked_fill(~mask | (tokens.tier != THINGS), 0).amax(dim=1, keepdim=True)
-        features = torch.stack(
-            [20 * cosines - 2, torch.exp(60 * (cosines - best).clamp(max=0))], dim=2
-        )
+        near_best = torch.exp(60 * (cosines - best).clamp(max=0))
+        features = torch.stack([20 * cosines - 2, near_best], dim=2)
         # Rows come from several streams, whose clocks cannot be compared.
         rows = replace(tokens, features=features, mask=mask, time=torch.zeros_like(tokens.time))
         present = self.present(torch.cat([scan / RAY_LENGTH, torch.exp(-2 * scan)], dim=1))
@@ -59,9 +57,8 @@ class MemoryPolicy(nn.Module):
         return self.head(read.flatten(1)), attention
 
     def save(self, path: Path) -> None:
-        safetensors.torch.save_file(
-            {name: each.half() for name, each in self.state_dict().items()}, path
-        )
+        weights = {name: tensor.half() for name, tensor in self.state_dict().items()}
+        safetensors.torch.save_file(weights, path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -69,25 +66,22 @@ class MemoryPolicy(nn.Module):
         try:
             policy.load_state_dict(safetensors.torch.load_file(path))
         except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-            raise ModelError(
-                f"cannot load the policy {path} ({first_line(error)}); train it again"
-            ) from error
+            problem = f"cannot load the policy {path} ({first_line(error)}); train it again"
+            raise ModelError(problem) from error
         return policy.eval()
 
 
 def checkpoint(with_memory: bool, folder: Path | None = None) -> Path:
-    return (
-        folder or bundled("models")
-    ) / f"memory-policy{'' if with_memory else '-no-memory'}.safetensors"
+    name = "memory-policy" if with_memory else "memory-policy-no-memory"
+    return (folder or bundled("models")) / f"{name}.safetensors"
 
 
 def scan_of(depth: Depth, pose: Pose) -> Array:
-    """Metres to the nearest obstacle along each of `BEARINGS`."""
+    """Returns the metres to the nearest obstacle along each of `BEARINGS`."""
     points = world_points(depth, pose)[np.isfinite(depth.metres)]
     x, y = (points[(points[:, 2] > 0.12) & (points[:, 2] < 1.5), :2] - pose.position[:2]).T
-    rays = np.round(
-        (wrapped(np.arctan2(y, x) - heading(pose)) - BEARINGS[0]) / (BEARINGS[1] - BEARINGS[0])
-    )
+    bearings = wrapped(np.arctan2(y, x) - heading(pose))
+    rays = np.round((bearings - BEARINGS[0]) / (BEARINGS[1] - BEARINGS[0]))
     inside, scan = (rays >= 0) & (rays < RAYS), np.full(RAYS, RAY_LENGTH)
     np.minimum.at(scan, rays[inside].astype(int), np.hypot(x, y)[inside])
     return scan
@@ -101,12 +95,8 @@ class PolicyAgent:
     def __init__(
         self, memory: Memory, source: str, policy: MemoryPolicy, with_memory: bool = True
     ) -> None:
-        self._memory, self._source, self._policy, self._with_memory = (
-            memory,
-            source,
-            policy,
-            with_memory,
-        )
+        self._memory, self._source = memory, source
+        self._policy, self._with_memory = policy, with_memory
         self._random = torch.Generator().manual_seed(0)
         self._planned: list[Action] = []
         self._has_turned = False
@@ -117,8 +107,8 @@ class PolicyAgent:
             self._plan(self._logits(observation), bool(observation["collided"]))
         return self._planned.pop(0)
 
-    def _plan(self, logits: torch.Tensor, collided: bool) -> None:
-        """After a turn it may only correct its aim, or it could look to and fro for ever."""
+    def _plan(self, logits: Tensor, collided: bool) -> None:
+        """Samples a direction. A large turn may not follow another, or it could oscillate."""
         if int(logits.argmax()) == DIRECTIONS:
             self._planned = [Action.STOP]
             return
@@ -127,12 +117,12 @@ class PolicyAgent:
         probabilities = (logits[:-1] / _TEMPERATURE).masked_fill(barred, -torch.inf).softmax(dim=0)
         turn = int(turns[torch.multinomial(probabilities, 1, generator=self._random)])
         self._has_turned = abs(turn) > 1
-        self._planned = [Action.towards(turn)] * abs(turn) + [Action.FORWARD] * (
-            not self._has_turned
-        )
+        self._planned = [Action.towards(turn)] * abs(turn)
+        if not self._has_turned:
+            self._planned.append(Action.FORWARD)
 
     @torch.inference_mode()
-    def _logits(self, observation: Observation) -> torch.Tensor:
+    def _logits(self, observation: Observation) -> Tensor:
         (goal,) = self._memory.models.encoder.encode_texts([wording(observation["goal"])])
         tokens = self._memory.tokens()
         tokens = replace(tokens, features=tokens.features @ torch.tensor(goal))

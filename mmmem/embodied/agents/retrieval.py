@@ -1,4 +1,4 @@
-"""Asks the memory where the goal is and plans a path there, and explores while it has no answer."""
+"""An agent that retrieves its goal's location and plans a path there, or else explores."""
 
 import math
 from collections.abc import Iterator
@@ -8,22 +8,22 @@ import numpy as np
 from mmmem.api import Memory
 from mmmem.embodied.agents.planner import CostMap
 from mmmem.embodied.observations import Observation, goal_of, remember
-from mmmem.embodied.paths import Mask, best_turn
+from mmmem.embodied.paths import best_turn
 from mmmem.embodied.rules import ROBOT, Action
 from mmmem.geometry import Array, heading, wrapped
 from mmmem.types import Location, Pose
 
 _STEPS_ON_ONE_PLAN, _SAME_TARGET, _AT_A_FRONTIER = 4, 0.3, 0.5
-_OUT_OF_REACH, _NEARLY = 100, 0.85
+_OUT_OF_REACH, _NEAR_MATCH_SHARE = 100, 0.85
 
 
 class RetrievalAgent:
     def __init__(self, memory: Memory, source: str, remembers: bool = True) -> None:
-        """Without `remembers`, the caller has each observation written to `source` first."""
+        """If `remembers` is false, the caller writes each observation to `source` before `act`."""
         self._memory, self._source, self._remembers = memory, source, remembers
         self.recalled: Location | None = None
         self._bumps: list[Array] = []
-        self._looks: list[Array] = []
+        self._viewpoints: list[Array] = []
         self._tried: list[Array] = []
         self._dismissed: list[Location] = []
         self._is_guessing = False
@@ -40,9 +40,10 @@ class RetrievalAgent:
         self._position, self._yaw = np.array(pose.position), heading(pose)
         before = self.recalled
         self._match = self._memory.locate(**goal_of(observation), always=self._is_guessing)
-        self.recalled = self._match or self._hunch(observation)
+        self.recalled = self._match or self._near_match(observation)
         if observation["collided"]:
-            self._bumps.append(self._ahead(ROBOT.radius + ROBOT.step / 2))
+            forward = np.array([math.cos(self._yaw), math.sin(self._yaw), 0])
+            self._bumps.append(self._position + (ROBOT.radius + ROBOT.step / 2) * forward)
         if observation["collided"] or _has_changed(before, self.recalled):
             self._actions = self._next_actions()
         action = next(self._actions)
@@ -50,16 +51,12 @@ class RetrievalAgent:
             self._is_guessing, self._dismissed, self._actions = False, [], self._next_actions()
         return action
 
-    def _hunch(self, observation: Observation) -> Location | None:
-        """What nearly matches is worth one closer look."""
-        nearest, rules = (
-            self._memory.locate(**goal_of(observation), always=True),
-            self._memory.settings.recall,
-        )
-        needed = (
-            rules.min_thing_similarity if observation["goal"] else rules.min_thing_image_similarity
-        )
-        if nearest is None or nearest.evidence.score < _NEARLY * needed:
+    def _near_match(self, observation: Observation) -> Location | None:
+        """Returns a thing that scores just under the threshold, which is worth a closer look."""
+        nearest = self._memory.locate(**goal_of(observation), always=True)
+        recall, is_text = self._memory.settings.recall, bool(observation["goal"])
+        needed = recall.min_thing_similarity if is_text else recall.min_thing_image_similarity
+        if nearest is None or nearest.evidence.score < _NEAR_MATCH_SHARE * needed:
             return None
         return nearest if all(_has_changed(each, nearest) for each in self._dismissed) else None
 
@@ -75,60 +72,53 @@ class RetrievalAgent:
             if known is None:  # nothing but the unknown has been in view
                 yield Action.LEFT
                 continue
-            chart = CostMap(known, self._bumps)
-            here = chart.grid.index(self._position)
+            cost_map = CostMap(known, self._bumps)
+            here = cost_map.grid.index(self._position)
             if self.recalled:
-                goals = chart.beside(self.recalled)
-                yield from (
-                    self._arrive(self.recalled, chart) if goals[here] else self._walk(chart, goals)
-                )
-            elif chart.lookouts(self._looks)[here] or not self._looks:
-                self._looks.append(self._position)
+                goals = cost_map.beside(self.recalled)
+                if goals[here]:
+                    yield from self._arrive(self.recalled, cost_map)
+                elif goals.any():
+                    yield from self._follow(cost_map, cost_map.distances_to(goals))
+                else:
+                    yield Action.STOP
+            elif cost_map.viewpoints(self._viewpoints)[here] or not self._viewpoints:
+                self._viewpoints.append(self._position)
                 yield from [Action.LEFT] * (ROBOT.headings - 2)
             else:
-                yield from self._explore(chart)
+                yield from self._explore(cost_map)
 
-    def _explore(self, chart: CostMap) -> Iterator[Action]:
-        for goals in chart.frontiers(self._tried), chart.lookouts(self._looks):
-            field = chart.distances_to(goals) if goals.any() else np.full(goals.shape, np.inf)
-            metres = field[chart.grid.index(self._position)]
+    def _explore(self, cost_map: CostMap) -> Iterator[Action]:
+        for goals in cost_map.frontiers(self._tried), cost_map.viewpoints(self._viewpoints):
+            field = cost_map.distances_to(goals) if goals.any() else np.full(goals.shape, np.inf)
+            metres = field[cost_map.grid.index(self._position)]
             if metres < _AT_A_FRONTIER:  # whatever is still unknown from here cannot be seen
                 self._tried.append(self._position)
             if metres < _OUT_OF_REACH:
-                yield from self._follow(chart, field)
+                yield from self._follow(cost_map, field)
                 return
         # All is explored, so the nearest match will have to do.
         yield Action.STOP if self._is_guessing else Action.LEFT
         self._is_guessing = True
 
-    def _arrive(self, location: Location, chart: CostMap) -> Iterator[Action]:
-        """Faces it before stopping, which may show that it is gone."""
+    def _arrive(self, location: Location, cost_map: CostMap) -> Iterator[Action]:
+        """Faces the thing before stopping, which may reveal that it is gone."""
         x, y, _ = np.subtract(location.position or location.seen_from.position, self._position)
         turns = round(float(wrapped(math.atan2(y, x) - self._yaw)) / ROBOT.turn_radians)
         yield from [Action.towards(turns)] * abs(turns)
-        if self._match or not chart.frontiers([self._position, *self._tried]).any():
+        if self._match or not cost_map.frontiers([self._position, *self._tried]).any():
             yield Action.STOP
         else:  # a better match may be in a part that it has not seen
             self._dismissed.append(location)
             yield Action.LEFT
 
-    def _walk(self, chart: CostMap, goals: Mask) -> Iterator[Action]:
-        yield from self._follow(chart, chart.distances_to(goals)) if goals.any() else [Action.STOP]
-
-    def _follow(self, chart: CostMap, field: Array) -> Iterator[Action]:
+    def _follow(self, cost_map: CostMap, field: Array) -> Iterator[Action]:
         for step in range(_STEPS_ON_ONE_PLAN):
-            if step and field[chart.grid.index(self._position)] == 0:
+            if step and field[cost_map.grid.index(self._position)] == 0:
                 return
-            turns = best_turn(
-                chart.grid, field, self._position, self._yaw, ROBOT.step, ROBOT.turn_radians
-            )
+            turns = best_turn(cost_map.grid, field, self._position, self._yaw)
             yield from [Action.towards(turns or 0)] * abs(turns or 0)
             yield Action.LEFT if turns is None else Action.FORWARD
-
-    def _ahead(self, metres: float) -> Array:
-        return np.asarray(
-            self._position + metres * np.array([math.cos(self._yaw), math.sin(self._yaw), 0])
-        )
 
 
 def _has_changed(before: Location | None, now: Location | None) -> bool:

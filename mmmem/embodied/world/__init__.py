@@ -1,1 +1,1 @@
-"""Generated houses on MuJoCo. Only the environments and the judge may look in here."""
+"""Generated houses, rendered with MuJoCo. This is ground truth, which agents may not import."""

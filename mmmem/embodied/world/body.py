@@ -20,7 +20,7 @@ class AgentState:
     x: float
     y: float
     turns: int
-    """From the x axis, to the left."""
+    """The heading, as a number of left turns from the x axis."""
 
     @classmethod
     def facing_anywhere(cls, point: Array, random: Generator) -> "AgentState":
@@ -40,7 +40,7 @@ class AgentState:
         return looking(self.position, self.yaw, math.radians(ROBOT.camera_tilt))
 
     def after(self, action: Action, house: House) -> "AgentState":
-        """A step into something leaves it where it was."""
+        """Returns the state after `action`. A step into an obstacle changes nothing."""
         if action != Action.FORWARD:
             turns = self.turns + (action == Action.LEFT) - (action == Action.RIGHT)
             return replace(self, turns=turns % ROBOT.headings)
@@ -51,11 +51,8 @@ class AgentState:
         return AgentState(round(way[-1, 0], 6), round(way[-1, 1], 6), self.turns)
 
     def turns_down(self, field: Array, house: House) -> int:
-        """Towards the goal of a distance field."""
-        turns = best_turn(
-            house.grid, field, self.position, self.yaw, ROBOT.step, ROBOT.turn_radians
-        )
-        return turns or 0
+        """Returns the left turns (negative: right) that face down a distance field."""
+        return best_turn(house.grid, field, self.position, self.yaw) or 0
 
 
 def in_line_of_sight(house: House, eye: Array, target: Array) -> bool:
@@ -69,8 +66,8 @@ def sees(house: House, state: AgentState, item: Item) -> bool:
     if np.linalg.norm(item.centre - state.position) > RULES.seen_within:
         return False
     x, y, z = (item.centre - state.position) @ rotation(state.pose)
-    lens = ROBOT.intrinsics
-    in_frame = abs(x) * lens.fx < z * lens.cx and abs(y) * lens.fy < z * lens.cy
+    camera = ROBOT.intrinsics
+    in_frame = abs(x) * camera.fx < z * camera.cx and abs(y) * camera.fy < z * camera.cy
     return bool(in_frame) and in_line_of_sight(house, state.position, item.centre)
 
 

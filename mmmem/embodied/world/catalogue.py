@@ -28,7 +28,7 @@ class Part:
         return cls(shape, size, position, colour, euler)
 
     def corners(self) -> Array:
-        """Points whose bounding box holds the part."""
+        """Returns points whose bounding box holds the part."""
         signs = np.array(np.meshgrid(*[[-1, 1]] * 3)).reshape(3, -1).T
         if self.shape == "rod":
             return np.reshape(self.position.reshape(-1, 1, 3) + signs * self.size, (-1, 3))

@@ -1,4 +1,4 @@
-"""A furnished house from a seed, with the truth about where one can walk."""
+"""A furnished house from a seed, with the ground truth of where the robot can walk."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,6 +17,7 @@ from mmmem.geometry import Array
 
 CELL = 0.05
 _TRIES, _FLOOR_SPOTS, _SPOT_WIDTH, _DOORWAY = 60, 2, 0.7, 1.1
+_FLOOR_SPOT = np.array([[-0.3, -0.35, 0], [0.3, 0.35, 0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Spot:
     room: int
 
     def footprint(self, bounds: Array) -> Array:
-        """Of something with these bounds that stands here."""
+        """Returns the box on the floor that an item with these `bounds` covers at this spot."""
         cos, sin = math.cos(self.yaw), math.sin(self.yaw)
         corners = np.array([[x, y] for x in bounds[:, 0] for y in bounds[:, 1]])
         placed = corners @ [[cos, sin], [-sin, cos]] + self.position[:2]
@@ -48,9 +49,6 @@ class Item:
     @property
     def centre(self) -> Array:
         return np.asarray(self.spot.position + np.array([0, 0, self.kind.bounds[1, 2] / 2]))
-
-
-_FLOOR_SPOT = np.array([[-0.3, -0.35, 0], [0.3, 0.35, 0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +87,18 @@ class House:
         return np.asarray(self.clearance >= ROBOT.radius)
 
     def reach(self, item: Item) -> Mask:
-        """The cells from which the robot has reached this object."""
+        """Returns the cells in which the robot counts as having reached `item`."""
         centres = self.grid.centres()
         near = np.linalg.norm(centres - item.centre[:2], axis=2) <= RULES.success_within
         return np.asarray(near & self.rooms[item.spot.room].holds(centres) & self.walkable)
 
     def distances_to(self, goals: Mask, careful: bool = False) -> Array:
-        """Metres from each cell. A careful walker pays extra for passing close to things."""
-        price = 1 + 4 * careful * np.clip(0.5 - self.clearance, 0, 1)
-        return distances(np.where(self.walkable, CELL * price, np.inf), goals)
+        """Returns the metres from each cell to a goal. `careful` adds a cost near obstacles."""
+        cost = 1 + 4 * careful * np.clip(0.5 - self.clearance, 0, 1)
+        return distances(np.where(self.walkable, CELL * cost, np.inf), goals)
 
     def with_moved(self, names: list[str], random: Generator) -> "House":
-        """Each of these objects goes to a free spot in another room, if there is one."""
+        """Returns the house with each named object moved to a free spot in another room, if any."""
         objects, used = [], {item.spot for item in self.objects}
         for item in self.objects:
             free = [spot for spot in _suited(self.spots, item.kind) if spot not in used]
@@ -113,26 +111,26 @@ class House:
 
 
 def make_house(seed: int) -> House:
-    """Draws again until every room and object can be walked to."""
+    """Samples houses from `seed` until one has every room and object within reach."""
     for attempt in count():
         random = np.random.default_rng([seed, attempt])
         rooms, doors = make_layout(random)
         furniture, spots = _furnish(rooms, doors, random)
         house = House(seed, rooms, doors, furniture, spots, _scatter(spots, random))
-        if _is_sound(house):
+        if _is_navigable(house):
             break
     return house
 
 
-def _is_sound(house: House) -> bool:
+def _is_navigable(house: House) -> bool:
     if len(house.objects) < STYLE["kinds_of_object"] + STYLE["look_alikes"]:
         return False
     crowded = replace(house, objects=[Item(OBJECTS["suitcase"], spot) for spot in house.spots])
     parts, _ = ndimage.label(crowded.clearance >= ROBOT.radius + 0.15)
     main = parts == np.bincount(parts[parts > 0]).argmax()
-    return all((crowded.reach(item) & main).any() for item in crowded.objects) and all(
-        main[room.holds(house.grid.centres())].any() for room in house.rooms
-    )
+    reaches_spots = all((crowded.reach(item) & main).any() for item in crowded.objects)
+    centres = house.grid.centres()
+    return reaches_spots and all(main[room.holds(centres)].any() for room in house.rooms)
 
 
 def _furnish(
@@ -146,17 +144,16 @@ def _furnish(
             if spot := _by_a_wall(room, number, kind.bounds, taken, random):
                 furniture.append(Item(kind, spot))
                 spots += _on_top(kind, spot)
-        on_floor = (
-            _by_a_wall(room, number, _FLOOR_SPOT, taken, random) for _ in range(_FLOOR_SPOTS)
-        )
-        spots += filter(None, on_floor)
+        for _ in range(_FLOOR_SPOTS):
+            if spot := _by_a_wall(room, number, _FLOOR_SPOT, taken, random):
+                spots.append(spot)
     return furniture, spots
 
 
 def _by_a_wall(
     room: Room, number: int, bounds: Array, taken: list[Array], random: Generator
 ) -> Spot | None:
-    """Adds its footprint, and the floor before it, to `taken`."""
+    """Finds a free spot by a wall, and adds its footprint and the floor in front to `taken`."""
     for _ in range(_TRIES):
         axis, side = random.integers(2, size=2)
         position = np.append(random.uniform(*room.box), 0)
@@ -175,13 +172,9 @@ def _on_top(kind: Kind, spot: Spot) -> list[Spot]:
         return []
     places = max(1, int((kind.bounds[1, 1] - kind.bounds[0, 1] + 0.05) // _SPOT_WIDTH))
     cos, sin, x = math.cos(spot.yaw), math.sin(spot.yaw), kind.bounds[1, 0] - 0.24
-    return [
-        replace(
-            spot,
-            position=spot.position + np.array([x * cos - y * sin, x * sin + y * cos, kind.top]),
-        )
-        for y in (np.arange(places) - (places - 1) / 2) * _SPOT_WIDTH
-    ]
+    ys = (np.arange(places) - (places - 1) / 2) * _SPOT_WIDTH
+    offsets = (np.array([x * cos - y * sin, x * sin + y * cos, kind.top]) for y in ys)
+    return [replace(spot, position=spot.position + offset) for offset in offsets]
 
 
 def _suited(spots: list[Spot], kind: Kind) -> list[Spot]:
@@ -189,9 +182,8 @@ def _suited(spots: list[Spot], kind: Kind) -> list[Spot]:
 
 
 def _scatter(spots: list[Spot], random: Generator) -> list[Item]:
-    kinds = [
-        OBJECTS[name] for name in random.permutation(list(OBJECTS))[: STYLE["kinds_of_object"]]
-    ]
+    names = random.permutation(list(OBJECTS))[: STYLE["kinds_of_object"]]
+    kinds = [OBJECTS[name] for name in names]
     kinds += [kind for kind in kinds if kind.colours][: STYLE["look_alikes"]]
     objects: list[Item] = []
     for kind in kinds:

@@ -7,12 +7,13 @@ from itertools import combinations
 import numpy as np
 from numpy.random import Generator
 
+from mmmem.embodied.paths import Mask
 from mmmem.embodied.world.catalogue import STYLE
 from mmmem.geometry import Array
 
 WALL = 0.06
 """Half of a wall's thickness: each room has its own half, in its own colour."""
-_SECOND_WAY = 0.3
+_EXTRA_DOOR_PROBABILITY = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +23,9 @@ class Room:
     """The lowest and the highest corner, to the middle of the walls."""
     colours: dict[str, str]
 
-    def holds(self, points: Array) -> Array:
-        return np.asarray(
-            ((self.box[0] <= points[..., :2]) & (points[..., :2] < self.box[1])).all(-1)
-        )
+    def holds(self, points: Array) -> Mask:
+        xy = points[..., :2]
+        return np.asarray(((self.box[0] <= xy) & (xy < self.box[1])).all(-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Door:
     rooms: tuple[int, int]
     centre: Array
     axis: int
-    """Along which one walks through it."""
+    """The axis along which the robot passes through it: 0 for x, 1 for y."""
 
     def box(self, depth: float) -> Array:
         half = np.roll([depth, STYLE["door_width"] / 2], self.axis)
@@ -55,7 +55,7 @@ def make_layout(random: Generator) -> tuple[list[Room], list[Door]]:
 
 
 def _cut(count: int, random: Generator) -> list[Array]:
-    """Largest first. Fewer than `count` if the largest room cannot be halved."""
+    """Returns `count` boxes, largest first, or fewer if the largest is too small to split."""
     area, aspect = count * STYLE["room_area"], random.uniform(1, 1.8)
     boxes = [np.array([[0, 0], [math.sqrt(area * aspect), math.sqrt(area / aspect)]]).round(1)]
     while len(boxes) < count:
@@ -78,7 +78,7 @@ def _doors(rooms: list[Room], random: Generator) -> list[Door]:
         axis = int(shared.argmin())
         if abs(shared[axis]) > 1e-6 or shared.max() < 2 * margin:
             continue
-        if group[a] != group[b] or random.random() < _SECOND_WAY:
+        if group[a] != group[b] or random.random() < _EXTRA_DOOR_PROBABILITY:
             along = random.uniform(margin, shared.max() - margin)
             doors.append(Door((a, b), low + np.roll([0, along], axis), axis))
             group[group == group[a]] = group[b]
@@ -86,7 +86,7 @@ def _doors(rooms: list[Room], random: Generator) -> list[Door]:
 
 
 def wall_boxes(room: Room, doors: list[Door]) -> list[Array]:
-    """The room's half of its walls, in the pieces between its doors."""
+    """Returns the room's half of its walls, in the pieces between its doors."""
     pieces = []
     for axis, side in np.ndindex(2, 2):
         wall, other = room.box.copy(), 1 - axis

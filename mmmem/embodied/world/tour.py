@@ -1,4 +1,4 @@
-"""A walk to the middle of every room, with one look around in each. It seeks out no object."""
+"""The tour: a walk to the middle of every room, with a look around in each. It seeks no object."""
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +12,7 @@ _ARRIVED = 0.3
 
 
 def make_tour(house: House, random: Generator) -> list[AgentState]:
-    """It ends in the room where it began."""
+    """Visits the nearest unvisited room each time, and ends in the room where it began."""
     middles = [_middle(house, number) for number in range(len(house.rooms))]
     first = middles.pop(random.integers(len(middles)))
     tour = [AgentState.facing_anywhere(first, random)]
@@ -27,7 +27,7 @@ def make_tour(house: House, random: Generator) -> list[AgentState]:
 
 
 def first_seen(house: House, tour: list[AgentState]) -> dict[Item, int]:
-    """The objects that the tour shows, each with the number of its first frame."""
+    """Returns the objects that the tour shows, each with the number of its first frame."""
     frames = {
         item: next((number for number, state in enumerate(tour) if sees(house, state, item)), None)
         for item in house.objects
@@ -38,10 +38,9 @@ def first_seen(house: House, tour: list[AgentState]) -> dict[Item, int]:
 def _middle(house: House, number: int) -> Array:
     room, centres = house.rooms[number], house.grid.centres()
     off_centre = np.linalg.norm(centres - room.box.mean(axis=0), axis=2)
-    match_score = np.where(
-        room.holds(centres), np.minimum(house.clearance, 0.7) * 4 - off_centre, -np.inf
-    )
-    return np.asarray(centres[np.unravel_index(match_score.argmax(), match_score.shape)])
+    score = np.minimum(house.clearance, 0.7) * 4 - off_centre
+    score[~room.holds(centres)] = -np.inf
+    return np.asarray(centres[np.unravel_index(score.argmax(), score.shape)])
 
 
 def _field_to(house: House, point: Array) -> Array:
