@@ -14,18 +14,18 @@ sampling:
   piece_chunks: 112  # in one piece of a file for --ray: half an hour. The gate starts afresh in each
 
 archive:
-  big_seconds: 3600  # with this much new footage, ingest estimates its cost and sketches it first
-  sketch_seconds: 30  # between the frames of that sketch; 0 makes none
-  index_above: 65536  # keyframes or texts; past this, FAISS proposes what exact search reads
+  big_seconds: 3600  # with this much new footage, ingest estimates its cost and previews it first
+  sketch_seconds: 30  # between the frames of the preview pass; 0 makes none
+  index_above: 65536  # keyframes or texts; past this, FAISS picks candidates for exact search
   index_segment: 32768  # of them in one file of that index
 
 # A frame is encoded if it differs from the last encoded one by either measure (0 to 2).
 gate:
-  frame_change: 0.05  # mean over the picture; 0 encodes every frame
+  frame_change: 0.05  # mean over the image; 0 encodes every frame
   region_change: 0.2  # mean over the most changed region, a seventh of the width and height
   metres: 0  # while a camera with poses is moving, it must also have come this far
   degrees: 55  # or have turned this much
-  crops: 0  # regions that differ from a fixed camera's background and get a key of their own
+  crops: 0  # regions that differ from a fixed camera's background model and get an embedding
 
 pictures:
   longest_side: 640  # pixels; larger frames are scaled down
@@ -35,16 +35,16 @@ spatial:
   frames: 8  # length of the FIFO queue
 
 episodic:
-  similarity: 0.8  # a key less like the open event's mean than this starts a new event
-  longest_seconds: 60  # so does any key that comes this long after the event began
+  similarity: 0.8  # an embedding whose cosine to the open event's mean is lower starts a new event
+  longest_seconds: 60  # so does any embedding that comes this long after the event began
 
 abstract:
   slots: 64  # for each stream, and for the memory as a whole
   policy: neighbour_merge  # a file in mmmem/memory/policies, or my_file.py:name
 
-# The video-LLM's own tokens or KV blocks, written with the keys. Each method uses some of these.
+# The video-LLM's visual tokens or KV blocks, written at ingest. Each method uses some of these.
 latent:
-  method: null  # a file in mmmem/latent/methods, or my_file.py:MyMemory
+  method: null  # a file in mmmem/memory/latent/methods, or my_file.py:MyMemory
   tokens: 1024  # the most that a question reads
   frame_side: 8  # a frame's tokens are pooled to this square as they enter; null leaves them
   slot_side: 8  # and to this when they are consolidated
@@ -61,7 +61,7 @@ latent:
 places:
   nodes: 64
   without_poses: false  # also for other streams, by appearance alone
-  belief: 0.4  # from 0 to 1; a view is a known place from here on
+  belief: 0.4  # from 0 to 1; a view with at least this belief is a known place
   radius: 1.5  # metres within which it must also be, if it has a pose
   forget: least_attended  # or oldest
   tokens: false  # adds a row for each node to tokens()
@@ -78,7 +78,7 @@ map:
 storage:
   budget: null  # the most bytes that the database may take, such as 50MB
   live_budget: null  # the most for its cameras alone; watch and serve give a new memory 250MB
-  max_keyframes: null  # for comparing memories at an equal number of keys
+  max_keyframes: null  # for comparing memories at an equal number of embeddings
 
 captions:
   enabled: true
@@ -89,28 +89,28 @@ captions:
 # What is said and written in files.
 words:
   enabled: true
-  subtitles: true  # beside the file or in it; they spare the transcription
+  subtitles: true  # beside the file or in it; with them, speech is not transcribed
   speech: true
   speech_model: openai/whisper-base  # any Whisper model of transformers
-  language: null  # a code such as de; null tells it from the speech
+  language: null  # a code such as de; null detects it from the speech
   screen: true  # on-screen text, with the extra `ocr`
   screen_seconds: 4  # between readings of moving footage; a slide is read when it changes
   sentence_model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2  # a mean-pooled BERT
 
-# Objects and their sightings, with the extra `objects`.
+# Detected objects and their tracks, with the extra `objects`.
 objects:
   enabled: false  # find them during ingest, and not when they are first asked for
   keyframes_for_a_question: 300  # the most that a question waits for
   detector: facebook/detr-resnet-50  # any object-detection model of transformers
   side: 360  # pixels of a frame's shorter side, for a detector that takes any size
   min_score: 0.9
-  same_object: 0.95  # the cosine from which two sightings show one object
+  same_object: 0.95  # the cosine from which two detections show one object
 
 video_llm:
   # Any image-text-to-text model, a folder, or NAME@URL on an OpenAI-compatible server.
   model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct
   precision: auto  # half or fp32; auto takes half where the hardware computes in it
-  cache_megabytes: 256  # disk for the visual tokens of pictures that it has read
+  cache_megabytes: 256  # disk for the visual tokens of images that it has read
   max_images: 4  # in one request to a server; more are joined into grids
   timeout_seconds: 120  # for which a server may be silent
   retries: 2
@@ -118,17 +118,17 @@ video_llm:
 # Similarities are cosines, and these values suit SigLIP2.
 recall:
   min_text_similarity: 0.08  # below this, a text matches nothing
-  min_image_similarity: 0.7  # below this, an example picture matches nothing
+  min_image_similarity: 0.7  # below this, an example image matches nothing
   min_thing_similarity: 0.127  # the same two for the crops that locate searches
   min_thing_image_similarity: 0.8
   min_meaning: 0.5  # the same for a passage of words, by words.sentence_model
   sure_similarity: 0.11  # a search whose best frame is below this finds nothing, unless
-  min_lead: 0.065  # a frame is this much more like the text than like common sights
+  min_lead: 0.065  # a frame matches the text by this margin over the negative prompts
   caption_weight: 0.05  # added to the score when a caption or passage has all of the query's words
   join_margin: 0.03  # neighbours that score within this of a hit join its moment
 
-# When a thing counts as in view, for standing questions and for "When did the van come?"
-# A score is the cosine less its mean for common sights.
+# When a thing counts as in view, for alerts and for "When did the van come?"
+# A score is the cosine less its mean for the negative prompts.
 # "At rest" is a camera that mostly shows one view.
 visits:
   min_score: 0.075  # to arrive
@@ -136,12 +136,12 @@ visits:
   rise: 0.02  # at rest, it must also score this much above that view
   slack: 0.02  # to stay, it may score this much less
   same_thing: 0.85  # it also stays while a crop has this cosine to its last one
-  rival_margin: 0.015  # a picture that is this much more like a common sight does not count
+  rival_margin: 0.015  # a frame that matches a negative prompt better by this margin does not count
   pause_seconds: 8  # out of view for longer than this, it has left
   pause_seconds_at_rest: 1.5
 
 answer:
-  read: auto  # the latent tiers if there are any, and else pictures; or pictures, or attention
+  read: auto  # the latent tiers if there are any, and else keyframes; or `pictures`, or `attention`
   attention_tokens: 256  # the most that the model gets when it reads by attention
   retrieved_frames: 3  # keyframes shown for a question about something that happened
   recent_frames: 3  # FIFO frames shown for a question about the present; 0 searches instead

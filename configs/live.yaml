@@ -1,4 +1,4 @@
-# For cameras: a small thing before a fixed one gets a key of its own.
+# For cameras: a small object in front of a fixed camera gets an embedding of its own.
 gate:
   crops: 3
 pictures:

@@ -1,4 +1,4 @@
-# For a moving camera with poses: a key for every few steps, and things and a map from all frames.
+# For a moving camera with poses: an embedding every few steps; things and a map from all frames.
 sampling:
   fps: 2
 gate:

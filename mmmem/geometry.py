@@ -13,23 +13,30 @@ from mmmem.types import Depth, Intrinsics, Pose
 Array = NDArray[np.float64]
 
 OPTICAL_TO_BODY = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-"""For a body with x forward, y left and z up."""
+"""Rotates the camera's axes to those of a body with x forward, y left and z up."""
 
 LONGEST_SIDE = 160
-"""Finer depth costs time and tells no more of where things are."""
+"""The most pixels across a depth map. A finer one costs time and locates things no better."""
 
 
 def rotation(pose: Pose) -> Array:
     return np.asarray(Rotation.from_quat(pose.quaternion).as_matrix())
 
 
-def make_pose(position: ArrayLike, turn: Array, world: str = "world") -> Pose:
+def make_pose(position: ArrayLike, matrix: Array, world: str = "world") -> Pose:
     x, y, z = np.asarray(position, float).tolist()
-    return Pose((x, y, z), tuple(Rotation.from_matrix(turn).as_quat().tolist()), world)
+    return Pose((x, y, z), tuple(Rotation.from_matrix(matrix).as_quat().tolist()), world)
 
 
 def looking(position: ArrayLike, yaw: float, tilt: float = 0, world: str = "world") -> Pose:
-    """A level camera, turned `yaw` radians from the x axis and tilted down by `tilt`."""
+    """Returns the pose of a camera without roll.
+
+    Args:
+        position: Its x, y and z in metres, with z up.
+        yaw: Radians from the x axis, anticlockwise as seen from above.
+        tilt: Radians below the horizon. By default the camera is level.
+        world: The name of the coordinate frame, by default "world".
+    """
     body = Rotation.from_euler("ZY", [yaw, tilt]).as_matrix()
     return make_pose(position, body @ OPTICAL_TO_BODY, world)
 
@@ -40,29 +47,26 @@ def heading(pose: Pose) -> float:
 
 
 def wrapped(angle: Array | float) -> Array:
-    """From -pi to pi."""
+    """Wraps radians into the range from -pi to pi."""
     return np.asarray((angle + math.pi) % math.tau - math.pi)
 
 
 def world_points(depth: Depth, pose: Pose) -> Array:
-    """[height, width, 3], with NaN where the depth is unknown."""
-    (height, width), lens = depth.metres.shape, depth.intrinsics
-    x, y = np.meshgrid(
-        (np.arange(width) - lens.cx) / lens.fx, (np.arange(height) - lens.cy) / lens.fy
-    )
-    rays = np.stack([x, y, np.ones_like(x)], axis=2)
+    """Unprojects depth into world points, [height, width, 3], with NaN where it is unknown."""
+    height, width = depth.metres.shape
+    columns, rows = np.meshgrid(np.arange(width), np.arange(height))
+    rays = np.stack(_rays(depth.intrinsics, columns, rows), axis=2)
     return np.asarray((rays * depth.metres[..., None]) @ rotation(pose).T + pose.position)
 
 
 def project(points: Array, depth: Depth, pose: Pose) -> Array:
-    """The column, row and depth at which each of the world's `points` appears."""
+    """Returns the column, row and depth at which each of the world's `points` appears."""
     x, y, z = ((points - pose.position) @ rotation(pose)).T
-    lens, ahead = depth.intrinsics, np.maximum(z, 1e-6)
-    return np.stack([lens.fx * x / ahead + lens.cx, lens.fy * y / ahead + lens.cy, z], axis=-1)
+    return np.stack([*_pixels(depth.intrinsics, x, y, z), z], axis=-1)
 
 
 def as_intrinsics(intrinsics: Any) -> Intrinsics:
-    """From an `Intrinsics`, a 3 x 3 camera matrix, or fx, fy, cx, cy."""
+    """Accepts an `Intrinsics`, a 3 x 3 camera matrix, or fx, fy, cx, cy."""
     if isinstance(intrinsics, Intrinsics):
         return intrinsics
     try:
@@ -75,7 +79,7 @@ def as_intrinsics(intrinsics: Any) -> Intrinsics:
 
 
 def as_depth(depth: Any, intrinsics: Any, image_shape: tuple[int, ...]) -> Depth:
-    """`intrinsics` are those of the picture. The depth shows the same view at any size."""
+    """Checks and subsamples a depth map of the image's view. `intrinsics` are the image's."""
     lens = as_intrinsics(intrinsics)
     metres = np.squeeze(depth.detach().cpu().numpy() if hasattr(depth, "detach") else depth)
     if metres.ndim != 2 or not metres.size:
@@ -85,14 +89,12 @@ def as_depth(depth: Any, intrinsics: Any, image_shape: tuple[int, ...]) -> Depth
     (height, width), (rows, columns) = image_shape[:2], metres.shape
     if abs(columns / rows / (width / height) - 1) > 0.02:
         raise InputError(
-            f"the depth is {columns} x {rows} and the picture {width} x {height}; "
-            "register the depth to the picture"
+            f"the depth is {columns} x {rows} and the image {width} x {height}; "
+            "register the depth to the image"
         )
     stride = -(-max(rows, columns) // LONGEST_SIDE)
-    first, lens = (
-        min(stride // 2, rows - 1, columns - 1),
-        lens.scaled(columns / width, rows / height),
-    )
+    first = min(stride // 2, rows - 1, columns - 1)
+    lens = lens.scaled(columns / width, rows / height)
     kept = metres[first::stride, first::stride].astype(np.float32)
     kept[~np.isfinite(kept) | (kept <= 0)] = np.nan
     centre = (lens.cx - first) / stride, (lens.cy - first) / stride
@@ -100,31 +102,27 @@ def as_depth(depth: Any, intrinsics: Any, image_shape: tuple[int, ...]) -> Depth
 
 
 def register(
-    metres: Any,
-    own_lens: Intrinsics,
-    to_camera: Any,
-    lens: Intrinsics,
-    image_shape: tuple[int, ...],
+    metres: Any, sensor: Intrinsics, to_camera: Any, lens: Intrinsics, image_shape: tuple[int, ...]
 ) -> Depth:
-    """Another camera's depth as the picture's camera would see it, by their 4 x 4 transform."""
+    """Reprojects a depth `sensor`'s map into the image's camera, by the 4 x 4 `to_camera`."""
     rows, columns = np.nonzero(np.isfinite(metres) & (metres > 0))
-    rays = np.stack(
-        [
-            (columns - own_lens.cx) / own_lens.fx,
-            (rows - own_lens.cy) / own_lens.fy,
-            np.ones(len(rows)),
-        ]
-    )
+    rays = np.stack(_rays(sensor, columns, rows))
     x, y, z = to_camera[:3, :3] @ (rays * metres[rows, columns]) + to_camera[:3, 3:]
     # Finer than half the sensor's own pixels, the result would be full of holes.
-    scale = min(LONGEST_SIDE / max(image_shape[:2]), own_lens.fx / lens.fx / 2)
-    lens, shape = (
-        lens.scaled(scale, scale),
-        np.maximum(1, np.round(np.multiply(image_shape[:2], scale))).astype(int),
-    )
-    ahead = np.maximum(z, 1e-6)
-    pixels = np.round([lens.fy * y / ahead + lens.cy, lens.fx * x / ahead + lens.cx]).astype(int)
+    scale = min(LONGEST_SIDE / max(image_shape[:2]), sensor.fx / lens.fx / 2)
+    lens = lens.scaled(scale, scale)
+    shape = np.maximum(1, np.round(np.multiply(image_shape[:2], scale))).astype(int)
+    pixels = np.round(_pixels(lens, x, y, z)[::-1]).astype(int)  # rows, then columns
     inside = (z > 0) & ((pixels >= 0) & (pixels < shape[:, None])).all(axis=0)
     nearest = np.full(shape, np.inf, np.float32)
     np.minimum.at(nearest, tuple(pixels[:, inside]), z[inside])
     return Depth(np.where(np.isfinite(nearest), nearest, np.float32("nan")), lens)
+
+
+def _rays(lens: Intrinsics, columns: NDArray[Any], rows: NDArray[Any]) -> list[Array]:
+    return [(columns - lens.cx) / lens.fx, (rows - lens.cy) / lens.fy, np.ones(rows.shape)]
+
+
+def _pixels(lens: Intrinsics, x: Array, y: Array, z: Array) -> list[Array]:
+    ahead = np.maximum(z, 1e-6)
+    return [lens.fx * x / ahead + lens.cx, lens.fy * y / ahead + lens.cy]

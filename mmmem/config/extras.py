@@ -1,4 +1,4 @@
-"""Optional parts, and what to say when one is missing."""
+"""The optional dependencies, and the error that says how to install a missing one."""
 
 import logging
 import shlex
@@ -11,7 +11,7 @@ from mmmem.errors import MissingError
 
 log = logging.getLogger(__name__)
 
-# As in pyproject.toml. By these names, the command works in any folder and after any install.
+# As in pyproject.toml. A pip command that names the packages works however mmmem was installed.
 EXTRAS = {
     "archive": ["faiss-cpu>=1.16"],
     "mcp": ["mcp>=2.4,<3"],
@@ -27,7 +27,7 @@ EXTRAS = {
 
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
-    """Goes around the imports that the extra `extra` makes possible."""
+    """Turns a failed import inside the block into an error that names the `extra` to install."""
     try:
         yield
     except ModuleNotFoundError:
@@ -36,7 +36,7 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
 
 @cache
 def is_installed(extra: str, purpose: str, package: str) -> bool:
-    """For work that can go on without it. That it is missing is said once."""
+    """Whether `package` can be imported. If not, it warns once, and the work goes on without."""
     if not (is_there := bool(find_spec(package))):
         log.warning("%s", missing(extra, purpose))
     return is_there

@@ -1,4 +1,4 @@
-"""Code by name: a file of mmmem's, `my_file.py:Name`, or an object of the caller's.
+"""Finds plug-ins by name: a built-in file, `my_file.py:Name`, or an object of the caller's.
 
 Code runs only if this process was given it in a preset or an override. A name that is only found in
 a stored memory does not run, since a memory may come from anyone.
@@ -18,8 +18,9 @@ from mmmem.errors import InputError, first_line
 
 
 class Kind(NamedTuple):
+    """The folder that has a file for each built-in plug-in, and the members that any one needs."""
+
     folder: str
-    """Of mmmem's own, one in each file."""
     needs: tuple[str, ...]
 
 
@@ -36,7 +37,7 @@ _given: dict[str, Any] = {}
 
 @cache  # asked at every consolidation
 def names_in(folder: str) -> list[str]:
-    """Of the files in one of mmmem's folders."""
+    """Lists the public modules in one of mmmem's folders."""
     return sorted(file.stem for file in (Path(__file__).parents[1] / folder).glob("[!_]*.py"))
 
 
@@ -49,7 +50,7 @@ def built_in(setting: str) -> list[str]:
 
 
 def admit(setting: str, value: Any, folder: Path) -> str:
-    """The name under which settings hold it. A file is looked for from `folder`."""
+    """Allows a plug-in to run, and returns its name for the settings. Paths start at `folder`."""
     if callable(value) or hasattr(value, KINDS[setting].needs[-1]):
         name = f"object {getattr(value, '__name__', type(value).__name__)}"
         value = _usable(setting, name, value)
@@ -78,7 +79,7 @@ def find(setting: str, name: str) -> Any:
 
 
 def trusted(setting: str, name: str) -> str:
-    """The name of the code that may run for it: that of a file of its name, if it has moved."""
+    """Returns the admitted plug-in that may run for a stored name, even if its file has moved."""
     if name in built_in(setting):
         return name
     namesakes = (each for each in reversed(_given) if Path(each).name == Path(name).name)
@@ -91,7 +92,7 @@ def trusted(setting: str, name: str) -> str:
 
 
 def fingerprint(names: Iterable[str | None]) -> str:
-    """Differs once one of the user's files has been edited."""
+    """Hashes the user's plug-in files among `names`, so that an edit is noticed."""
     files = (found["file"] for name in names if (found := _IN_A_FILE.fullmatch(name or "")))
     return "".join(hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files)
 
@@ -100,9 +101,8 @@ def _usable(setting: str, name: str, code: Any) -> Any:
     try:
         code = _instance(code) if isinstance(code, type) else code
     except Exception as error:
-        raise InputError(
-            f"{name} cannot be made without arguments ({first_line(error)})"
-        ) from error
+        cause = first_line(error)
+        raise InputError(f"{name} cannot be made without arguments ({cause})") from error
     if missing := [each for each in KINDS[setting].needs if not hasattr(code, each)]:
         raise InputError(f"{name} cannot serve as {setting}; it has no {' or '.join(missing)}")
     return code
@@ -115,7 +115,7 @@ def _instance(kind: type) -> Any:
 
 @cache
 def _run(file: Path, name: str, _content: bytes) -> Any:
-    """Again whenever the file's content is another."""
+    """Runs the file and returns `name` from it. `_content` makes an edited file miss the cache."""
     try:
         defined = runpy.run_path(str(file))
     except Exception as error:

@@ -43,7 +43,7 @@ def preset_file(name: str) -> Path:
 def with_shorthands(
     overrides: Overrides | None, model: str | None = None, budget: str | int | None = None
 ) -> dict[str, Any]:
-    """For the settings that have a flag and an argument of their own."""
+    """Adds `model` and `budget`, which have flags and arguments of their own, to the overrides."""
     named: dict[str, Any] = {} if model is None else {"video_llm.model": model}
     if budget is not None:
         named["storage.budget"] = None if str(budget).lower() == "none" else budget
@@ -56,7 +56,7 @@ def load_settings(
     overrides: Overrides | None = None,
     remembered: Overrides | None = None,
 ) -> Settings:
-    """Validated settings. `remembered`, a memory's own, apply unless a preset or file is named."""
+    """Layers and validates settings. A memory's `remembered` ones yield to a preset or a file."""
     if preset is not None and config is not None:
         raise InputError("a preset and a config file were both given; give one of them")
     if preset is not None:
@@ -65,11 +65,7 @@ def load_settings(
     chosen = remembered if config is None else {"name": Path(config).stem} | read_yaml(Path(config))
     # Naming a preset must not lift a memory's limits.
     limits = _dotted({"storage": (remembered or {}).get("storage")})
-    given = {
-        key: value
-        for key, value in _dotted(chosen or {}).items()
-        if value is not None or key not in limits
-    }
+    given = {k: v for k, v in _dotted(chosen or {}).items() if v is not None or k not in limits}
     if config is not None:
         given = _with_code_admitted(given, Path(config).parent)
     on_top = _with_code_admitted(_dotted(overrides or {}), Path())
@@ -86,11 +82,8 @@ def load_settings(
     if re.search(r"://(?:[^/]*@|.*[?#])", str(values["video_llm.model"])):
         raise InputError("a server's URL must hold no secret; put its key in MMMEM_API_KEY")
     settings = _validated(values)
-    budgets, floor = (
-        (settings.storage.budget, settings.storage.live_budget),
-        settings.smallest_budget(),
-    )
-    if any(budget and budget < floor for budget in budgets):
+    storage, floor = settings.storage, settings.smallest_budget()
+    if any(budget and budget < floor for budget in (storage.budget, storage.live_budget)):
         raise InputError(
             f"the budget is below this preset's floor of {floor / 1e6:g} MB; "
             "raise it, or lower abstract.slots"
@@ -99,7 +92,7 @@ def load_settings(
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` texts as overrides. Values stay text until their setting's type reads them."""
+    """Parses `KEY=VALUE` texts into overrides. Values stay text until they are validated."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
@@ -113,9 +106,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     text = read_text(path, MAX_FILE_BYTES).expandtabs(2)  # YAML forbids tabs for indenting
     try:
         if _expanded_size(yaml.compose(text, yaml.SafeLoader), {}) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} is over {MAX_FILE_BYTES // 1000} KB with its aliases; shorten it"
-            )
+            limit = f"{MAX_FILE_BYTES // 1000} KB"
+            raise InputError(f"{path} is over {limit} with its aliases; shorten it")
         content = yaml.safe_load(text)
     except InputError:
         raise
@@ -130,7 +122,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _expanded_size(node: yaml.Node | None, known: dict[int, int]) -> int:
-    """About the characters that it would take with its aliases written out."""
+    """Estimates the number of characters in a YAML node with its aliases written out."""
     if not isinstance(node, yaml.CollectionNode):
         return len(node.value) if node else 0
     if id(node) not in known:

@@ -1,4 +1,4 @@
-"""The shape and limits of a preset. The values, and what each means, are in `default.yaml`."""
+"""The types and limits of the settings. Their defaults and meanings are in `default.yaml`."""
 
 import math
 from typing import Annotated, Literal
@@ -193,11 +193,8 @@ class StorageSettings(Section):
 
     def is_below(self, other: "StorageSettings") -> bool:
         """Whether any of its limits is lower than the other's."""
-        theirs = other.model_dump()
-        return any(
-            (limit or math.inf) < (theirs[name] or math.inf)
-            for name, limit in self.model_dump().items()
-        )
+        ours, theirs = self.model_dump(), other.model_dump()
+        return any((ours[name] or math.inf) < (theirs[name] or math.inf) for name in ours)
 
 
 class ArchiveSettings(Section):
@@ -237,11 +234,11 @@ class Settings(StreamSettings):
     agent: AgentSettings
 
     def smallest_budget(self) -> int:
-        """What one stream needs whatever it gives up, with keys of 768 numbers."""
-        key, tables, small_keyframe = 768 * 4, 70_000, 8_000
-        state = (self.spatial.frames + 1.5 * self.abstract.slots) * key
-        state += bool(self.gate.crops) * 120_000  # the background, and larger pictures
-        state += self.places.without_poses * self.places.nodes * key / 2
+        """Returns the bytes that one stream needs after all eviction, at 768 dimensions."""
+        embedding, tables, small_keyframe = 768 * 4, 70_000, 8_000
+        state = (self.spatial.frames + 1.5 * self.abstract.slots) * embedding
+        state += bool(self.gate.crops) * 120_000  # the background model, and larger images
+        state += self.places.without_poses * self.places.nodes * embedding / 2
         return math.ceil((tables + state + self.spatial.frames * small_keyframe) / 1e5) * 100_000
 
     def code_fingerprint(self, with_agent: bool = True) -> str:

@@ -1,4 +1,4 @@
-"""One picture type inside mmmem, RGB bytes of shape [height, width, 3], and the ways into it."""
+"""Converts, resizes, crops and compresses images, which are uint8 RGB of [height, width, 3]."""
 
 import hashlib
 import io
@@ -21,7 +21,7 @@ ImageLike: TypeAlias = Any
 
 LARGEST_SIDE, MAX_PIXELS = 4096, 70_000_000
 NO_IMAGE = np.zeros((0, 0, 3), np.uint8)
-"""Of a frame that came as features alone."""
+"""The image of a frame that was given only as an embedding."""
 _CHANNELS = (1, 3, 4)
 _CROP_MARGIN = 1.35
 _BLANK_RANGE = 8
@@ -29,13 +29,16 @@ _COLOURS = "black gray white red orange yellow green lime cyan blue navy magenta
 
 
 def as_image(image: ImageLike) -> RGBImage:
-    """A copy of `image` as RGB bytes.
+    """Returns a copy of `image` as RGB bytes.
 
     Arrays may be grey, RGB or RGBA, with channels first or last, and hold integers from 0 to 255
     or floats from 0 to 1.
     """
     if isinstance(image, str | Path):
-        return _read(Path(image))
+        with open_image(Path(image)) as opened:
+            if opened.mode in ("L", "RGB", "RGBA"):  # before the copies that converting makes
+                opened.thumbnail((LARGEST_SIDE, LARGEST_SIDE), reducing_gap=1)
+            return _from_pil(opened)
     if isinstance(image, Image.Image):
         return _from_pil(image)
     if hasattr(image, "asnumpy"):
@@ -51,8 +54,8 @@ def is_image(image: ImageLike) -> bool:
 
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
-    """Reads only its header. A picture that would take too much RAM is refused."""
-    _know_heic()
+    """Reads only the file's header. An image that would take too much RAM is refused."""
+    _register_heic()
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             image.draft(None, fitted_size(*image.size, LARGEST_SIDE))  # only JPEG can
@@ -60,26 +63,18 @@ def open_image(path: Path) -> Iterator[Image.Image]:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError:
-        raise InputError(
-            f"the picture {path} has over {MAX_PIXELS // 10**6} million pixels; scale it down"
-        ) from None
+        millions = MAX_PIXELS // 10**6
+        raise InputError(f"{path} has over {millions} million pixels; scale it down") from None
     except (OSError, ValueError, EOFError, SyntaxError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise InputError(f"cannot read the picture {path} ({cause}); give a JPEG or PNG") from None
 
 
 @cache
-def _know_heic() -> None:
+def _register_heic() -> None:
     import pillow_heif
 
     pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-
-
-def _read(path: Path) -> RGBImage:
-    with open_image(path) as image:
-        if image.mode in ("L", "RGB", "RGBA"):  # before the copies that converting makes
-            image.thumbnail((LARGEST_SIDE, LARGEST_SIDE), reducing_gap=1)
-        return _from_pil(image)
 
 
 def _from_pil(image: Image.Image) -> RGBImage:
@@ -98,13 +93,13 @@ def _from_array(array: NDArray[Any]) -> RGBImage:
     elif array.ndim == 3 and shape[2] not in _CHANNELS:
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in _CHANNELS or not array.size:
-        raise InputError(f"an array of shape {shape} is no picture; give [height, width, 3]")
+        raise InputError(f"an array of shape {shape} is no image; give [height, width, 3]")
     if array.dtype != np.uint8:
         top = 1 if array.dtype.kind == "f" else 255
         # Resampling overshoots a little, so floats get some slack.
         if array.dtype.kind not in "fiu" or not -0.1 <= array.min() <= array.max() <= top + 0.1:
             raise InputError(
-                f"a picture of {array.dtype} must hold values from 0 to {top}; "
+                f"an image of {array.dtype} must hold values from 0 to {top}; "
                 "rescale it or convert it to uint8"
             )
         array = (array * (255 / top)).round().clip(0, 255)
@@ -126,7 +121,7 @@ def shrink(image: RGBImage, longest_side: int) -> RGBImage:
 
 
 def crop(image: RGBImage, box: Box) -> RGBImage:
-    """A square around the box, since the encoder stretches whatever it gets."""
+    """Cuts out a square around the box, since the encoder stretches whatever it gets."""
     height, width, _ = image.shape
     low, high = np.reshape(box, (2, 2)) * [width, height]
     side = int(min(max(2, (high - low).max() * _CROP_MARGIN), width, height))
@@ -135,12 +130,12 @@ def crop(image: RGBImage, box: Box) -> RGBImage:
 
 
 def is_small(box: Box | None) -> TypeGuard[Box]:
-    """Too small for a model to make out in the whole picture."""
+    """Whether the box is too small for a model to make out in the whole image."""
     return box is not None and max(box[2] - box[0], box[3] - box[1]) <= 0.4
 
 
 def blank_colour(image: RGBImage) -> str | None:
-    """The colour of a picture that shows nothing else, as with a lens cap or without a signal."""
+    """Names the colour of a uniform image, as with a lens cap or no signal, or returns None."""
     # Averaging takes out a sensor's noise, and leaves any line of text.
     cells = np.asarray(Image.fromarray(image).resize((64, 36), Image.Resampling.BOX), np.int16)
     if np.ptp(cells, axis=(0, 1)).max() > _BLANK_RANGE:
@@ -157,12 +152,12 @@ def to_jpeg(image: RGBImage, quality: int) -> bytes:
     return file.getvalue()
 
 
-@stored_content("a picture")
+@stored_content("an image")
 def from_jpeg(jpeg: bytes) -> RGBImage:
     return np.array(Image.open(io.BytesIO(jpeg)))
 
 
-@stored_content("a picture")
+@stored_content("an image")
 def longest_side_of(jpeg: bytes) -> int:
-    """From its header alone."""
+    """Reads only the JPEG's header."""
     return max(Image.open(io.BytesIO(jpeg)).size)

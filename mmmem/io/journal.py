@@ -1,4 +1,4 @@
-"""Results as JSON lines, each on disk once it is made, so that long work can resume."""
+"""An append-only file of results as JSON lines, from which long work can resume."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _LINE_START = b'{"key": "00000000000000000000"'
 
 
 def digest(*inputs: Any) -> str:
-    """Names a result by all that it depends on."""
+    """Returns a short hash of everything that a result depends on."""
     return hashlib.sha256(json.dumps(inputs, default=str, sort_keys=True).encode()).hexdigest()[:20]
 
 
@@ -37,19 +37,17 @@ class Journal:
 def open_journal(path: Path) -> Iterator[Journal]:
     lock = file_lock(cache_part("locks") / digest(path.resolve()), timeout=0)
     try:
-        lock.acquire()
+        held = lock.acquire()
     except Timeout:
         raise InputError(f"another run is writing {path}; wait for it, or stop it") from None
-    try:
+    with held:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
             yield Journal(file, _whole_records(file, path))
-    finally:
-        lock.release()
 
 
 def _whole_records(file: BinaryIO, path: Path) -> dict[str, dict[str, Any]]:
-    """Cuts off a last line that a kill left unfinished."""
+    """Reads the records, and truncates a last line that a killed process left unfinished."""
     file.seek(0)
     *lines, unfinished = file.read().split(b"\n")
     try:

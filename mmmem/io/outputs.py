@@ -18,7 +18,7 @@ _WRITTEN = "written"
 
 
 def check_replaceable(*paths: Path | None) -> None:
-    """Call it before long work. Empty files, pipes and devices have nothing to lose."""
+    """Refuses paths whose content would be lost. Empty files, pipes and devices have none."""
     for path in filter(None, paths):
         check_is_outside_memories(path)
         if path.is_dir():
@@ -30,32 +30,32 @@ def check_replaceable(*paths: Path | None) -> None:
 
 
 def check_is_outside_memories(path: Path) -> None:
-    """A database's log may be empty or missing, and writing it damages the memory."""
+    """Refuses a memory's files by name, since its write-ahead log may be empty or missing."""
     if path.resolve().name.startswith("memory.sqlite"):
         raise InputError(f"{path} is the name of a memory's own file; name another")
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Writes all of them, or if one is refused none."""
+    """Writes all of the files, or none of them if one is refused."""
     check_replaceable(*(path for path, content in contents.items() if not _holds(path, content)))
     for path, content in contents.items():
         if path.exists() and not path.resolve().is_file():
             path.write_bytes(content)
         else:
-            with _taking_the_place_of(path) as unfinished:
+            with _atomically(path) as unfinished:
                 unfinished.write_bytes(content)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file of the same name to fill, which then takes its place whole."""
+    """Yields a temporary file of the same name, which then replaces `path` atomically."""
     check_replaceable(path)
-    with _taking_the_place_of(path) as unfinished:
+    with _atomically(path) as unfinished:
         yield unfinished
 
 
 @contextmanager
-def _taking_the_place_of(path: Path) -> Iterator[Path]:
+def _atomically(path: Path) -> Iterator[Path]:
     target = path.resolve()
     with TemporaryDirectory(prefix=".", dir=prepare_folder(target.parent)) as folder:
         yield (unfinished := Path(folder, path.name))

@@ -16,7 +16,7 @@ def cache_folder() -> Path:
 
 
 def made_cache_folder() -> Path:
-    """It may be any folder of the user's, so one that exists keeps its mode."""
+    """Creates the cache folder. An existing one keeps its mode, since it may be the user's."""
     cache_folder().mkdir(0o700, parents=True, exist_ok=True)
     return cache_folder()
 
@@ -46,7 +46,7 @@ def make_private(path: Path) -> None:
 
 
 def file_lock(file: Path, timeout: float = -1) -> BaseFileLock:
-    """The system releases it if its process dies. Any thread may release it."""
+    """The system releases this lock if its process dies. Any thread may release it."""
     return FileLock(private_file(file), timeout=timeout, thread_local=False)
 
 

@@ -1,4 +1,4 @@
-"""Subtitles and transcripts break sentences anywhere, and half of one has little meaning."""
+"""Joins the pieces of subtitles and transcripts into sentences, which retrieve better."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _PAUSE_SECONDS, _LONGEST_SECONDS = 1.5, 12.0
 def as_sentences(pieces: Iterable[Passage]) -> list[Passage]:
     sentences: list[Passage] = []
     for piece in pieces:
-        if sentences and _goes_on(last := sentences[-1], piece):
+        if sentences and _continues(last := sentences[-1], piece):
             text = f"{last.text} {piece.text}"
             sentences[-1] = replace(last, end=max(last.end, piece.end), text=text)
         else:
@@ -21,7 +21,7 @@ def as_sentences(pieces: Iterable[Passage]) -> list[Passage]:
     return sentences
 
 
-def _goes_on(last: Passage, piece: Passage) -> bool:
+def _continues(last: Passage, piece: Passage) -> bool:
     is_near = piece.start - last.end < _PAUSE_SECONDS and piece.end - last.start <= _LONGEST_SECONDS
     starts_anew = piece.text[0].isupper() and not last.text.endswith(",")
     return is_near and not (starts_anew or _SENTENCE_END.search(last.text))

@@ -16,9 +16,8 @@ from mmmem.config.extras import needing
 from mmmem.errors import InputError, first_line
 from mmmem.io.times import check_is_no_date, parse_when
 
-# A table's few accents are too little to tell more code pages apart by.
-_OF_TABLES = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
-
+# A table has too few accented letters to tell more code pages apart.
+_TABLE_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS, _DEEPEST = 20, 32
 _TOTAL = re.compile(r"(?:grand |sub ?)?(?:total[se]?|sum|summe|gesamt\w*):?", re.I)
@@ -26,7 +25,7 @@ _OPTION_COLUMN = re.compile(r"(?:option|choice)_?(?:\d+|[a-z])|a\d|[a-h]")
 
 
 def as_text(content: bytes, encodings: Iterable[str] | None = None) -> str:
-    """Without `encodings`, it may be in any that is still in use."""
+    """Decodes text in the detected one of `encodings`, or by default of any still in use."""
     encoding = chardet.detect(
         content,
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
@@ -45,7 +44,7 @@ def read_text(path: Path, most_bytes: int = 100_000_000) -> str:
         raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
     if len(content) > most_bytes:
         raise InputError(f"{path} is over {most_bytes / 10**6:g} MB; shorten or split it")
-    decoded = as_text(content, _OF_TABLES)
+    decoded = as_text(content, _TABLE_ENCODINGS)
     if "\0" in decoded:
         raise InputError(f"{path} is not text; save it as plain text in UTF-8")
     # What is pasted from a chat or a page comes between Markdown's fences.
@@ -54,7 +53,7 @@ def read_text(path: Path, most_bytes: int = 100_000_000) -> str:
 
 @dataclass(frozen=True)
 class Row:
-    """Names are in lower case with underscores, and empty cells are left out."""
+    """A table's row. Column names are in lower case with underscores; empty cells are left out."""
 
     cells: dict[str, Any]
     where: str
@@ -102,13 +101,11 @@ class Row:
         return seconds
 
     def options(self) -> list[str]:
-        """From a list, from one cell with `|` between them, or from a column for each."""
+        """Reads answer options from a list, a cell with `|` between them, or a column for each."""
         listed = self.get("options", "choices", "candidates")
         if listed is None:
-            columns = sorted(
-                filter(_OPTION_COLUMN.fullmatch, self.cells), key=lambda c: (len(c), c)
-            )
-            listed = [self.cells[column] for column in columns]
+            columns = filter(_OPTION_COLUMN.fullmatch, self.cells)
+            listed = [self.cells[name] for name in sorted(columns, key=lambda c: (len(c), c))]
         elif isinstance(listed, str):
             listed = _json(listed, self.where) if listed.startswith("[") else listed.split("|")
         if not isinstance(listed, list):
@@ -126,7 +123,7 @@ def as_row(cells: Any, where: str) -> Row:
 
 
 def read_rows(path: Path, columns: Collection[str]) -> list[Row]:
-    """A header has one of `columns`. A `.txt` file without one holds the first, line by line."""
+    """The header must name one of `columns`. A `.txt` file without one is the first column."""
     is_parquet = path.suffix.lower() == ".parquet"
     text = "" if is_parquet else read_text(path)
     if is_parquet or text.lstrip().startswith("["):
@@ -196,7 +193,7 @@ def _table(text: str, path: Path, columns: Collection[str]) -> list[Row] | None:
 
 
 def _without_totals(rows: list[Row]) -> list[Row]:
-    """A spreadsheet's last rows may hold only such a word, and sums of the columns."""
+    """Drops a spreadsheet's last rows if they hold only a word such as "Total" and sums."""
     while rows[1:]:
         texts = [cell for cell in rows[-1].cells.values() if re.search(r"[^\W\d_]", cell)]
         if len(texts) != 1 or not _TOTAL.fullmatch(texts[0]):

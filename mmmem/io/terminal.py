@@ -1,7 +1,4 @@
-"""What goes to a terminal: progress, and outside text that must not steer it.
-
-Of work within work, the innermost is shown. Its clock runs also while a step takes long.
-"""
+"""Terminal output: progress bars, and the removal of control characters from untrusted text."""
 
 import logging
 import re
@@ -15,28 +12,29 @@ from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
-# With the marks that reverse the text after them, by which a name can pass for another.
+# This includes the bidirectional overrides, by which one name can pass for another.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202d\u202e\ud800-\udfff]")
-
 SECONDS_BETWEEN_LINES = 20
 
 
 def plain(text: str) -> str:
-    """Without the characters that a terminal would obey, but for line breaks and tabs."""
+    """Replaces the control characters, except for line breaks and tabs."""
     return _CONTROLS.sub("?", text)
 
 
 def one_line(text: str) -> str:
-    """As `plain`, and a line break cannot forge another line of output."""
+    """Also replaces line breaks, so that the text cannot forge another line of output."""
     return plain(text).replace("\n", "?")
 
 
 def escaped_for_json(text: str) -> str:
-    """JSON with the same meaning, in which no such character stands bare."""
+    """Escapes the control characters in a JSON text, which keeps its meaning."""
     return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
 class Progress:
+    """A progress bar, or periodic log lines without a terminal. The innermost one is shown."""
+
     _open: ClassVar[list["Progress"]] = []
     _last_line: ClassVar[float] = 0
 
@@ -129,5 +127,5 @@ class Progress:
 
 
 def busy(label: str) -> Progress:
-    """For a wait whose length is not known."""
+    """Shows the elapsed time of a wait whose length is not known."""
     return Progress(label, None, "")

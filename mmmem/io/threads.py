@@ -1,4 +1,4 @@
-"""The threads of a watch. They stop together, also when one of them fails."""
+"""A group of threads that stop together, also when one of them fails."""
 
 import threading
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class ThreadGroup:
         self._threads: list[tuple[threading.Thread, float | None]] = []
 
     def start(self, name: str, work: Callable[[], None], patience: float | None = None) -> None:
-        """`stop` waits for it, or only for `patience` seconds if it may hang on a device."""
+        """Starts a thread. `stop` joins it, for at most `patience` seconds if that is given."""
 
         def run() -> None:
             try:

@@ -1,4 +1,4 @@
-"""Times as people write them: seconds into a stream, or dates."""
+"""Parses and formats times as people write them: seconds into a stream, or dates."""
 
 import math
 import re
@@ -13,7 +13,7 @@ MAX_TIME = 1e10
 
 _FIRST_LIKELY_YEAR = 2015
 _DIGIT_FORMS = {6: ["%y%m%d"], 7: ["%d%m%Y", "%m%d%Y"], 8: ["%d%m%Y", "%m%d%Y"]}
-_COUNTS = [
+_EPOCHS = [
     (datetime(1899, 12, 30), timedelta(days=1)),  # spreadsheets
     (datetime(1970, 1, 1), timedelta(seconds=1)),
     (datetime(1970, 1, 1), timedelta(milliseconds=1)),
@@ -55,9 +55,8 @@ def parse_zone(zone: str | tzinfo) -> tzinfo:
     if isinstance(zone, tzinfo):
         return zone
     with suppress(ValueError):
-        return (
-            datetime.strptime(zone.strip().upper().removeprefix("UTC") or "Z", "%z").tzinfo or UTC
-        )
+        offset = zone.strip().upper().removeprefix("UTC") or "Z"
+        return datetime.strptime(offset, "%z").tzinfo or UTC
     try:
         return ZoneInfo(zone.strip())
     except (KeyError, ValueError, OSError):
@@ -78,7 +77,7 @@ def possible_date(when: object, with_years: bool = True) -> str | None:
     for form in _DIGIT_FORMS.get(len(digits), ()):
         with suppress(ValueError):
             dates.append(datetime.strptime(digits.zfill(len(digits) + len(digits) % 2), form))
-    for epoch, unit in _COUNTS:
+    for epoch, unit in _EPOCHS:
         with suppress(OverflowError):
             dates.append(epoch + number * unit)
     likely = (each for each in dates if each and _FIRST_LIKELY_YEAR <= each.year <= this_year + 1)
@@ -86,7 +85,7 @@ def possible_date(when: object, with_years: bool = True) -> str | None:
 
 
 def check_is_no_date(when: object, with_years: bool = True, end: float = 0) -> None:
-    """Refuses a bare number that could be a date, unless it is within reach of footage's `end`."""
+    """Refuses a bare number that could be a date, unless it is within twice the footage's `end`."""
     if (date := possible_date(when, with_years)) and float(str(when)) > 2 * end:
         shown = f"{float(str(when)):.15g}"
         raise InputError(

@@ -1,1 +1,1 @@
-"""Everything that can be remembered, turned into upright, timed frames."""
+"""Files, folders, robot logs and live feeds, read as upright frames with timestamps."""

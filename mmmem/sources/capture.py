@@ -1,4 +1,4 @@
-"""Reads a camera or a stream through FFmpeg, and says why it stopped."""
+"""Captures frames from a camera or a network stream through FFmpeg."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ import av
 from av.container import InputContainer
 from av.video.frame import VideoFrame
 
-from mmmem.io.threads import ThreadGroup
 from mmmem.sources.container import LENIENT
 from mmmem.sources.display import Display
 from mmmem.sources.live import FeedContext, Interruption, Pace, PendingFrame, RawFrame
@@ -20,19 +19,18 @@ _SECONDS_AFTER_A_REFUSAL = 60
 _SILENT = f"no picture came for {WATCHDOG_SECONDS} seconds"
 
 
-def film(
+def capture(
     target: str, demuxer: str | None, options: dict[str, str], context: FeedContext
 ) -> Iterator[RawFrame]:
+    """Yields frames until the connection ends, and then raises `Interruption` with the cause."""
     timeout = WATCHDOG_SECONDS, WATCHDOG_SECONDS
-    last_sign, cause = time.monotonic(), "the stream stopped"
+    last_frame, cause = time.monotonic(), "the stream stopped"
     try:
         with av.open(
             target, "r", demuxer, container_options=options, timeout=timeout, **LENIENT
         ) as container:
-            for raw in _raw_frames(
-                container, context.settings.pictures.longest_side, context.threads
-            ):
-                last_sign = time.monotonic()
+            for raw in _raw_frames(container, context):
+                last_frame = time.monotonic()
                 yield raw
             if container.duration and not context.loop:
                 return
@@ -41,18 +39,16 @@ def film(
     except (av.FFmpegError, OSError) as error:
         cause = (error.strerror or "it failed").lower()  # the whole message names the address
     # FFmpeg reports a timeout as whatever its demuxer was doing.
-    raise Interruption(_SILENT if time.monotonic() - last_sign >= WATCHDOG_SECONDS else cause)
+    raise Interruption(_SILENT if time.monotonic() - last_frame >= WATCHDOG_SECONDS else cause)
 
 
-def _raw_frames(
-    container: InputContainer, longest_side: int, threads: ThreadGroup
-) -> Iterator[RawFrame]:
+def _raw_frames(container: InputContainer, context: FeedContext) -> Iterator[RawFrame]:
     if not container.streams.video:
         raise Interruption("the stream has no picture")
     if (stream := container.streams.video[0]).codec_context is None:
         raise Interruption("FFmpeg cannot decode its codec")
-    display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
-    # Files and playlists arrive faster than they play. A camera's stamps may drift, or be false.
+    display, threads = Display(stream, context.settings.pictures.longest_side), context.threads
+    # Files and playlists arrive faster than they play. A camera's timestamps may be wrong.
     comes_in_bursts = container.duration or container.format.name in ("hls", "dash")
     pace, last_frame, last_stamp = Pace(threads, 1), time.monotonic(), 0.0
     for packet in container.demux():
@@ -73,6 +69,4 @@ def _raw_frames(
 
 
 def _pending(display: Display, frame: VideoFrame, clock: float) -> PendingFrame:
-    return PendingFrame(
-        display.picture(frame), clock, gap_if_late="the computer was busy or asleep"
-    )
+    return PendingFrame(display.image(frame), clock, gap_if_late="the computer was busy or asleep")

@@ -1,6 +1,6 @@
-"""Writes a stretch of a recording to a file of its own.
+"""Writes a time range of a recording to a file of its own.
 
-It is encoded anew, since a copy could begin only at a key frame, with whatever came before.
+It is re-encoded, because a stream copy can only begin at a key frame, before the range starts.
 """
 
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ _CODECS = {
     ".wav": (None, "pcm_s16le"),
 }
 _TICK = Fraction(1, 90_000)
-# The matrix by which PyAV converts. Without this tag, players take another for large pictures.
+# PyAV converts by this colour matrix. Without the tag, players assume another for large frames.
 _BT601 = 6
 
 
@@ -39,27 +39,27 @@ def write_clip(
     start: float,
     end: float,
 ) -> None:
-    """`sound` is stereo at `RATE`. The file appears whole or not at all."""
+    """Writes the file atomically. `sound` is stereo at `RATE`, as `sound_of` yields it."""
     if path.suffix.lower() not in _CODECS:
         raise InputError(f"cannot write {path.name}; end its name in {', '.join(_CODECS)}")
     video_codec, audio_codec = _CODECS[path.suffix.lower()]
-    images = _peeked(_images(frames, start, end) if video_codec else ())
-    samples = _peeked(_samples(sound, start, end))
-    if not (images[0] or samples[0]):
+    first, images = _peeked(_images(frames, start, end) if video_codec else ())
+    first_samples, samples = _peeked(_samples(sound, start, end))
+    if not (first or first_samples):
         raise InputError(f"that time has nothing that a {path.suffix} file can hold")
     unfinished = path.with_name(f".{path.stem}.part{path.suffix.lower()}")
     try:
         with av.open(f"file:{unfinished}", "w") as container:
             tracks: dict[type, Any] = {}
-            if first := images[0]:
+            if first:
                 video: Any = container.add_stream(video_codec or "", 30, {"crf": "20", "b": "4M"})
                 video.width, video.height = (max(2, n - n % 2) for n in (first.width, first.height))
                 video.codec_context.time_base = _TICK
                 video.codec_context.colorspace = _BT601
                 tracks[av.VideoFrame] = video
-            if samples[0]:
+            if first_samples:
                 tracks[av.AudioFrame] = container.add_stream(audio_codec, RATE)
-            for frame in merge(images[1], samples[1], key=lambda each: each.time):
+            for frame in merge(images, samples, key=lambda each: each.time):
                 container.mux(tracks[type(frame)].encode(frame))
             for track in tracks.values():
                 container.mux(track.encode(None))
@@ -72,7 +72,7 @@ def write_clip(
 
 
 def _peeked(items: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
-    """The first or None, and all."""
+    """Returns the first item or None, and an iterator that still yields every item."""
     items = iter(items)
     first = next(items, None)
     return first, chain([] if first is None else [first], items)
@@ -101,7 +101,7 @@ def _stamped(frame: Frame, time: float) -> av.VideoFrame:
 def _samples(
     sound: Iterable[tuple[int, Samples]], start: float, end: float
 ) -> Iterator[av.AudioFrame]:
-    """With silence where the sound has a hole."""
+    """Yields the audio from `start` to `end`, with silence in its gaps."""
     first = written = round(start * RATE)
     last = round(end * RATE)
     for position, samples in takewhile(lambda piece: piece[0] < last, sound):

@@ -1,4 +1,4 @@
-"""Opens a media file and finds its moving picture."""
+"""Opens a media file and finds its video streams."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +37,7 @@ def open_media(path: Path) -> Iterator[InputContainer]:
 def open_video(
     path: Path, track: int | None = None
 ) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """With its first moving picture, or the one whose index is `track`."""
+    """Opens the file with its first video stream, or with the one whose index is `track`."""
     with open_media(path) as container:
         tracks = video_tracks(path, container)
         stream = next((each for each in tracks if each.index == track), tracks[0])
@@ -52,14 +52,14 @@ def moving_streams(container: InputContainer) -> list[VideoStream]:
 
 
 def video_tracks(path: Path, container: InputContainer) -> list[VideoStream]:
-    """Those that really move. There is at least one."""
+    """Returns the decodable video streams, without cover art and thumbnails, or raises if none."""
     if not (streams := moving_streams(container)):
-        raise SourceError(f"{path} has no moving picture; give a video or a folder of pictures")
+        raise SourceError(f"{path} has no video stream; give a video or a folder of images")
     streams = [each for each in streams if each.codec_context is not None]
     if not streams:
         raise SourceError(f"{path} uses a codec that FFmpeg cannot decode; convert it to H.264")
     if streams[0].codec_context.name in _TEXT_CODECS:
-        raise SourceError(f"{path} is text, not a video; give a video or a folder of pictures")
+        raise SourceError(f"{path} is text, not a video; give a video or a folder of images")
     if len(streams) == 1:
         return streams
     with av.open(container.name, "r", container_options=_FILES_ONLY, **LENIENT) as again:
@@ -84,4 +84,4 @@ def _why_unreadable(path: Path, error: av.FFmpegError | OSError) -> str:
             f"{path} has no usable index, as when a recording or copy never finished; "
             "copy it again or repair it"
         )
-    return f"{path} is not a video that FFmpeg can read; give a video or a folder of pictures"
+    return f"{path} is not a video that FFmpeg can read; give a video or a folder of images"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-# It keeps the local zone, and survives an export.
+# Unlike `creation_time`, this tag keeps the local time zone and survives an export.
 _APPLE_TAG = "com.apple.quicktime.creationdate"
 _ANDROID_TAG = "com.android.version"
 # A camera without a clock writes the start of an epoch.
@@ -52,13 +52,24 @@ _OF_A_PHONE = re.compile(
 class Start(NamedTuple):
     date: datetime
     assumed: Assumption | None = None
-    """The zone that was taken for want of one."""
+    """The time zone that was assumed, if the file stated none."""
+
+
+class Stamp(NamedTuple):
+    """What a recording's path says about it."""
+
+    date: datetime
+    """It is naive, unless the file name or the recorder's folder layout gives the time zone."""
+    camera: str | None
+    name: str
+    """The stream's name, with the camera, day and hour if those come from the folders."""
+    may_be_a_count: bool = False
 
 
 def start_of(
     tags: Mapping[str, str], named: datetime | None, seconds: float | None, zone: tzinfo | None
 ) -> Start | None:
-    """`named` is the date in its name, and `zone` the user's word for clocks that state none."""
+    """Reconciles the tags with `named`, the date in the path. `zone` applies to naive dates."""
     tags = {key.lower(): value for key, value in tags.items()}
     length = _as_length(seconds)
     if apple := _tagged(tags, _APPLE_TAG):
@@ -81,21 +92,25 @@ def start_of(
 
 
 def contradicts(tags: Mapping[str, str], named: datetime, seconds: float | None) -> bool:
-    """Whether the file has a tag that is not that date in any zone."""
+    """Whether the file has a creation time that matches `named` in no time zone."""
     tags = {key.lower(): value for key, value in tags.items()}
     tag = _tagged(tags, "creation_time")
     return tag is not None and not _zones_that_fit(tags, tag, named, _as_length(seconds))
 
 
 def in_zone(date: datetime, zone: tzinfo | None) -> Start:
-    """A date that has no zone gets this one, or else the computer's."""
+    """Gives a naive date this time zone, or else the computer's."""
     if date.tzinfo:
         return Start(date)
-    return Start(_fixed(date.replace(tzinfo=zone))) if zone else Start(date.astimezone(), "local")
+    if not zone:
+        return Start(date.astimezone(), "local")
+    # With a fixed offset, adding seconds counts elapsed time, even when summer time begins.
+    date = date.replace(tzinfo=zone)
+    return Start(date.astimezone(timezone(date.utcoffset() or timedelta())))
 
 
 def date_of_stamp(seconds: float) -> datetime | None:
-    """For seconds since 1970. Simulators and robots without a clock count from about 0."""
+    """Returns the date of a Unix time, or None for a clock that counts from about 0."""
     return datetime.fromtimestamp(seconds, UTC).astimezone() if 1e9 < seconds < 1e10 else None
 
 
@@ -120,34 +135,20 @@ def _by_tag(
 def _zones_that_fit(
     tags: Mapping[str, str], tag: datetime, named: datetime, length: timedelta
 ) -> list[timedelta]:
-    """The offsets at which the name is the tag's start or, as on Android, its end."""
+    """Returns the UTC offsets at which the tag marks the start or, as on Android, the end."""
     starts = (tag - length, tag) if _ANDROID_TAG in tags else (tag, tag - length)
     offsets = [named.replace(tzinfo=UTC) - start for start in starts]
     nearest = ((round(offset / ZONE_STEP) * ZONE_STEP, offset) for offset in offsets)
-    fitting = [(zone, abs(offset - zone)) for zone, offset in nearest]
-    return [zone for zone, error in fitting if error <= _SLACK and abs(zone) <= FURTHEST_ZONE]
+    fitting = (zone for zone, offset in nearest if abs(offset - zone) <= _SLACK)
+    return [zone for zone in fitting if abs(zone) <= FURTHEST_ZONE]
 
 
 def _as_length(seconds: float | None) -> timedelta:
     return timedelta(seconds=min(seconds or 0, 1e7))
 
 
-def _fixed(date: datetime) -> datetime:
-    """So that adding seconds to it counts elapsed time, also when summer time begins."""
-    return date.astimezone(timezone(date.utcoffset() or timedelta()))
-
-
-class Stamp(NamedTuple):
-    date: datetime
-    """Without a zone, unless the name or the recorder's layout tells it."""
-    camera: str | None
-    name: str
-    """For the stream. A file's name that tells only the minute does not tell it from others."""
-    may_be_a_count: bool = False
-
-
 def read_stamp(path: Path) -> Stamp | None:
-    """When a recording began by its name and its folders, if they tell the day and the time."""
+    """Reads a recording's start from its name and folders, if they give the day and the time."""
     with suppress(ValueError):  # digits that only look like a date
         return _in_name(path) or _in_folders(path) or _since_1970(path) or _of_its_folder(path)
     return None
@@ -173,9 +174,8 @@ def _dated(text: str) -> tuple[datetime, re.Match[str]] | None:
 
 
 def _in_name(path: Path) -> Stamp | None:
-    if not (dated := _dated(path.stem)):
-        return None
-    return Stamp(dated[0], _camera(path, dated[1]), path.name)
+    dated = _dated(path.stem)
+    return Stamp(dated[0], _camera(path, dated[1]), path.name) if dated else None
 
 
 def _in_folders(path: Path) -> Stamp | None:
@@ -217,7 +217,7 @@ def _of_its_folder(path: Path) -> Stamp | None:
 
 
 def _camera(path: Path, time: re.Match[str]) -> str | None:
-    """What the name has before its time, or else a word after it, or else its folder."""
+    """Names the camera by the text before the time, or else a word after it, or else a folder."""
     before, after = path.stem[: time.start()].strip("-_. "), path.stem[time.end() :]
     if _OF_A_PHONE.fullmatch(before):
         return None

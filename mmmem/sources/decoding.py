@@ -1,6 +1,6 @@
-"""Packets become frames on one clock, and frames are sampled at the ticks of that clock.
+"""Decodes a video into timed frames, and samples the frame on screen at each tick of a clock.
 
-Taking the first frame after each tick would miss a slide that a screen recorder wrote once,
+Taking the first frame after each tick instead would miss a slide that a screen recorder wrote once,
 between two ticks, and then held for a minute.
 """
 
@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,28 +20,26 @@ from av.video.stream import VideoStream
 
 from mmmem.sources.container import open_video
 
-_GAP_SECONDS, _UNREAD_BYTES, _CONTAINER_OVERHEAD = 1, 2048, 1.2
-
 Item = TypeVar("Item")
 
+_GAP_SECONDS, _UNREAD_BYTES, _CONTAINER_OVERHEAD = 1, 2048, 1.2
 # Containers round times, Matroska to a millisecond.
 _SLACK_SECONDS = 1e-3
-
 # No codec stores a frame further than this from those shown beside it.
 _REORDERING = 16
 # AVI stores no presentation times, and FFmpeg's guesses at them are in the wrong order.
 _GUESSED_TIMES = {"avi"}
-# These keep to what they were told before their first packet.
-_TOLD_ONLY_ONCE = {"libdav1d"}
-
+# These decoders read `skip_frame` only before their first packet.
+_FIXED_SKIPPING = {"libdav1d"}
 # A larger step of a file's own clock is a restart, not a pause or reordered frames.
 _BACKWARD_SECONDS, _FORWARD_SECONDS = 0.5, 3600
 
 
 @dataclass
 class Damage:
+    """The first and last time at which data was damaged, and the decoder's current time."""
+
     now: float = 0.0
-    """How far the decoder has come."""
     first_seconds: float | None = None
     last_seconds: float = 0.0
 
@@ -50,10 +48,8 @@ class Damage:
         self.last_seconds = self.now
 
 
-def watch_for_holes(
-    container: InputContainer, stream: VideoStream, damage: Damage
-) -> Iterator[Any]:
-    """The stream's packets, but for empty ones, which would tell the decoder that it has ended.
+def _demuxed(container: InputContainer, stream: VideoStream, damage: Damage) -> Iterator[Any]:
+    """Yields the stream's packets, except empty ones, which the decoder would take for the end.
 
     Most demuxers skip damage in silence. A pause leaves a gap in time too, but no unread bytes.
     """
@@ -89,11 +85,11 @@ def sample(timed: Iterable[tuple[float, Item]], fps: float) -> Iterator[tuple[fl
         yield shown
 
 
-def sparing(
+def _skipping_unsampled(
     packets: Iterator[Any], stream: VideoStream, origin: float, fps: float
 ) -> Iterator[Any]:
-    """The same packets. Before each, the decoder is told whether it may drop it."""
-    is_fixed = stream.codec_context.name in _TOLD_ONLY_ONCE
+    """Yields the packets, and lets the decoder skip non-reference frames that are not sampled."""
+    is_fixed = stream.codec_context.name in _FIXED_SKIPPING
     if is_fixed or stream.container.format.name in _GUESSED_TIMES:
         yield from packets
         return
@@ -114,15 +110,14 @@ def sparing(
 
 
 class Decoder:
-    """One pass over a file. Whatever decodes is kept, and `damage` tells of the rest."""
+    """One pass over a file. Whatever decodes is kept, and `damage` records the rest."""
 
     def __init__(self, path: Path, fps: float, track: int | None = None) -> None:
-        self._path, self._track = path, track
-        self._fps = fps
+        self._path, self._fps, self._track = path, fps, track
         self.damage = Damage()
 
     def frames(self, after: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
-        """Timed frames, among them all that sampling takes later than `after`."""
+        """Yields timed frames, which include every frame that is sampled later than `after`."""
         origin = self.first_stamp()
         skipped = self._packets_before(after, origin) if after and origin is not None else 0
         self.damage = Damage()  # the passes above keep no time
@@ -131,7 +126,7 @@ class Decoder:
             seconds, step = 0.0, frame_seconds(stream)
             packets: Iterator[Any] = islice(self._packets(container, stream), skipped, None)
             if origin is not None:
-                packets = sparing(packets, stream, origin, self._fps)
+                packets = _skipping_unsampled(packets, stream, origin, self._fps)
             for number, frame in enumerate(self._decoded(stream, packets)):
                 stamp = _stamp(frame, stream)
                 if stamp is None:
@@ -144,8 +139,8 @@ class Decoder:
                     self.damage.note()
                 yield seconds, frame
 
-    def entry_points(self, seconds: float) -> Iterator[tuple[float, VideoFrame]]:
-        """Key frames so many seconds apart, or none if the file has no times."""
+    def key_frames(self, seconds: float) -> Iterator[tuple[float, VideoFrame]]:
+        """Yields key frames at least `seconds` apart, or none if the file has no timestamps."""
         if (origin := self.first_stamp()) is None:
             return
         due = 0.0
@@ -155,7 +150,7 @@ class Decoder:
                 if not packet.is_keyframe or stamp is None:
                     continue
                 if (time := round(float(stamp * packet.time_base) - origin, 6)) >= due:
-                    for frame in islice(self._decoded(stream, iter([packet])), 1):
+                    for frame in islice(self._decoded(stream, [packet]), 1):
                         due = time + seconds
                         yield time, frame
                     stream.codec_context.flush_buffers()
@@ -166,7 +161,7 @@ class Decoder:
             return None if first is None else _stamp(first, stream)
 
     def _packets_before(self, seconds: float, origin: float) -> int:
-        """How many can go undecoded on the way to `seconds`.
+        """Returns how many packets need not be decoded on the way to `seconds`.
 
         Counting packets is nearly as quick as seeking, and it is exact where the clock restarts.
         """
@@ -180,17 +175,12 @@ class Decoder:
                     earlier, latest = latest, number
         return earlier
 
-    def _decoded(self, stream: VideoStream, packets: Iterator[Any]) -> Iterator[VideoFrame]:
-        for packet in packets:
-            yield from self._decode(stream, packet)
-        yield from self._decode(stream, None)
-
-    def _decode(self, stream: VideoStream, packet: Any) -> list[VideoFrame]:
-        try:
-            return stream.codec_context.decode(packet)
-        except av.FFmpegError:
-            self.damage.note()
-            return []
+    def _decoded(self, stream: VideoStream, packets: Iterable[Any]) -> Iterator[VideoFrame]:
+        for packet in chain(packets, [None]):  # None flushes the decoder
+            try:
+                yield from stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                self.damage.note()
 
     def _packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:
         return steady_packets(container, stream, frame_seconds(stream), self.damage)
@@ -199,14 +189,14 @@ class Decoder:
 def steady_packets(
     container: InputContainer, stream: Any, packet_seconds: float, damage: Damage
 ) -> Iterator[Any]:
-    """The stream's packets, with restarts of the clock taken out of their stamps."""
+    """Yields the stream's packets, with restarts of the clock removed from their timestamps."""
     unit = float(stream.time_base or 1)
     may_jump = _has(container, Flags.ts_discont)
     step = round(packet_seconds / unit)
     offset = 0
     last: int | None = None
     try:
-        for packet in watch_for_holes(container, stream, damage):
+        for packet in _demuxed(container, stream, damage):
             if packet.dts is not None:
                 last = packet.dts if last is None else last
                 jump = (packet.dts + offset - last) * unit

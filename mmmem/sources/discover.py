@@ -1,4 +1,4 @@
-"""What the user names, as sources."""
+"""Turns the paths and objects that the user names into sources, and searches folders for them."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ from mmmem.sources.video_file import VideoFile
 log = logging.getLogger(__name__)
 
 SourceLike: TypeAlias = Any
-"""The path of a video, picture, log or folder, a `decord.VideoReader`, or a `Source`."""
+"""The path of a video, image, log or folder, a `decord.VideoReader`, or a `Source`."""
 
 _NO_OPTIONS = LogOptions()
 _IMAGE_SUFFIXES = frozenset(
@@ -46,14 +46,14 @@ def readable_sources(
     named: Iterable[SourceLike],
     fps: float,
     options: LogOptions = _NO_OPTIONS,
-    hears: bool = True,
+    reads_speech: bool = True,
     zone: tzinfo | None = None,
 ) -> tuple[list[Source], list[SourceError]]:
-    """Looks into each source, so that bad ones are known before any long work.
+    """Opens each source, so that unreadable ones are known before any long work.
 
-    Unless the preset `hears`, an audio file is refused, or passed over if it lies in a folder.
+    Unless the preset `reads_speech`, an audio file is refused, or skipped if it is in a folder.
     """
-    finder, found, failures = _Finder(options, zone, hears), [], []
+    finder, found, failures = _Finder(options, zone, reads_speech), [], []
     for each in (named := finder.without_subtitles(list(named))):
         try:
             found += finder.sources(each)
@@ -68,27 +68,26 @@ def readable_sources(
                 failures.append(failure)
             bar.advance()
     if options.poses and len(infos) > 1:
-        raise InputError("a pose file fits one video or folder of pictures; ingest them one by one")
+        raise InputError("a pose file fits one video or folder of images; ingest them one by one")
     if finder.passed_over:
         log.info("Passed over: %s", finder.passed_over_in_words())
     if any(isinstance(each, str | os.PathLike) for each in named):
-        _tell_assumed_zones(infos.values())
+        _log_assumed_zones(infos.values())
     return [found[number] for number in infos], failures
 
 
-def discover(named: SourceLike, options: LogOptions = _NO_OPTIONS) -> list[Source]:
-    return _Finder(options, None, True).sources(named)
+def discover(named: SourceLike) -> list[Source]:
+    return _Finder(_NO_OPTIONS, None, reads_speech=True).sources(named)
 
 
 class _Finder:
-    def __init__(self, options: LogOptions, zone: tzinfo | None, hears: bool) -> None:
-        self._options, self._library, self._hears = options, Library(zone), hears
-        self.passed_over: Counter[str] = Counter()
-        """Files, by their suffix or by the folder for whose sake they were left."""
+    def __init__(self, options: LogOptions, zone: tzinfo | None, reads_speech: bool) -> None:
+        self._options, self._library, self._reads_speech = options, Library(zone), reads_speech
+        self.passed_over: Counter[str] = Counter()  # skipped files, by suffix or by reason
         self._subtitles_in_use: set[Path] = set()
 
     def without_subtitles(self, named: list[SourceLike]) -> list[SourceLike]:
-        """`videos/*` names them too, and they are read with their recordings."""
+        """Drops subtitle files that a glob named, since they are read with their recordings."""
         paths = [Path(each) for each in named if isinstance(each, str | os.PathLike)]
         recordings = (path for path in paths if not is_subtitle_file(path))
         beside = {file for path in recordings for file in self._library.subtitle_files(path)}
@@ -106,9 +105,9 @@ class _Finder:
                 f"cannot ingest a {type(named).__name__}; give a path or an object with describe, "
                 "fingerprint and frames, or call observe"
             )
-        if not (usable := [e for e in found if self._hears or not isinstance(e, AudioFile)]):
+        if not (usable := [e for e in found if self._reads_speech or not isinstance(e, AudioFile)]):
             raise SourceError(
-                f"{getattr(named, 'path', named)} has no moving picture, and this preset "
+                f"{getattr(named, 'path', named)} has no video stream, and this preset "
                 "reads no speech; use --preset default"
             )
         self.passed_over += Counter({"of sound alone": len(found) - len(usable)})
@@ -125,7 +124,7 @@ class _Finder:
                 return sources
             only = f", only {self.passed_over_in_words()}" if self.passed_over else ""
             raise SourceError(
-                f"{path} holds no videos or pictures{only}; name a file or another folder"
+                f"{path} holds no videos or images{only}; name a file or another folder"
             )
         if not path.exists():
             raise SourceError(f"{path} does not exist; check the path")
@@ -144,7 +143,7 @@ class _Finder:
     def _images(
         self, path: Path, files: list[Path], recordings: Iterable[Path] = ()
     ) -> Iterator[Source]:
-        """Each photo is a stream, and the undated pictures are the frames of one."""
+        """Each dated photo is a stream, and the undated images together are the frames of one."""
         options, zone = self._options, self._library.zone
         if options.poses:
             yield posed_images(path, files, Path(options.poses), options)
@@ -153,11 +152,9 @@ class _Finder:
         artwork = {e for e in files if stems and (e.stem in stems or _ARTWORK.search(e.stem))}
         dates = dates_of(files, zone, artwork)
         self.passed_over += Counter({"of artwork": len(artwork - dates.keys())})
-        # Memories of format 1 have a folder's pictures, but for HEIC, as the frames of one stream.
-        film = [
-            file for file in files if not file.suffix.lower().startswith((".he", ".hif", ".jfif"))
-        ]
-        places = {file: (number, len(film)) for number, file in enumerate(film)}
+        # Memories of format 1 hold a folder's images, except these, as the frames of one stream.
+        numbered = [e for e in files if not e.suffix.lower().startswith((".he", ".hif", ".jfif"))]
+        places = {file: (number, len(numbered)) for number, file in enumerate(numbered)}
         yield from (Photo(file, taken, places.get(file)) for file, taken in dates.items())
         if frames := [file for file in files if file not in dates and file not in artwork]:
             yield ImageSequence(path, frames, zone)
@@ -201,7 +198,7 @@ def _is_image(path: Path) -> bool:
     return path.suffix.lower() in _IMAGE_SUFFIXES
 
 
-def _tell_assumed_zones(infos: Iterable[SourceInfo]) -> None:
+def _log_assumed_zones(infos: Iterable[SourceInfo]) -> None:
     counts = Counter(info.assumed_zone for info in infos if info.assumed_zone)
     names = {"local": f"local time (UTC{datetime.now().astimezone():%z})", "UTC": "UTC"}
     taken = [f"as {names[zone]} for {count} of the sources" for zone, count in counts.items()]

@@ -8,6 +8,7 @@ import numpy as np
 from av.sidedata.sidedata import Type
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorTrc, Interpolation, VideoReformatter
+from av.video.stream import VideoStream
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -22,8 +23,7 @@ _TO_BT709 = np.array(
 # Paper white is 100 nits in converted footage and 203 in footage that was shot as HDR.
 _WHITE_NITS = 100, 203
 _KNEE = 0.8
-
-# FFmpeg's quick conversion darkens the picture a little and leaves its colour in blocks.
+# FFmpeg's quick conversion darkens the image a little and leaves its colour in blocks.
 _SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # FFmpeg's scaler lacks these matrices. With the one that stands in, colours are a little off.
 _BT709, _BT2020 = 1, 9
@@ -43,7 +43,7 @@ def _hlg_nits(signal: Levels) -> Levels:
     return np.asarray(1000 * np.where(signal <= 0.5, signal**2 / 3, bright) ** 1.2)
 
 
-TRANSFERS: dict[int, Callable[[Levels], Levels]] = {
+_TRANSFERS: dict[int, Callable[[Levels], Levels]] = {
     ColorTrc.SMPTE2084: _pq_nits,
     ColorTrc.ARIB_STD_B67: _hlg_nits,
 }
@@ -51,10 +51,10 @@ TRANSFERS: dict[int, Callable[[Levels], Levels]] = {
 
 @cache
 def _nits_by_level(transfer: int) -> Levels:
-    return TRANSFERS[transfer](np.linspace(0, 1, 2**16)).astype(np.float32)
+    return _TRANSFERS[transfer](np.linspace(0, 1, 2**16)).astype(np.float32)
 
 
-def tone_map(rgb16: Levels, transfer: int) -> RGBImage:
+def _tone_map(rgb16: Levels, transfer: int) -> RGBImage:
     nits = (_nits_by_level(transfer)[rgb16] @ _TO_BT709.T).clip(0)
     light = nits / np.float32(np.clip(np.percentile(nits[::4, ::4], 95), *_WHITE_NITS))
     rolled_off = _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE))
@@ -63,12 +63,12 @@ def tone_map(rgb16: Levels, transfer: int) -> RGBImage:
 
 
 class Display:
-    def __init__(self, pixel_aspect: float, longest_side: int) -> None:
-        self._pixel_aspect = pixel_aspect
+    def __init__(self, stream: VideoStream, longest_side: int) -> None:
+        self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
         self._longest_side = longest_side
         self._scaler = VideoReformatter()
 
-    def picture(self, frame: VideoFrame) -> RGBImage:
+    def image(self, frame: VideoFrame) -> RGBImage:
         size = fitted_size(frame.width * self._pixel_aspect, frame.height, self._longest_side)
         if frame.interlaced_frame:
             # The two fields are two instants, and together they comb whatever moves.
@@ -79,12 +79,12 @@ class Display:
         return np.ascontiguousarray(_upright(image, frame))
 
     def _rgb(self, frame: VideoFrame, width: int, height: int) -> RGBImage:
-        hdr = frame.color_trc in TRANSFERS
+        hdr = frame.color_trc in _TRANSFERS
         frame.colorspace = _NEAREST_MATRIX.get(frame.colorspace, frame.colorspace)
         pixels = self._scaler.reformat(
             frame, width, height, "rgb48le" if hdr else "rgb24", interpolation=_SCALING, threads=1
         ).to_ndarray()
-        return tone_map(pixels, frame.color_trc) if hdr else pixels.astype(np.uint8, copy=False)
+        return _tone_map(pixels, frame.color_trc) if hdr else pixels.astype(np.uint8, copy=False)
 
 
 def _upright(image: RGBImage, frame: VideoFrame) -> RGBImage:

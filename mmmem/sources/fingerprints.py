@@ -18,7 +18,7 @@ _QUICK_TO_READ = 4_000_000
 
 
 def of_first_bytes(path: Path, size: int) -> str:
-    """Only so many, since a recording may still be growing."""
+    """Hashes only the first `size` bytes, since a recording may still be growing."""
     content = hashlib.sha256()
     with path.open("rb") as file:
         for start in range(0, size, _BLOCK_BYTES):
@@ -28,17 +28,17 @@ def of_first_bytes(path: Path, size: int) -> str:
 
 def of_file(path: Path, size: int | None = None) -> str:
     size = path.stat().st_size if size is None else size
-    return remembered([path], lambda: of_first_bytes(path, size), size)
+    return cached([path], lambda: of_first_bytes(path, size), size)
 
 
 def of_packets(path: Path) -> str:
-    """Of what a player would show and sound, so it stays when only the file's tags change."""
+    """Hashes the video, audio and subtitle packets, which stay the same when only tags change."""
     with open_media(path) as container:
-        images = moving_streams(container)
-        played = [*images, *container.streams.audio, *container.streams.subtitles]
+        videos = moving_streams(container)
+        played = [*videos, *container.streams.audio, *container.streams.subtitles]
         parts = {stream.index: hashlib.sha256() for stream in played}
-        shapes = [str(each.sample_aspect_ratio) for each in images]
-        with suppress(av.FFmpegError):  # the picture's reader tells of damage
+        shapes = [str(each.sample_aspect_ratio) for each in videos]
+        with suppress(av.FFmpegError):  # the video decoder reports damage
             for packet in container.demux(played):
                 if packet.size:
                     time = round(float((packet.pts or 0) * packet.time_base), 2)
@@ -49,8 +49,8 @@ def of_packets(path: Path) -> str:
     return digest([each.hexdigest() for each in parts.values()], shapes)
 
 
-def remembered(files: Sequence[Path], read: Callable[[], str], size: int | None = None) -> str:
-    """Known by sizes, times of change and samples, but not by paths, so that files may move."""
+def cached(files: Sequence[Path], read: Callable[[], str], size: int | None = None) -> str:
+    """Caches `read()` by the files' sizes, mtimes and sampled bytes, so that they may be moved."""
     if (entry := _entry(files, size)) is None:
         return read()
     with suppress(OSError):

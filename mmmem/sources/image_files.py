@@ -16,7 +16,7 @@ from PIL.ExifTags import IFD, Base
 from mmmem.errors import InputError, SourceError
 from mmmem.io.images import as_image, open_image, shrink
 from mmmem.sources.dates import Start, in_zone, read_stamp
-from mmmem.sources.fingerprints import remembered
+from mmmem.sources.fingerprints import cached
 from mmmem.sources.source import SourceInfo
 from mmmem.types import Frame
 
@@ -49,7 +49,7 @@ class ImageSequence:
         return SourceInfo(path.name, path, len(self._files) / fps, date, assumed_zone=assumed)
 
     def fingerprint(self) -> str:
-        return remembered([file for file in self._files if os.access(file, os.R_OK)], self._digest)
+        return cached([file for file in self._files if os.access(file, os.R_OK)], self._digest)
 
     def _digest(self) -> str:
         digest = hashlib.sha256()
@@ -80,7 +80,7 @@ def _failure(file: Path) -> InputError | None:
 
 class Photo(ImageSequence):
     def __init__(self, path: Path, taken: Start, place: tuple[int, int] | None) -> None:
-        """`place` is its number among the frames that its folder would give, and their count."""
+        """`place` is its index and the frame count if its folder is read as one image sequence."""
         super().__init__(path, [path])
         self._taken, self.place = taken, place
 
@@ -92,24 +92,23 @@ class Photo(ImageSequence):
 def dates_of(
     files: Sequence[Path], zone: tzinfo | None, artwork: Collection[Path]
 ) -> dict[Path, Start]:
-    """Of those that have one. It is empty if they follow one another as the frames of a film do.
+    """Returns the date of each file that has one, or none at all if they are frames of a video.
 
-    The `artwork` of recordings has their dates in its names, so only its EXIF counts.
+    The `artwork` of recordings has the recordings' dates in its names, so only its EXIF counts.
     """
     taken = ((file, _taken_at(file, by_name=file not in artwork)) for file in files)
     dates = {file: in_zone(date, zone) for file, date in taken if date}
     times = sorted(each.date.timestamp() for each in dates.values())
     steps = [later - earlier for earlier, later in pairwise(times)]
-    is_a_run = (
-        len(dates) >= _FRAMES_OF_A_RUN and quantiles(steps, n=10)[-1] <= _SECONDS_BETWEEN_FRAMES
-    )
-    return {} if is_a_run else dates
+    if len(dates) >= _FRAMES_OF_A_RUN and quantiles(steps, n=10)[-1] <= _SECONDS_BETWEEN_FRAMES:
+        return {}
+    return dates
 
 
 def _taken_at(file: Path, by_name: bool) -> datetime | None:
     try:
         with open_image(file) as image:
-            # A PNG would be decoded whole in search of them.
+            # A PNG would be decoded whole in search of EXIF data.
             has_exif = image.format != "PNG" or "exif" in image.info
             exif: Mapping[int, object] = image.getexif().get_ifd(IFD.Exif) if has_exif else {}
     except InputError:

@@ -1,4 +1,4 @@
-"""What the files of one ingest know of one another. Each folder is listed only once."""
+"""Finds a recording's subtitle files and earlier chapters, listing each folder only once."""
 
 import os
 import re
@@ -28,13 +28,13 @@ _CHAPTER = re.compile(
 
 class Library:
     def __init__(self, zone: tzinfo | None = None) -> None:
-        """`zone` is that of the dates which state none. Without it, they are local."""
+        """`zone` is the time zone of naive dates. Without it, they are in local time."""
         self.zone = zone
         self._subtitles: dict[Path, dict[str, dict[Path, list[str]]]] = {}
         self._chapter_ends: dict[tuple[Path, datetime], timedelta] = {}
 
     def subtitle_files(self, recording: Path) -> dict[Path, list[str]]:
-        """With their tags: `talk.mp4.srt` and `talk.en.forced.srt`, but not `talk.part2.srt`."""
+        """Maps files to tags: `talk.mp4.srt` and `talk.en.forced.srt`, but not `talk.part2.srt`."""
         if (folder := recording.parent) not in self._subtitles:
             self._subtitles[folder] = _subtitles_by_owner(folder)
         owned = self._subtitles[folder]
@@ -43,9 +43,9 @@ class Library:
     def earlier_chapters(
         self, path: Path, date: datetime, read: Callable[[Path], tuple[datetime | None, float]]
     ) -> timedelta:
-        """How long the files last that come before this one and bear the same date.
+        """Returns the total duration of the earlier chapters that carry the same start date.
 
-        `read` gives a file's own date and its seconds.
+        `read` returns a file's own start date and its duration in seconds.
         """
         lengths, end, chapter = {}, timedelta(), path
         while earlier := _previous_chapter(chapter):
@@ -66,7 +66,7 @@ def is_subtitle_file(path: Path) -> bool:
 
 
 def _subtitles_by_owner(folder: Path) -> dict[str, dict[Path, list[str]]]:
-    """By the name of the recording, in lower case, with or without its suffix."""
+    """Groups subtitle files by their recording's lower-case name, with or without its suffix."""
     entries = _listed(folder)
     recordings = (each for each in entries if each.suffix.lower() in MEDIA_SUFFIXES)
     names = {name.lower() for each in recordings for name in (each.stem, each.name)}
@@ -97,15 +97,14 @@ def _listed(folder: Path) -> list[Path]:
 
 
 def _previous_chapter(path: Path) -> Path | None:
-    if not (found := _CHAPTER.fullmatch(path.stem)) or not int(
-        found[group := found.lastindex or 0]
-    ):
+    if not (found := _CHAPTER.fullmatch(path.stem)):
         return None
-    number = f"{int(found[group]) - 1:0{len(found[group]) * found[group].startswith('0') or 1}}"
-    stems = [
-        path.stem[: found.start(group)] + each + path.stem[found.end(group) :]
-        for each in (number, number.zfill(len(found[group])))
-    ]
+    group = found.lastindex or 0
+    if not int(digits := found[group]):
+        return None
+    number = str(int(digits) - 1).zfill(len(digits) if digits.startswith("0") else 1)
+    before, after = path.stem[: found.start(group)], path.stem[found.end(group) :]
+    stems = [before + each + after for each in (number, number.zfill(len(digits)))]
     if group == 1 and number == "00":
         stems.append(f"GOPR{path.stem[4:]}")
     return next((each for each in map(path.with_stem, stems) if each.is_file()), None)

@@ -1,4 +1,4 @@
-"""A live source's address, and what a watch asks of it and gives it."""
+"""The interface of a live feed: its address, the frames that it yields, and their pacing."""
 
 import os
 import re
@@ -18,11 +18,9 @@ from mmmem.types import Pose, RGBImage
 if TYPE_CHECKING:
     from mmmem.api import Memory
 
-
 MAX_NAME_CHARACTERS = 200
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
-
 SHOWN_FPS = 12
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Address:
 
 
 def split_name(text: str) -> tuple[str | None, str]:
-    """`door=rtsp://…` has a name. A URL's query, or a file that is called so, has none."""
+    """Splits `door=rtsp://host` into name and address, but not a URL's query or a file's name."""
     named = re.fullmatch(r"([^=:/\\@]+)=(.+)", text)
     return (named[1], named[2]) if named and not os.path.exists(text) else (None, text)  # noqa: PTH110
 
@@ -48,13 +46,13 @@ def checked_name(name: str) -> str:
 
 
 def number_in(text: str, word: str) -> str | None:
-    """3 in `word:3`, and 0 in `word`."""
+    """Returns "3" for `word:3`, "0" for `word`, and None for any other text."""
     found = re.fullmatch(rf"{word}(?::(\d{{1,6}}))?", text)
     return found and str(int(found[1] or 0))
 
 
 def checked_url(url: str, schemes: tuple[str, ...]) -> tuple[str, str]:
-    """The URL, and its scheme and host. Cameras also take passwords in the path and the query."""
+    """Returns the URL, and its scheme and host for display. The rest may hold a password."""
     scheme, _, rest = url.partition("://")
     if (scheme := scheme.lower()) not in schemes:
         raise InputError(f"an address must begin with one of {':// '.join(schemes)}://")
@@ -74,7 +72,7 @@ def checked_url(url: str, schemes: tuple[str, ...]) -> tuple[str, str]:
 
 
 def expanded(text: str) -> str:
-    """With the environment's value for each `${NAME}`, escaped where it is part of a login."""
+    """Substitutes each `${NAME}` from the environment, escaped where it is part of a login."""
 
     def value(variable: re.Match[str]) -> str:
         if (found := os.environ.get(variable[1])) is None:
@@ -88,9 +86,9 @@ def expanded(text: str) -> str:
 class PendingFrame:
     image: RGBImage = field(repr=False)
     clock: float = field(default_factory=time.time)
-    """When it was taken, in seconds since 1970."""
+    """The capture time, in seconds since 1970."""
     stream_time: float | None = None
-    """In place of the clock."""
+    """Its time in the stream, if the sender gives one. It then replaces `clock`."""
     pose: Pose | None = None
     depth: Any = None
     intrinsics: Any = None
@@ -98,7 +96,7 @@ class PendingFrame:
     gap_if_late: str | None = None
     """The cause to record if it comes long after the frame before it."""
     written: Future[float] = field(default_factory=Future)
-    """Gives its time in the stream once it can be searched."""
+    """Resolves to its time in the stream once it can be searched."""
     waiting_since: float = field(default_factory=time.monotonic)
 
 
@@ -106,9 +104,9 @@ class PendingFrame:
 class RawFrame:
     clock: float
     develop: Callable[[], PendingFrame]
-    """Most frames are neither sampled nor shown, and need never become a picture."""
+    """Converts it to RGB on demand, since most frames are neither sampled nor shown."""
     is_needed: bool = False
-    """Whatever the sampling rate."""
+    """Whether it must be kept, whatever the sampling rate."""
 
 
 Feed = Callable[[], Iterator[RawFrame]]
@@ -117,8 +115,6 @@ Feed = Callable[[], Iterator[RawFrame]]
 
 @dataclass(frozen=True)
 class FeedContext:
-    """What a feed has to work with."""
-
     name: str
     settings: Settings
     speed: float
@@ -131,18 +127,18 @@ class FeedContext:
 
 class Kind(NamedTuple):
     parse: Callable[[str, Path], Address | None]
-    """None if the text is another kind's. Paths count from the folder."""
+    """Returns None for another kind's address. Paths are relative to the given folder."""
     feed: Callable[[str, FeedContext], Iterator[RawFrame]] | None = None
     """Connects to an address's target. Without it, frames are pushed."""
     check: Callable[[str], object] = lambda target: None
     """Refuses a target before a memory is made for it."""
     is_patient: Callable[[float], bool] = lambda speed: False
-    """Whether it waits for the memory, and sheds nothing."""
+    """Whether, at this playback speed, it waits for the memory instead of dropping frames."""
     preset: str = "live"
 
 
 class Interruption(Exception):  # noqa: N818
-    """Its text is the cause, and holds nothing of the address."""
+    """A lost connection. Its message is the cause, without the address, which may be secret."""
 
     def __init__(self, cause: str, retry_seconds: float = 0) -> None:
         super().__init__(cause)
@@ -157,18 +153,16 @@ class Interruption(Exception):  # noqa: N818
 
 
 class Pace:
-    """Plays recorded time against the wall's."""
+    """Paces recorded frames by the wall clock, at a playback `speed`."""
 
     def __init__(self, threads: ThreadGroup, speed: float) -> None:
-        self._group, self._speed = threads, speed
+        self._threads, self._speed = threads, speed
         self._started: tuple[float, float] | None = None
 
     def wait_for(self, seconds: float) -> float:
-        """Returns the clock of that instant, as if it were played in real time."""
-        self._started = self._started or (
-            time.time() - seconds,
-            time.monotonic() - seconds / self._speed,
-        )
+        """Sleeps until that instant is due, and returns its Unix time as if played at speed 1."""
+        if not self._started:
+            self._started = time.time() - seconds, time.monotonic() - seconds / self._speed
         clock, started = self._started
-        self._group.pause(started + seconds / self._speed - time.monotonic())
+        self._threads.pause(started + seconds / self._speed - time.monotonic())
         return clock + seconds

@@ -31,7 +31,7 @@ class MediaFile:
 
     @cached_property
     def status(self) -> stat_result:
-        """Its size is the bytes that the fingerprint is of."""
+        """It is read once, so that its size is the number of bytes that the fingerprint covers."""
         return self.path.stat()
 
     @cached_property
@@ -39,11 +39,11 @@ class MediaFile:
         return fingerprints.of_packets(self.path)
 
     def known_fingerprint(self) -> str | None:
-        """If it can be had without reading much."""
+        """Returns the fingerprint if it is cached or the file is small, and otherwise None."""
         return self.fingerprint() if fingerprints.is_quick(self.path) else None
 
     def extends(self, fingerprint: str | None, size: int | None) -> bool:
-        """Whether it begins with all of an earlier file, as a recording does that went on."""
+        """Whether it begins with all of an earlier file, as a recording that kept growing does."""
         return (
             size is not None
             and size < self.status.st_size
@@ -51,11 +51,11 @@ class MediaFile:
         )
 
     def origin(self) -> float | None:
-        """The stamp of time 0, if something other than the sound sets it."""
+        """Returns the timestamp that counts as time 0, or None if the audio sets it."""
         return None
 
     def sound_tracks(self) -> list[int]:
-        """The indices of those that may hold words of their own. The first is the main one."""
+        """Returns the indices of the audio tracks to transcribe, the main one first."""
         return self._sound_tracks
 
     def sound(self, track: int | None = None) -> Iterator[tuple[int, Samples]]:
@@ -75,7 +75,7 @@ class MediaFile:
         raise NotImplementedError
 
     def path_as_named(self) -> Path:
-        """The one in which to look for a date."""
+        """Returns the path in which to look for a start date."""
         return self.path.absolute()
 
     @cached_property

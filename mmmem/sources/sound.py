@@ -1,8 +1,8 @@
-"""A file's sound as mono samples, on the clock of its video.
+"""Decodes a file's audio into mono samples, on the clock of its video.
 
-A plain mean loses whatever two channels hold in opposite phase, as when a microphone is wired the
-wrong way round, though a listener hears it. So each channel is turned over in those bands of
-frequency, and at those times, in which it opposes the mix so far. Elsewhere the mix is the mean.
+A plain mean cancels whatever two channels hold in opposite phase, as when a microphone is wired the
+wrong way round, though a listener hears it. So each channel is inverted in the time-frequency bins
+in which it opposes the mix so far. Elsewhere the mix is the mean.
 """
 
 from collections.abc import Iterator
@@ -22,8 +22,7 @@ from mmmem.types import SAMPLE_RATE
 
 Samples = NDArray[np.float32]
 _BLOCK, _WINDOW = 64_000, 512
-_NEIGHBOURS = 5, 17
-"""The bins and the windows over which two channels are compared."""
+_NEIGHBOURS = 5, 17  # the STFT bins and windows over which two channels are compared
 _OPPOSED = -0.6
 _SURROUND, _CENTRE = 6, 2
 _DRIFT = SAMPLE_RATE // 5
@@ -57,7 +56,7 @@ def _mixed(block: list[tuple[int, Samples]]) -> Iterator[tuple[int, Samples]]:
 def _opposed_part(channel: Samples, mix: Samples) -> Samples:
     if len(mix) < _WINDOW or not (channel * mix < 0).any():
         return np.zeros_like(mix)
-    from scipy import ndimage, signal  # slow to import, and most commands hear nothing
+    from scipy import ndimage, signal  # slow to import, and most commands read no audio
 
     own, others = signal.stft(np.stack([channel, mix]), nperseg=_WINDOW)[2]
     shared = ndimage.uniform_filter((own * others.conj()).real, _NEIGHBOURS)
@@ -76,7 +75,7 @@ def main_sound(container: InputContainer) -> Any:
 
 
 def sound_tracks(path: Path) -> list[int]:
-    """The index of the main track, and then of each other that is not marked as a dub."""
+    """Returns the index of the main track, and then of each other that is not marked as a dub."""
     with open_media(path) as container:
         if (main := main_sound(container)) is None:
             return []
@@ -101,10 +100,10 @@ def sound_of(
     layout: str = "mono",
     track: int | None = None,
 ) -> Iterator[tuple[int, Samples]]:
-    """Pieces in order, each with the number of its first sample. Channels are interleaved.
+    """Yields pieces in order, each with the index of its first sample. Channels are interleaved.
 
-    `origin` is the stamp of time 0; without it, the main track's own start is. Without the index
-    of a `track`, it is the main one.
+    `origin` is the timestamp that counts as time 0, by default the start of the main track.
+    `track` is the index of the audio track, by default the main one.
     """
     if origin is None and track is not None:
         origin = next((stamp for stamp, _ in _decoded(path, rate, None, None)), None)
@@ -120,7 +119,7 @@ def _timed(
     for stamp, samples in decoded:
         origin = stamp if origin is None else origin
         due = position if stamp is None or origin is None else round((stamp - origin) * rate)
-        if due >= position - _DRIFT:  # else it lies before the picture, or was heard already
+        if due >= position - _DRIFT:  # else it lies before the video, or overlaps earlier audio
             position = due if due > position + _DRIFT else position
             yield position, samples
             position += len(samples)

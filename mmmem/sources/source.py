@@ -1,4 +1,4 @@
-"""What mmmem asks of a source. Any object with these members can be ingested."""
+"""The protocol of a source. Any object with these members can be ingested."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,24 +14,27 @@ class SourceInfo:
     name: str
     path: Path | None = None
     seconds: float | None = None
-    """The length it declares, which may be missing or wrong. Only progress bars rely on it."""
+    """The declared duration, which may be missing or wrong. Only progress bars rely on it."""
     started_at: datetime | None = None
     camera: str | None = None
-    """For the files of a recorder, the name by which they are chosen together."""
+    """The camera that recorded it. All of a camera's files can be selected by this name."""
     assumed_zone: str | None = None
-    """If the zone of the start date is a guess: `local` or `UTC`."""
+    """`local` or `UTC` if the time zone of `started_at` was assumed, and otherwise None."""
 
 
 @runtime_checkable
 class Source(Protocol):
     def describe(self, fps: float) -> SourceInfo:
-        """Quick. Raises `SourceError` if there is nothing to read."""
+        """Quickly describes it as sampled at `fps`. Raises `SourceError` if it is unreadable."""
 
     def fingerprint(self) -> str:
-        """The same for the same content, whatever its name."""
+        """Returns a text that is the same for the same content, whatever its name."""
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
-        """About `fps` frames a second, in time order.
+        """Yields frames in time order.
 
-        With `after`, exactly those frames of the whole run that are later than it.
+        Args:
+            fps: About how many frames to yield for each second.
+            longest_side: In pixels. Larger frames are scaled down to it.
+            after: In seconds. If given, exactly the frames of a whole run that are later than it.
         """

@@ -37,8 +37,8 @@ _ASS_OVERRIDE, _ASS_DRAWING = re.compile(r"\{[^{}]*\}"), re.compile(r"\{[^{}]*\\
 _ASS_ESCAPE = re.compile(r"\b[A-Za-z]:(?:\\(?!N[^a-z])[^\s\\]*)+|\\[nNh]")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _JOINED_SECONDS = 0.05
-
 MAX_FILE_BYTES = 20_000_000
+_READ_ERRORS = OSError, ValueError, LookupError, RuntimeError, ParseError, pysubs2.Pysubs2Error
 _LANGUAGE = re.compile(r"(?!sdh|cc|und)[a-z]{2,3}(?:[-_](?:[a-z]{2}|han[st]|\d{3}))?(?![a-z0-9])")
 _TEXT_CODECS = {"ass", "ssa", "subrip", "srt", "mov_text", "webvtt", "text"}
 _WEBVTT_CUE = re.compile(r"^[\d:.,]+[ \t]*-->.*(?:\n.+)*", re.MULTILINE)
@@ -53,7 +53,7 @@ class Cue(NamedTuple):
 
 
 def tagged_text(text: str) -> str:
-    """Of SRT, WebVTT and their like, in which `x<y` and `{a, b}` are words."""
+    """Strips the markup of SRT, WebVTT and their like, in which `x<y` and `{a, b}` are text."""
     bare = _TAG.sub("", _LINE_BREAK.sub("\n", text))
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), bare)
 
@@ -79,20 +79,15 @@ def is_telemetry(cues: Sequence[Cue]) -> bool:
 
 
 def passages_of(cues: Sequence[Cue], language: str | None) -> list[Passage]:
-    """Sentences, without the lines that roll on from the cue before."""
+    """Joins cues into sentences, without the lines that roll-up captions repeat."""
     ordered = sorted(dict.fromkeys(each for each in cues if each.end >= 0), key=lambda c: c[:2])
-    lines = [
-        [" ".join(line.split()) for line in cue.text.splitlines() if line.strip()]
-        for cue in ordered
-    ]
+    lines = [[" ".join(e.split()) for e in cue.text.splitlines() if e.strip()] for cue in ordered]
     rolled = [0] + [
         _rolled_on(*pair) if later.start <= earlier.end + _JOINED_SECONDS else 0
         for (earlier, later), pair in zip(pairwise(ordered), pairwise(lines), strict=True)
     ]
     # People repeat themselves, so lines count as rolled on only in a file that keeps rolling.
-    scrolls = sum(
-        bool(n) and new != old for n, (old, new) in zip(rolled[1:], pairwise(lines), strict=True)
-    )
+    scrolls = sum(1 for n in range(1, len(lines)) if rolled[n] and lines[n] != lines[n - 1])
     is_rolling = scrolls >= 0.4 * (len(ordered) - 1)
     passages = []
     for cue, own, count in zip(ordered, lines, rolled, strict=False):
@@ -111,14 +106,14 @@ def _rolled_on(earlier: list[str], later: list[str]) -> int:
 class Subtitles:
     passages: list[Passage]
     are_whole: bool
-    """Forced subtitles give only the foreign lines, so the rest must still be heard."""
+    """Forced subtitles give only the foreign lines, so the rest must still be transcribed."""
 
     def has_words(self) -> bool:
         return self.are_whole or bool(self.passages)
 
 
 def subtitles_in(files: Mapping[Path, list[str]]) -> Subtitles:
-    """Each file comes with the tags in its name."""
+    """Reads subtitle files, each given with the tags in its name, such as a language."""
     passages: list[Passage] = []
     are_whole = False
     for file, tags in files.items():
@@ -141,14 +136,7 @@ def _read(file: Path) -> list[Cue]:
         cues = list(_cues("\n".join([*text.lstrip("\ufeff").splitlines(), ""])))
     except InputError:
         raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        RuntimeError,
-        ParseError,
-        pysubs2.Pysubs2Error,
-    ) as error:
+    except _READ_ERRORS as error:
         raise InputError(f"it is not SRT, WebVTT, ASS or TTML ({first_line(error)})") from None
     if not cues:
         raise InputError("it has no cues")
@@ -171,7 +159,7 @@ def _cues(text: str) -> Iterator[Cue]:
 
 
 def embedded_subtitles(path: Path, origin: Callable[[], float | None]) -> Subtitles:
-    """The best track that holds words, and only that one: a film may have thirty."""
+    """Reads only the best subtitle track that holds text, since a film may have thirty."""
     with open_media(path) as container:
         tracks: list[Any] = [
             each
@@ -192,7 +180,7 @@ def embedded_subtitles(path: Path, origin: Callable[[], float | None]) -> Subtit
 
 def _cues_of_track(container: Any, track: Any, origin: float) -> Iterator[Cue]:
     codec = track.codec_context.name
-    with suppress(av.FFmpegError):  # the picture's reader tells of damage
+    with suppress(av.FFmpegError):  # the video decoder reports damage
         for packet in container.demux(track):
             if packet.pts is None or not packet.size:
                 continue

@@ -48,7 +48,7 @@ class VideoFile(MediaFile):
             step = frame_seconds(stream)
             is_estimate = stream.container.format.name in _ESTIMATED_LENGTHS
             declared = None if is_estimate else _declared_seconds(stream)
-            display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
+            display = Display(stream, longest_side)
             unit = float(stream.time_base or 0)
         decoder, end = Decoder(self.path, fps), None
         lenses = [self._shown(track, fps, display, after) for track in self._other_lenses]
@@ -61,7 +61,7 @@ class VideoFile(MediaFile):
             duration = frame.duration * unit or step
             end = time + duration
             if after is None or time > after:
-                image = display.picture(frame)
+                image = display.image(frame)
                 others = [each for lens in lenses if (each := lens.send(time)) is not None]
                 yield Frame(time, _side_by_side(image, others, longest_side), duration)
         if end is None:
@@ -69,15 +69,15 @@ class VideoFile(MediaFile):
         self._warn_of_losses(decoder.damage, end, declared)
 
     def sparse_frames(self, seconds: float, longest_side: int) -> Iterator[Frame]:
-        """Frames that decode alone, at least so many seconds apart."""
+        """Yields the codec's key frames, at least `seconds` apart, for the preview pass."""
         with open_video(self.path) as (_, stream):
-            display = Display(float(stream.sample_aspect_ratio or 1), longest_side)
-        for time, frame in Decoder(self.path, 1).entry_points(seconds):
-            yield Frame(time, display.picture(frame), 1)
+            display = Display(stream, longest_side)
+        for time, frame in Decoder(self.path, 1).key_frames(seconds):
+            yield Frame(time, display.image(frame), 1)
 
     @cached_property
     def _other_lenses(self) -> list[int]:
-        """The tracks of the first one's size, such as the second half of a 360° picture."""
+        """The other tracks of the first one's size, such as a 360° camera's second lens."""
         with open_video(self.path) as (container, first):
             others = video_tracks(self.path, container)[1:]
             alike = [e for e in others if (e.width, e.height) == (first.width, first.height)]
@@ -90,14 +90,14 @@ class VideoFile(MediaFile):
     def _shown(
         self, track: int, fps: float, display: Display, after: float | None
     ) -> Generator[RGBImage | None, float, None]:
-        """For each time that it is sent, the track's picture at that time."""
+        """A coroutine that is sent times, and answers each with the track's frame at that time."""
         shown, due = None, (yield None)
         for time, frame in sample(Decoder(self.path, fps, track).frames(after), fps):
             while shown is not None and time > due + _LENS_SLACK_SECONDS:
-                due = yield display.picture(shown)
+                due = yield display.image(shown)
             shown = frame
         while True:
-            yield None if shown is None else display.picture(shown)
+            yield None if shown is None else display.image(shown)
 
     def _warn_of_losses(self, damage: Damage, end: float, declared: float | None) -> None:
         losses = []
@@ -123,7 +123,7 @@ def _side_by_side(image: RGBImage, others: list[RGBImage], longest_side: int) ->
 
 
 def _declared_seconds(stream: VideoStream) -> float | None:
-    """The length of the picture alone, since the sound may run on."""
+    """Returns the duration of the video stream alone, since the audio may be longer."""
     if stream.container.format.name == "avi" and stream.frames and stream.time_base:
         return float(stream.frames * stream.time_base)  # FFmpeg fits `duration` to what is left
     if stream.duration and stream.time_base:
@@ -135,7 +135,7 @@ def _declared_seconds(stream: VideoStream) -> float | None:
 
 
 class VideoPiece(VideoFile):
-    """The piece without an end has the subtitles of all."""
+    """A time range of a video, for distributed ingest. The last piece has all the subtitles."""
 
     def __init__(self, path: Path, fingerprint: str, start: float, end: float) -> None:
         super().__init__(path)

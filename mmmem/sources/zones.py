@@ -1,4 +1,4 @@
-"""The parts of a picture that do not matter. They are painted over before anything sees them."""
+"""Masks the parts of a camera's image that do not matter, before any model sees them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Zones:
 
 
 def as_polygon(zone: str | Sequence[float]) -> Polygon:
-    """From left, top, right and bottom, or from x and y of three or more corners."""
+    """Parses left, top, right and bottom, or the x and y of three or more corners."""
     try:
         numbers = [float(each) for each in (zone.split(",") if isinstance(zone, str) else zone)]
     except ValueError:

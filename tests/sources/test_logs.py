@@ -282,7 +282,7 @@ def test_pictures_with_a_pose_for_each(open_toy, tmp_path):
     memory = open_toy()
     memory.ingest(tmp_path, log=LogOptions(write_poses(tmp_path / "poses.txt", [1, 3, 4])))
     assert memory.locate("blue").seen_from.position == pytest.approx(camera_at(3).position)
-    with pytest.raises(SourceError, match=r"3 pictures and .* 2 poses"):
+    with pytest.raises(SourceError, match=r"3 images and .* 2 poses"):
         memory.ingest(tmp_path, log=LogOptions(write_poses(tmp_path / "poses.txt", [1, 3])))
 
 

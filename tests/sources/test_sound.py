@@ -74,9 +74,9 @@ def test_a_cover_is_no_video(folder, ffmpeg):
 def test_a_preset_without_words_passes_over_audio_in_a_folder_and_refuses_it_by_name(tmp_path):
     video = write_video(tmp_path / "a.mp4", [("red", 1)])
     song = write_sound(tmp_path / "b.wav", beeps(1))
-    found, failures = readable_sources([tmp_path], 1, hears=False)
+    found, failures = readable_sources([tmp_path], 1, reads_speech=False)
     assert ([source.path for source in found], failures) == ([video], [])
-    assert "--preset default" in str(readable_sources([song], 1, hears=False)[1][0])
+    assert "--preset default" in str(readable_sources([song], 1, reads_speech=False)[1][0])
     assert len(readable_sources([tmp_path], 1)[0]) == 2
 
 

@@ -179,7 +179,7 @@ def test_files_without_a_video_name_their_cause(clean, ffmpeg, tmp_path):
         "empty.mp4": "is empty",
         "notes.mp4": "not a video",
         "notes.txt": "not a video",
-        "talk.mp3": "no moving picture",
+        "talk.mp3": "no video stream",
     }
     for name, cause in causes.items():
         with pytest.raises(SourceError, match=cause):

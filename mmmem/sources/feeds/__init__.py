@@ -8,8 +8,7 @@ from mmmem.errors import InputError
 from mmmem.sources.live import Address, Kind, expanded
 
 _FOLDER = "sources/feeds"
-_ASKED_LAST = "network", "file"
-"""They take any URL and any path."""
+_ASKED_LAST = "network", "file"  # they accept any URL and any path
 
 
 def kind_of(address: Address) -> Kind:
@@ -17,7 +16,7 @@ def kind_of(address: Address) -> Kind:
 
 
 def parse_address(text: str, folder: Path = Path()) -> Address:
-    """Paths count from `folder`."""
+    """Finds the kind of feed that accepts `text`. Paths are relative to `folder`."""
     text = expanded(text.strip())
     names = [name for name in plugins.names_in(_FOLDER) if name not in _ASKED_LAST]
     for name in *names, *_ASKED_LAST:

@@ -1,4 +1,4 @@
-"""A video file, played as if it were happening."""
+"""A video file, played as if it were live."""
 
 import os
 from collections.abc import Iterator

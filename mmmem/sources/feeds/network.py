@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mmmem.sources.capture import film
+from mmmem.sources.capture import capture
 from mmmem.sources.live import Address, Kind, checked_url
 
 _SCHEMES = "rtsp", "rtsps", "http", "https"
@@ -20,4 +20,4 @@ def _parse(text: str, _: Path) -> Address | None:
     return Address("network", url, shown, shown.partition("://")[2])
 
 
-KIND = Kind(_parse, lambda url, context: film(url, None, _OPTIONS, context))
+KIND = Kind(_parse, lambda url, context: capture(url, None, _OPTIONS, context))

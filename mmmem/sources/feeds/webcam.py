@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mmmem.errors import InputError
-from mmmem.sources.capture import film
+from mmmem.sources.capture import capture
 from mmmem.sources.live import Address, Kind, number_in
 
 
@@ -27,4 +27,4 @@ def _device(number: str) -> tuple[str, str, dict[str, str]]:
     return f"/dev/video{number}", "v4l2", {}
 
 
-KIND = Kind(_parse, lambda number, context: film(*_device(number), context))
+KIND = Kind(_parse, lambda number, context: capture(*_device(number), context))

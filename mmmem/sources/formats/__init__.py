@@ -1,4 +1,4 @@
-"""Sources other than plain recordings and pictures. Each file has two functions:
+"""Sources other than plain recordings and images. Each file has two functions:
 
     recognises(named) -> bool
     as_source(named, options: LogOptions) -> Source
@@ -14,6 +14,6 @@ _FOLDER = "sources/formats"
 
 
 def format_of(named: Any) -> Any:
-    """The file that recognises it, or None."""
+    """Returns the module that recognises it, or None."""
     formats = (plugins.module_in(_FOLDER, name) for name in plugins.names_in(_FOLDER))
     return next((each for each in formats if each.recognises(named)), None)

@@ -1,4 +1,4 @@
-"""A ROS 1 bag, a ROS 2 bag or an MCAP file as a source. Times are the messages' own stamps."""
+"""A ROS 1 bag, a ROS 2 bag or an MCAP file as a source. Times are the messages' own timestamps."""
 
 import logging
 from collections import deque
@@ -16,8 +16,8 @@ from mmmem.sources.dates import date_of_stamp
 from mmmem.sources.decoding import sample
 from mmmem.sources.logs.bag_topics import Topics, messages_of
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.logs.ros import chained, image_of, intrinsics_of, metres_of, stamp
-from mmmem.sources.logs.trajectory import as_pose, check_overlap, warning_of_gaps
+from mmmem.sources.logs.ros import compose, image_of, intrinsics_of, metres_of, stamp
+from mmmem.sources.logs.trajectory import as_pose, warn_of_pose_gaps
 from mmmem.sources.source import SourceInfo
 from mmmem.types import Depth, Frame, RGBImage
 
@@ -50,9 +50,7 @@ class Bag:
             seconds, first = reader.duration * 1e-9, self._topics.first_stamp
         for edge in self._topics.chain:
             if not edge.is_static:
-                check_overlap(
-                    self._path.name, edge.times[[0, -1]].tolist(), (first, first + seconds)
-                )
+                edge.check_overlap(self._path.name, first, first + seconds)
         return SourceInfo(self._path.name, self._path, seconds, date_of_stamp(first))
 
     def fingerprint(self) -> str:
@@ -60,37 +58,30 @@ class Bag:
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
         frames = self._frames(fps, longest_side, -1 if after is None else after)
-        return warning_of_gaps(frames, self._path.name) if self._topics.chain else frames
+        return warn_of_pose_gaps(frames, self._path.name) if self._topics.chain else frames
 
     def _frames(self, fps: float, longest_side: int, after: float) -> Iterator[Frame]:
-        topics = self._topics
+        topics, name = self._topics, self._path.name
         world, count = self._options.world_of(topics.root, self._digest), 0
         with self._opened() as reader:
-            for time, (image, depth) in sample(self._pairs(reader), fps):
+            for time, (message, depth) in sample(self._pairs(reader), fps):
                 count += 1
                 if time <= after:
                     continue
                 try:
-                    picture = image_of(image)
-                    metres = None if depth is None else self._depth(depth, picture)
+                    image = image_of(message)
+                    metres = None if depth is None else self._depth(depth, image)
                 except (OSError, ValueError) as error:
-                    log.warning(
-                        "%s: the frame at %.1f s is left out (%s)",
-                        self._path.name,
-                        time,
-                        first_line(error),
-                    )
+                    cause = first_line(error)
+                    log.warning("%s: the frame at %.1f s is left out (%s)", name, time, cause)
                     continue
-                pose = as_pose(chained(topics.chain, stamp(image)), world) if topics.chain else None
-                yield Frame(time, shrink(picture, longest_side), 0, pose, metres)
+                matrix = compose(topics.chain, stamp(message)) if topics.chain else None
+                yield Frame(time, shrink(image, longest_side), 0, as_pose(matrix, world), metres)
             if count == 1 and reader.topics[topics.camera.topic].msgcount > 1:
-                log.warning(
-                    "%s: its pictures' stamps do not rise, so only the first is kept",
-                    self._path.name,
-                )
+                log.warning("%s: its images' stamps do not rise, so only the first is kept", name)
 
     def _pairs(self, reader: Any) -> Iterator[tuple[float, tuple[Any, Any]]]:
-        """Each picture's time and message, with the depth of that instant or None."""
+        """Yields each image's time and message, with the depth message of that instant or None."""
         camera, sensor = self._topics.camera, self._topics.depth
         waiting, depths = deque[Any](), deque[Any](maxlen=_KEPT_DEPTHS)
 
@@ -108,20 +99,18 @@ class Bag:
     def _depth(self, message: Any, image: RGBImage) -> Depth | None:
         camera, sensor, metres = self._topics.camera, self._topics.depth, metres_of(message)
         assert sensor
-        lens = intrinsics_of(camera.info, image.shape)
+        intrinsics = intrinsics_of(camera.info, image.shape)
         if sensor.frame == camera.frame and (sensor.info is None or sensor.info is camera.info):
             try:
-                return as_depth(metres, lens, image.shape)
+                return as_depth(metres, intrinsics, image.shape)
             except InputError as error:
-                raise SourceError(
-                    f"{self._path.name}: {error}, or give --depth-topic none"
-                ) from None
+                problem = f"{self._path.name}: {error}"
+                raise SourceError(f"{problem}, or give --depth-topic none") from None
         to_camera = self._topics.transforms.between(sensor.frame, camera.frame, stamp(message))
         if to_camera is None:
             return None
-        return register(
-            metres, intrinsics_of(sensor.info, metres.shape), to_camera, lens, image.shape
-        )
+        depth_intrinsics = intrinsics_of(sensor.info, metres.shape)
+        return register(metres, depth_intrinsics, to_camera, intrinsics, image.shape)
 
     @cached_property
     def _topics(self) -> Topics:
@@ -130,9 +119,8 @@ class Bag:
 
     @cached_property
     def _digest(self) -> str:
-        return self._options.fingerprint(
-            _files(self._path) if self._path.is_dir() else [self._path]
-        )
+        files = _files(self._path) if self._path.is_dir() else [self._path]
+        return self._options.fingerprint(files)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""A folder of the TUM RGB-D benchmark's kind: lists of pictures, of depths and of poses."""
+"""A folder in the layout of the TUM RGB-D benchmark: lists of images, depth maps and poses."""
 
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,5 @@ def as_source(folder: Path, options: LogOptions) -> StampedImages:
     poses, depths = Path(options.poses or folder / "groundtruth.txt"), folder / "depth.txt"
     trajectory = read_poses(poses) if options.poses or poses.exists() else None
     depth_files = read_file_list(depths) if trajectory and depths.exists() else []
-    return StampedImages(
-        folder, read_file_list(folder / "rgb.txt"), depth_files, trajectory, options
-    )
+    images = read_file_list(folder / "rgb.txt")
+    return StampedImages(folder, images, depth_files, trajectory, options)

@@ -1,4 +1,4 @@
-"""Which of a bag's topics hold the pictures, the depth and the poses."""
+"""Chooses the topics of a ROS bag that hold the images, the depth and the poses."""
 
 import logging
 import re
@@ -7,18 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mmmem.errors import SourceError
+from mmmem.sources.logs import ros
 from mmmem.sources.logs.options import NONE, LogOptions
-from mmmem.sources.logs.ros import (
-    LOOKING_AHEAD,
-    Transforms,
-    camera_matrix,
-    chained,
-    frame_name,
-    is_depth,
-    is_sound,
-    numbers_of,
-    stamp,
-)
+from mmmem.sources.logs.ros import LOOKING_AHEAD, Transforms, frame_name, stamp
 from mmmem.sources.logs.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
@@ -43,32 +34,27 @@ def messages_of(reader: Any, topics: Sequence[str]) -> Iterator[tuple[str, Any]]
 class Topics:
     def __init__(self, reader: Any, name: str, options: LogOptions) -> None:
         self._reader, self._name = reader, name
-        images = self._first_messages("Image", "CompressedImage")
+        firsts = self._first_messages("Image", "CompressedImage")
         self._infos = self._first_messages("CameraInfo")
-        pictures = [topic for topic, first in images.items() if not is_depth(topic, first)]
-        if (topic := self._chosen(pictures, options.image_topic, "image")) is None:
-            raise SourceError(f"{name} has no topic of pictures; record a sensor_msgs Image")
-        self.camera, self.first_stamp = self._sensor(topic, images[topic]), stamp(images[topic])
+        colour = [topic for topic, first in firsts.items() if not ros.is_depth(topic, first)]
+        if (topic := self._chosen(colour, options.image_topic, "image")) is None:
+            raise SourceError(f"{name} has no image topic; record a sensor_msgs Image")
+        self.camera, self.first_stamp = self._sensor(topic, firsts[topic]), stamp(firsts[topic])
         self.transforms = Transforms(messages_of(reader, self._of_type("TFMessage", "tfMessage")))
         self.root, self.chain = self._pose_chain(options.pose_topic)
         if self._ends_in_a_body_frame():
-            log.warning(
-                "%s: the z of %s points up, so the camera is taken to look along its x",
-                *(name, self.camera.frame),
-            )
+            warning = "%s: the z of %s points up, so the camera is taken to look along its x"
+            log.warning(warning, name, self.camera.frame)
             self.chain.insert(0, LOOKING_AHEAD)
-        depths = [
-            self._sensor(topic, first) for topic, first in images.items() if topic not in pictures
-        ]
+        depths = [self._sensor(each, firsts[each]) for each in firsts if each not in colour]
         self.depth = self._depth(depths, options.depth_topic) if self.chain else None
 
     def _ends_in_a_body_frame(self) -> bool:
-        """Many drivers stamp their pictures with the camera's link and not its optical frame."""
+        """Many drivers stamp their images with the camera's link and not its optical frame."""
         if not self.chain or "optical" in self.camera.frame:
             return False
-        matrix = chained(
-            self.chain, max(edge.times[0] * (not edge.is_static) for edge in self.chain)
-        )
+        start = max(edge.times[0] * (not edge.is_static) for edge in self.chain)
+        matrix = ros.compose(self.chain, start)
         return matrix is not None and matrix[2, 2] > 0.7
 
     def _depth(self, depths: list[Sensor], wanted: str | None) -> Sensor | None:
@@ -78,21 +64,19 @@ class Topics:
             return None
         depth, way_out = choices[topic], "record that too, or give --depth-topic none"
         if self.camera.info is None:
-            raise SourceError(
-                f"{self._name}: depth needs the CameraInfo of {self.camera.topic}; {way_out}"
-            )
+            raise self._error(f"depth needs the CameraInfo of {self.camera.topic}; {way_out}")
         if depth not in aligned and (
             depth.info is None
             or self.transforms.between(depth.frame, self.camera.frame, self.first_stamp) is None
         ):
-            raise SourceError(
-                f"{self._name}: {topic} is not aligned to the pictures, and aligning it needs its "
+            raise self._error(
+                f"{topic} is not aligned to the images, and aligning it needs its "
                 f"CameraInfo and the transform from {depth.frame} to {self.camera.frame}; {way_out}"
             )
         return depth
 
     def _pose_chain(self, wanted: str | None) -> tuple[str, list[Trajectory]]:
-        """The world's frame, and the transforms from the camera up to it."""
+        """Returns the world's coordinate frame, and the transforms from the camera up to it."""
         lineage = self.transforms.lineage(self.camera.frame)
         edges, topics = self.transforms.edges(lineage), self._of_type(*_POSE_TYPES)
         moves = not all(edge.is_static for edge in edges)
@@ -109,19 +93,16 @@ class Topics:
         rows = []
         for _, message in messages_of(self._reader, [topic]):
             pose = getattr(message.pose, "pose", message.pose)
-            rows.append([stamp(message), *numbers_of(pose.position, pose.orientation)])
-        if not (rows := list(filter(is_sound, rows))):
-            raise SourceError(
-                f"{self._name}: {topic} holds no valid pose; give another --pose-topic"
-            )
+            rows.append([stamp(message), *ros.pose_numbers(pose.position, pose.orientation)])
+        if not (rows := list(filter(ros.is_valid_pose, rows))):
+            raise self._error(f"{topic} holds no valid pose; give another --pose-topic")
         bases = [name for name in lineage if "base" in name]
         body = frame_name(getattr(message, "child_frame_id", "")) or (bases or lineage)[-1]
         if body in lineage and (body != self.camera.frame or "optical" in body):
             mount = self.transforms.edges(lineage[: lineage.index(body) + 1])
         else:
-            log.warning(
-                "%s does not say how its camera is mounted; it is taken to look ahead", self._name
-            )
+            warning = "%s does not say how its camera is mounted; it is taken to look ahead"
+            log.warning(warning, self._name)
             mount = [LOOKING_AHEAD]
         return frame_name(message.header.frame_id), [*mount, Trajectory(rows)]
 
@@ -131,15 +112,11 @@ class Topics:
         if wanted:
             found = [topic for topic in topics if frame_name(topic) == frame_name(wanted)]
             if not found:
-                raise SourceError(
-                    f"{self._name} has no {kind} topic {wanted}; it has {', '.join(topics) or NONE}"
-                )
+                present = ", ".join(topics) or NONE
+                raise SourceError(f"{self._name} has no {kind} topic {wanted}; it has {present}")
             return found[0]
-        distinct = [
-            t
-            for t in topics
-            if t == (raw := re.sub("/compressed(Depth)?$", "", t)) or raw not in topics
-        ]
+        raw = {topic: re.sub("/compressed(Depth)?$", "", topic) for topic in topics}
+        distinct = [topic for topic in topics if raw[topic] == topic or raw[topic] not in topics]
         if len(distinct) > 1:
             raise SourceError(
                 f"{self._name} has several {kind} topics: {', '.join(distinct)}; "
@@ -152,18 +129,18 @@ class Topics:
         own = [
             name
             for name, info in self._infos.items()
-            if frame_name(info.header.frame_id) == frame and camera_matrix(info)[0] > 0
+            if frame_name(info.header.frame_id) == frame and ros.camera_matrix(info)[0] > 0
         ]
-        nearest = max(
-            own, key=lambda name: len(set(name.split("/")) & set(topic.split("/"))), default=""
-        )
+        parts = set(topic.split("/"))
+        nearest = max(own, key=lambda name: len(parts & set(name.split("/"))), default="")
         return Sensor(topic, frame, self._infos.get(nearest))
 
     def _of_type(self, *types: str) -> list[str]:
-        connections = (each for each in self._reader.connections if each.msgcount)
-        return sorted(
-            {each.topic for each in connections if each.msgtype.rpartition("/")[2] in types}
-        )
+        used = (each for each in self._reader.connections if each.msgcount)
+        return sorted({each.topic for each in used if each.msgtype.rpartition("/")[2] in types})
+
+    def _error(self, problem: str) -> SourceError:
+        return SourceError(f"{self._name}: {problem}")
 
     def _first_messages(self, *types: str) -> dict[str, Any]:
         return dict(next(messages_of(self._reader, [topic])) for topic in self._of_type(*types))

@@ -17,13 +17,7 @@ from mmmem.sources.dates import date_of_stamp
 from mmmem.sources.decoding import sample
 from mmmem.sources.image_files import natural_order
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.logs.trajectory import (
-    Trajectory,
-    as_pose,
-    check_overlap,
-    read_poses,
-    warning_of_gaps,
-)
+from mmmem.sources.logs.trajectory import Trajectory, as_pose, read_poses, warn_of_pose_gaps
 from mmmem.sources.source import SourceInfo
 from mmmem.sources.video_file import VideoFile
 from mmmem.types import Depth, Frame, Intrinsics, RGBImage
@@ -31,18 +25,15 @@ from mmmem.types import Depth, Frame, Intrinsics, RGBImage
 log = logging.getLogger(__name__)
 
 Stamped = Sequence[tuple[float, Path]]
-_TUM_CAMERA, _TUM_SHAPE, _TUM_UNITS_IN_A_METRE = (
-    Intrinsics(525, 525, 319.5, 239.5),
-    (480, 640),
-    5000,
-)
+_TUM_CAMERA = Intrinsics(525, 525, 319.5, 239.5)
+_TUM_SHAPE, _TUM_UNITS_IN_A_METRE = (480, 640), 5000
 _SAME_INSTANT = 0.05
 
 
 def posed_images(
     path: Path, files: Sequence[Path], poses: Path, options: LogOptions
 ) -> "StampedImages":
-    """Their names are their times, or else there is one pose for each picture."""
+    """The file names must be timestamps, or else there must be one pose for each image."""
     trajectory, files = read_poses(poses), sorted(files, key=natural_order)
     if all(re.fullmatch(r"\d+\.\d+", file.stem) for file in files):
         times = [float(file.stem) for file in files]
@@ -50,8 +41,8 @@ def posed_images(
         times = trajectory.times.tolist()
     else:
         raise SourceError(
-            f"{path} has {len(files)} pictures and {poses} has {len(trajectory.times)} poses; "
-            "give one pose for each, or name the pictures by their times, as 12.250.png"
+            f"{path} has {len(files)} images and {poses} has {len(trajectory.times)} poses; "
+            "give one pose for each, or name the images by their times, as 12.250.png"
         )
     return StampedImages(path, list(zip(times, files, strict=True)), [], trajectory, options)
 
@@ -72,14 +63,10 @@ class StampedImages:
     def describe(self, fps: float) -> SourceInfo:
         (first, _), (last, _) = self._images[0], self._images[-1]
         if not any(file.is_file() for _, file in self._images):
-            raise SourceError(
-                f"the pictures that {self._path} lists are missing; unpack them there"
-            )
+            raise SourceError(f"the images that {self._path} lists are missing; unpack them there")
         if self._poses:
-            least = 0.5 if self._options.poses else 0  # TUM's own truth has long gaps
-            check_overlap(
-                self._path.name, self._poses.times[[0, -1]].tolist(), (first, last), least
-            )
+            least = 0.5 if self._options.poses else 0  # TUM's ground truth has long gaps
+            self._poses.check_overlap(self._path.name, first, last, least)
         return SourceInfo(self._path.name, self._path, last - first, date_of_stamp(first))
 
     def fingerprint(self) -> str:
@@ -87,7 +74,7 @@ class StampedImages:
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
         frames = self._frames(fps, longest_side, -1 if after is None else after)
-        return warning_of_gaps(frames, self._path.name) if self._poses else frames
+        return warn_of_pose_gaps(frames, self._path.name) if self._poses else frames
 
     def _frames(self, fps: float, longest_side: int, after: float) -> Iterator[Frame]:
         origin, world = self._images[0][0], self._options.world_of("poses", self._digest)
@@ -97,24 +84,23 @@ class StampedImages:
             try:
                 image = as_image(file)
             except InputError:
-                log.warning("%s is not a readable picture, and is left out", file)
+                log.warning("%s is not a readable image, and is left out", file)
                 continue
             pose = as_pose(self._poses.at(origin + time), world) if self._poses else None
-            yield Frame(
-                time, shrink(image, longest_side), 0, pose, self._depth(origin + time, image)
-            )
+            depth = self._depth(origin + time, image)
+            yield Frame(time, shrink(image, longest_side), 0, pose, depth)
 
-    def _depth(self, stamp: float, picture: RGBImage) -> Depth | None:
+    def _depth(self, stamp: float, image: RGBImage) -> Depth | None:
         apart = abs(self._depth_times - stamp)
         if apart.min(initial=np.inf) > _SAME_INSTANT:
             return None
-        if self._options.intrinsics is None and picture.shape[:2] != _TUM_SHAPE:
+        if self._options.intrinsics is None and image.shape[:2] != _TUM_SHAPE:
             raise SourceError(f"{self._path} is not from TUM's 640 x 480 camera; give --intrinsics")
         file = self._depths[int(apart.argmin())][1]
         try:
-            with Image.open(file) as image:
-                metres = np.asarray(image) / _TUM_UNITS_IN_A_METRE
-            return as_depth(metres, self._options.intrinsics or _TUM_CAMERA, picture.shape)
+            with Image.open(file) as depth:
+                metres = np.asarray(depth) / _TUM_UNITS_IN_A_METRE
+            return as_depth(metres, self._options.intrinsics or _TUM_CAMERA, image.shape)
         except (OSError, InputError) as error:
             log.warning("The depth in %s is left out: %s", file, error)
             return None
@@ -126,7 +112,7 @@ class StampedImages:
 
 
 class PosedVideo:
-    """Times count from the video's first frame. If they are dates, the first is that frame's."""
+    """Pose times count from the first frame. If they are Unix times, the first is that frame's."""
 
     def __init__(self, video: VideoFile, poses: Path, options: LogOptions) -> None:
         self._video, self._options, self._poses = video, options, read_poses(poses)
@@ -136,12 +122,7 @@ class PosedVideo:
     def describe(self, fps: float) -> SourceInfo:
         info = self._video.describe(fps)
         if info.seconds:
-            check_overlap(
-                info.name,
-                (self._poses.times[[0, -1]] - self._origin).tolist(),
-                (0, info.seconds),
-                0.5,
-            )
+            self._poses.check_overlap(info.name, 0, info.seconds, 0.5, self._origin)
             if not self._started_at and self._poses.times[-1] > 3 * info.seconds + 10:
                 raise SourceError(
                     f"{info.name} lasts {info.seconds:.1f} s and its poses run to "
@@ -158,7 +139,7 @@ class PosedVideo:
             replace(frame, pose=as_pose(self._poses.at(frame.time + self._origin), world))
             for frame in self._video.frames(fps, longest_side, after)
         )
-        return warning_of_gaps(posed, self._video.path.name)
+        return warn_of_pose_gaps(posed, self._video.path.name)
 
     @cached_property
     def _digest(self) -> str:

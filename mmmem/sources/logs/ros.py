@@ -29,12 +29,11 @@ _COLOUR = {
     "yuv422_yuy2": ("yuyv422", 2), "yuyv": ("yuyv422", 2),
     "yuv422": ("uyvy422", 2), "uyvy": ("uyvy422", 2),
 }  # fmt: skip
-
-LOOKING_AHEAD = Trajectory([[0, 0, 0, 0, -0.5, 0.5, -0.5, 0.5]], is_static=True)
-"""An optical frame at the origin of a body whose x is forward."""
 _COLOUR |= {f"bayer_{order}8": (f"bayer_{order}8", 1) for order in ("rggb", "bggr", "gbrg", "grbg")}
 _WIDE = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 _DEPTH_HEADER = struct.Struct("<iff")
+LOOKING_AHEAD = Trajectory([[0, 0, 0, 0, -0.5, 0.5, -0.5, 0.5]], is_static=True)
+"""An optical frame at the origin of a body whose x is forward."""
 
 
 def stamp(message: Any) -> float:
@@ -42,14 +41,14 @@ def stamp(message: Any) -> float:
 
 
 def frame_name(name: str) -> str:
-    """ROS 1 may put a slash before it."""
+    """Strips the leading slash that ROS 1 may add."""
     return name.lstrip("/")
 
 
 def encoding(message: Any) -> str:
-    return str(
-        message.encoding if hasattr(message, "encoding") else message.format.partition(";")[0]
-    )
+    if hasattr(message, "encoding"):
+        return str(message.encoding)
+    return str(message.format.partition(";")[0])
 
 
 def is_depth(topic: str, message: Any) -> bool:
@@ -61,14 +60,13 @@ def image_of(message: Any) -> RGBImage:
     if hasattr(message, "format"):
         return as_image(Image.open(io.BytesIO(message.data)))
     if message.encoding not in _COLOUR:
-        raise SourceError(f"pictures in {message.encoding} cannot be read; convert them to rgb8")
+        raise SourceError(f"images in {message.encoding} cannot be read; convert them to rgb8")
     layout, channels = _COLOUR[message.encoding]
     pixels = _pixels(message, channels)
     if layout == "uyvy422":
         layout, pixels = "yuyv422", pixels[..., ::-1].copy()
-    return np.asarray(
-        av.VideoFrame.from_ndarray(pixels, layout).to_ndarray(format="rgb24"), np.uint8
-    )
+    frame = av.VideoFrame.from_ndarray(pixels, layout)
+    return np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
 
 
 def metres_of(message: Any) -> Any:
@@ -89,19 +87,18 @@ def metres_of(message: Any) -> Any:
 
 
 def intrinsics_of(info: Any, shape: tuple[int, ...]) -> Intrinsics:
-    """For an image of this shape, which may be smaller than the calibrated one."""
+    """Scales a `CameraInfo` to an image of this shape, which may not be the calibrated size."""
     fx, _, cx, _, fy, cy, *_ = camera_matrix(info)
-    return Intrinsics(fx, fy, cx, cy).scaled(
-        shape[1] / (info.width or shape[1]), shape[0] / (info.height or shape[0])
-    )
+    scale = shape[1] / (info.width or shape[1]), shape[0] / (info.height or shape[0])
+    return Intrinsics(fx, fy, cx, cy).scaled(*scale)
 
 
 def camera_matrix(info: Any) -> list[float]:
     return list((info.k if hasattr(info, "k") else info.K).tolist())
 
 
-def numbers_of(position: Any, turn: Any) -> list[float]:
-    return [position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w]
+def pose_numbers(position: Any, rotation: Any) -> list[float]:
+    return [position.x, position.y, position.z, rotation.x, rotation.y, rotation.z, rotation.w]
 
 
 def _pixels(message: Any, channels: int) -> NDArray[Any]:
@@ -114,61 +111,57 @@ def _pixels(message: Any, channels: int) -> NDArray[Any]:
 
 class Transforms:
     def __init__(self, messages: Iterable[tuple[str, Any]]) -> None:
-        """From the topics and messages of `/tf` and `/tf_static`."""
+        """Builds the TF tree from the topics and messages of `/tf` and `/tf_static`."""
         by_parent: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
         static = set()
         for topic, message in messages:
             for each in message.transforms:
                 child, parent = frame_name(each.child_frame_id), frame_name(each.header.frame_id)
-                numbers = numbers_of(each.transform.translation, each.transform.rotation)
+                numbers = pose_numbers(each.transform.translation, each.transform.rotation)
                 by_parent[child][parent].append([stamp(each), *numbers])
                 static |= {child} if topic.endswith("tf_static") else set()
-        self._parents, rows = {}, {}
+        self._parents: dict[str, str] = {}
+        self._edges: dict[str, Trajectory] = {}
         for child, parents in by_parent.items():
-            self._parents[child], rows[child] = max(parents.items(), key=lambda each: len(each[1]))
+            self._parents[child], rows = max(parents.items(), key=lambda each: len(each[1]))
             if len(parents) > 1:
-                log.warning(
-                    "%s has the parents %s in TF; only %s is used",
-                    *(child, " and ".join(parents), self._parents[child]),
-                )
-        self._edges = {
-            # ROS 1 often repeats a fixed transform on /tf.
-            child: Trajectory(own, child in static or all(row[1:] == own[0][1:] for row in own))
-            for child in rows
-            if (own := list(filter(is_sound, rows[child])))
-        }
+                warning = "%s has the parents %s in TF; only %s is used"
+                log.warning(warning, child, " and ".join(parents), self._parents[child])
+            if rows := list(filter(is_valid_pose, rows)):
+                # ROS 1 often repeats a fixed transform on /tf.
+                is_static = child in static or all(row[1:] == rows[0][1:] for row in rows)
+                self._edges[child] = Trajectory(rows, is_static)
 
     def moving_frames(self) -> list[str]:
         return [name for name, edge in self._edges.items() if not edge.is_static]
 
     def lineage(self, frame: str) -> list[str]:
-        """From `frame` up to its root."""
+        """Returns the coordinate frames from `frame` up to its root."""
         names = [frame]
         while names[-1] in self._edges and self._parents[names[-1]] not in names:
             names.append(self._parents[names[-1]])
         return names
 
     def edges(self, names: list[str]) -> list[Trajectory]:
-        """Along a part of a lineage."""
+        """Returns the transforms between consecutive frames of a lineage."""
         return [self._edges[name] for name in names[:-1]]
 
     def between(self, source: str, target: str, time: float) -> Array | None:
-        """Takes points from the one frame to the other."""
+        """Returns the 4 x 4 transform from `source` to `target`, or None if it is not known."""
         ours, theirs = self.lineage(source), self.lineage(target)
         if (shared := next((name for name in ours if name in theirs), None)) is None:
             return None
-        up, down = (
-            chained(self.edges(each[: each.index(shared) + 1]), time) for each in (ours, theirs)
-        )
+        up = compose(self.edges(ours[: ours.index(shared) + 1]), time)
+        down = compose(self.edges(theirs[: theirs.index(shared) + 1]), time)
         return None if up is None or down is None else np.linalg.inv(down) @ up
 
 
-def is_sound(row: list[float]) -> bool:
+def is_valid_pose(row: list[float]) -> bool:
     """A node that is not ready yet publishes zeros or NaN."""
     return all(map(math.isfinite, row)) and any(row[4:])
 
 
-def chained(edges: Iterable[Trajectory], time: float) -> Array | None:
+def compose(edges: Iterable[Trajectory], time: float) -> Array | None:
     matrix: Array = np.eye(4)
     for edge in edges:
         if (step := edge.at(time)) is None:

@@ -1,4 +1,4 @@
-"""Timed poses, and TUM's text files that list them."""
+"""Interpolates timed poses, and reads the pose files and file lists of TUM's format."""
 
 import csv
 import logging
@@ -18,7 +18,6 @@ from mmmem.types import Frame, Pose
 log = logging.getLogger(__name__)
 
 _LONGEST_GAP, _PAST_THE_ENDS, _AT_REST = 2.0, 0.25, 0.02
-
 _COLUMNS = "x", "y", "z", "qx", "qy", "qz", "qw"
 _LATEST_SECONDS, _TITLE_ROWS = 1e11, 20
 # A spreadsheet's errors begin as comments do.
@@ -27,55 +26,47 @@ _COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]|N/A|NV\b|#+[,;\t])")
 
 class Trajectory:
     def __init__(self, rows: Sequence[Sequence[float]], is_static: bool = False) -> None:
-        """Rows of time, position and quaternion x, y, z, w, in any order."""
+        """Each row is a time, a position and a quaternion x, y, z, w. They need not be sorted."""
         table = np.array(rows, float)
         self.times, first = np.unique(table[:, 0], return_index=True)
-        self._positions, self._turns = table[first, 1:4], Rotation.from_quat(table[first, 4:])
+        self._positions, self._rotations = table[first, 1:4], Rotation.from_quat(table[first, 4:])
         self.is_static = is_static
 
     def at(self, time: float) -> Array | None:
-        """As a 4 x 4 matrix. None in a gap, unless the robot stood still through it."""
-        if (
-            not self.is_static
-            and not -_PAST_THE_ENDS <= time - self.times[0] <= np.ptp(self.times) + _PAST_THE_ENDS
-        ):
+        """Interpolates a 4 x 4 pose. Returns None in a gap, unless the robot stood still."""
+        is_covered = -_PAST_THE_ENDS <= time - self.times[0] <= np.ptp(self.times) + _PAST_THE_ENDS
+        if not (self.is_static or is_covered):
             return None
         later, matrix = int(np.searchsorted(self.times, time)), np.eye(4)
         pair = np.clip([later - 1, later], 0, len(self.times) - 1)
-        (start, end), (first, second), turns = (
-            self.times[pair],
-            self._positions[pair],
-            self._turns[pair],
-        )
-        moved = np.linalg.norm(second - first) + (turns[0].inv() * turns[1]).magnitude()
+        start, end = self.times[pair]
+        (first, second), rotations = self._positions[pair], self._rotations[pair]
+        moved = np.linalg.norm(second - first) + (rotations[0].inv() * rotations[1]).magnitude()
         in_a_gap = end - start > _LONGEST_GAP and min(time - start, end - time) > _PAST_THE_ENDS
         if in_a_gap and moved > _AT_REST and not self.is_static:
             return None
         share = (time - start) / (end - start) if end > start else 0
-        matrix[:3, :3], matrix[:3, 3] = (
-            Slerp([0, 1], turns)(share).as_matrix(),
-            first + share * (second - first),
-        )
+        matrix[:3, :3] = Slerp([0, 1], rotations)(share).as_matrix()
+        matrix[:3, 3] = first + share * (second - first)
         return matrix
+
+    def check_overlap(
+        self, name: str, start: float, end: float, least: float = 0, origin: float = 0
+    ) -> None:
+        """The poses, timed from `origin`, must cover over the share `least` of `start` to `end`."""
+        first, last = (self.times[[0, -1]] - origin).tolist()
+        if min(last, end) - max(first, start) + _PAST_THE_ENDS <= least * (end - start):
+            raise SourceError(
+                f"{name}: the poses run from {first:.1f} to {last:.1f} s and the frames from "
+                f"{start:.1f} to {end:.1f} s; give poses for these frames, on their clock"
+            )
 
 
 def as_pose(matrix: Array | None, world: str) -> Pose | None:
     return None if matrix is None else make_pose(matrix[:3, 3], matrix[:3, :3], world)
 
 
-def check_overlap(
-    name: str, poses: Sequence[float], frames: Sequence[float], least: float = 0
-) -> None:
-    """Each is a first and a last time. The poses must span over the share `least` of frames."""
-    shared = min(poses[1], frames[1]) - max(poses[0], frames[0]) + _PAST_THE_ENDS
-    if shared <= least * (frames[1] - frames[0]):
-        raise SourceError(
-            f"{name}: the poses run from {poses[0]:.1f} to {poses[1]:.1f} s and the frames from "
-            f"{frames[0]:.1f} to {frames[1]:.1f} s; give poses for these frames, on their clock"
-        )
-
-
-def warning_of_gaps(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
+def warn_of_pose_gaps(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
     gaps: list[list[float]] = []
     had_pose = True
     for frame in frames:
@@ -93,20 +84,14 @@ def warning_of_gaps(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
 def read_poses(path: Path) -> Trajectory:
     """A header may put the columns in another order, have more of them, and follow a title."""
     lines = _lines(path)
-    headers = (
-        (n, named) for n, (_, line) in enumerate(lines[:_TITLE_ROWS]) if (named := _header(line))
-    )
+    titles = enumerate(lines[:_TITLE_ROWS])
+    headers = ((place, header) for place, (_, line) in titles if (header := _header(line)))
     last_title, (order, width) = next(headers, (-1, (list(range(8)), 8)))
     rows = []
     for place, (number, line) in enumerate(lines):
         row = _pose(line, order, width)
-        is_title = place <= last_title and not row
-        if (
-            is_title
-            or _COMMENT.match(line)
-            or not line.strip(",;\t ")
-            or (not row and _header(line))
-        ):
+        is_heading = not row and (place <= last_title or _header(line))
+        if is_heading or _COMMENT.match(line) or not line.strip(",;\t "):
             continue
         if not row:
             raise SourceError(f"{path}, line {number}: write time, tx ty tz and a unit qx qy qz qw")
@@ -119,7 +104,7 @@ def read_poses(path: Path) -> Trajectory:
 
 
 def _cells(line: str) -> list[str]:
-    """Without the empty ones at the end. Those before keep their places."""
+    """Splits a line into cells, and drops the empty ones only at its end."""
     separator = next((each for each in ";\t," if each in line), None)
     cells = next(csv.reader([line], delimiter=separator)) if separator else line.split()
     cells = [cell.strip() for cell in cells]
@@ -142,13 +127,15 @@ def _pose(line: str, order: list[int], width: int) -> list[float] | None:
 
 
 def _header(line: str) -> tuple[list[int], int] | None:
-    """If the line is one: the column of the time and of each of `_COLUMNS`, and how many it has."""
+    """For a header, returns the columns of the time and of `_COLUMNS`, and the number of all."""
     bare = re.sub(r"\[.*?\]|\(.*?\)|[#%]", "", line[:2000].lower().rpartition(":")[2]).strip(" ")
     cells = _cells(bare)
     names = []
     for cell in cells if len(cells) >= 8 else re.findall(r"[^\s,;\"]+", bare):
-        if turn := re.fullmatch(r"(?:.*[._])?(?:q|quat|rot|orientation)\w*?[._]?([wxyz])", cell):
-            names.append(f"q{turn[1]}")
+        if quaternion := re.fullmatch(
+            r"(?:.*[._])?(?:q|quat|rot|orientation)\w*?[._]?([wxyz])", cell
+        ):
+            names.append(f"q{quaternion[1]}")
         else:
             names.append(re.sub(r"^(?:[tp]|.*[._])(?=[xyz]$)", "", cell))
     others = [column for column, name in enumerate(names) if name not in _COLUMNS]
@@ -161,16 +148,15 @@ def _header(line: str) -> tuple[list[int], int] | None:
 def read_file_list(path: Path) -> list[tuple[float, Path]]:
     listed = []
     for number, line in _lines(path):
-        if not _COMMENT.match(line):
-            try:
-                time, name = line.strip().split(maxsplit=1)
-                listed.append((float(time), path.parent / name))
-            except ValueError:
-                raise SourceError(
-                    f"{path}, line {number}: write a time and a file's name"
-                ) from None
+        if _COMMENT.match(line):
+            continue
+        try:
+            time, name = line.strip().split(maxsplit=1)
+            listed.append((float(time), path.parent / name))
+        except ValueError:
+            raise SourceError(f"{path}, line {number}: write a time and a file's name") from None
     if not listed:
-        raise SourceError(f"{path} lists no pictures; check the folder")
+        raise SourceError(f"{path} lists no images; check the folder")
     return sorted(listed)
 
 
