@@ -1,4 +1,4 @@
-"""`Memory`, the one door to everything below."""
+"""`Memory`, the façade over ingest, storage, retrieval and question answering."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -18,9 +18,7 @@ from mmmem.errors import InputError, SourceError, StoreError
 from mmmem.geometry import as_depth
 from mmmem.ingest.cached import cached_folder, link_to_file
 from mmmem.ingest.captions import caption_events
-from mmmem.ingest.identity import (
-    redate,
-)
+from mmmem.ingest.identity import redate
 from mmmem.ingest.objects import write_objects
 from mmmem.ingest.observer import Observers
 from mmmem.ingest.run import ingest
@@ -96,7 +94,7 @@ _log = logging.getLogger(__name__)
 
 
 class Memory:
-    """Remembers streams of frames and answers for them. Use it from one thread at a time."""
+    """A searchable memory of video streams. Use it from one thread at a time."""
 
     def __init__(
         self,
@@ -113,14 +111,29 @@ class Memory:
         video_llm: VideoLLM | Held | None = None,
         shrink: bool | Callable[[str], bool] = False,
     ) -> None:
-        """Opens the memory in the folder `path`, or one in RAM without it.
+        """Opens a memory. Its models are loaded when they are first needed.
 
-        Its settings are those it was first written with, unless a `preset` or a `config` file is
-        named; `overrides`, such as `{"sampling.fps": 2}`, apply on top. A `budget`, such as "50MB",
-        holds from the next write on, and "none" lifts it. If it would thin what is stored, that
-        write is refused, unless `shrink` is true or a function that agrees to what it is told.
-        `model` names the video-LLM. The objects `encoder` and `video_llm` replace the models that
-        the settings name.
+        It keeps the settings that it was first written with, unless `preset` or `config` is given.
+
+        Args:
+            path: The memory's folder, or None for a memory in RAM.
+            preset: The name of a set of settings, such as "robot".
+            config: A YAML file of settings.
+            overrides: Single settings that apply on top, such as `{"sampling.fps": 2}`.
+            budget: A limit on the memory's size, in bytes or as a text such as "50MB". It holds
+                from the next write on, and "none" lifts it.
+            model: The video-LLM, by its Hugging Face name, its folder or `NAME@URL`.
+            device: The torch device of the models. "auto" takes CUDA, then MPS, then the CPU.
+            create: Whether to make the memory if `path` holds none.
+            encoder: Replaces the encoder that the settings name. It is a transformers model such
+                as CLIP, SigLIP or DINOv2, a pair `(model, processor)`, or an `Encoder` of your
+                own. A model that comes alone needs its processor beside its weights, and no model
+                is moved or cast. With `mmmem.Precomputed(name, width)` there is no model: frames
+                come as `observe(features=...)`, and the memory gives tokens but cannot be searched.
+            video_llm: Replaces the video-LLM that the settings name. It is an image-text-to-text
+                model of transformers, a pair `(model, processor)`, or a `VideoLLM` of your own.
+            shrink: Whether a new `budget` may evict what is already stored; by default that write
+                is refused. A function is told what would be evicted, and returns true to agree.
         """
         overrides = with_shorthands(overrides, model, budget)
         load_settings(preset, config, overrides)  # a typing error must not leave a folder behind
@@ -134,20 +147,20 @@ class Memory:
         store.index.rules = self.settings.archive
         cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
         limits = self.settings.storage
-        if limits.budget or limits.live_budget:  # whoever has one minds the whole folder
+        if limits.budget or limits.live_budget:  # a budget is meant for the whole folder
             cache_bytes = 0
             store.database.keep_log_short()
         # Latent presets each read every frame, so their memories share one cache.
         is_shared = path is not None and self.settings.latent.method
-        self._values = values = TokenCache(
-            cache_folder() if is_shared else store.folder, cache_bytes
+        self._token_cache = TokenCache(cache_folder() if is_shared else store.folder, cache_bytes)
+        self.models = Models(
+            self.settings, device, store.meta.encoder, self._token_cache, encoder, video_llm
         )
-        self.models = Models(self.settings, device, store.meta.encoder, values, encoder, video_llm)
         self._observers = Observers(store, self.models, self.settings)
 
     @classmethod
     def open(cls, path: str | Path | None = None, **options: Any) -> Self:
-        """The same as `Memory(path, ...)`."""
+        """Opens the memory in the folder `path`, or one in RAM. `options` are as for `Memory`."""
         return cls(path, **options)
 
     def ingest(
@@ -160,16 +173,25 @@ class Memory:
         ray: str | None = None,
         zone: str | tzinfo | None = None,
     ) -> Info:
-        """Remembers recordings, logs, folders and decord readers: pictures, words, captions.
+        """Adds recordings to the memory: their keyframes, speech, on-screen text and captions.
 
         What is already there is skipped, and what was interrupted is resumed. A source that cannot
-        be read does not stop the others: `SourceError` is raised after them. `ray` is the
-        address of a cluster that does the work, or "" for the one that Ray finds or starts.
-        `zone`, such as "Europe/Paris", is that of the files' dates which do not state theirs.
+        be read does not stop the others: `SourceError` is raised after them.
+
+        Args:
+            sources: Paths of files, folders or robot logs, decord readers, or your own `Source`s.
+            start: The date of the first frame, such as "2026-05-01T14:30", for a single source.
+                By default it is the date that the file states, if any.
+            name: The stream's name, for a single source. By default it is named after its file.
+            captions: Whether to caption the events now. Otherwise `caption` does that later.
+            log: How to read a robot's log.
+            ray: The address of a Ray cluster that does the work, or "" for the one that Ray finds
+                or starts. By default this process does it.
+            zone: The time zone, such as "Europe/Paris", of file dates that do not state theirs.
         """
-        fps, hears = self.settings.sampling.fps, self.settings.words.enabled
+        fps, with_words = self.settings.sampling.fps, self.settings.words.enabled
         zone = None if zone is None else parse_zone(zone)
-        found, failures = readable_sources(sources, fps, log or LogOptions(), hears, zone)
+        found, failures = readable_sources(sources, fps, log or LogOptions(), with_words, zone)
         if (start or name) and len(found) > 1:
             raise InputError("a start date or name fits one source; ingest them one by one")
         started_at = None if start is None else parse_date(start)
@@ -201,26 +223,41 @@ class Memory:
         gap: str | None = None,
         features: Any = None,
     ) -> None:
-        """Takes the next frame of the stream `source`: a NumPy array, PIL image or torch tensor.
+        """Adds the next frame of a stream, as an image, a precomputed embedding, or both.
 
-        Without `time`, the clock gives it, and the stream starts now. Frames are encoded in
-        chunks; any read, `flush` or `close` writes those that wait. `depth`, in metres, needs a
-        `pose` and the picture's `intrinsics`; with it, the memory also keeps things and a map.
-        `gap` says why frames are missing before this one, and has that recorded.
+        Frames are encoded in chunks; any read, `flush` or `close` commits those that are pending.
+        With depth, the memory also keeps a map and the positions of things.
+
+        Args:
+            image: A PIL image, or a NumPy array or torch tensor in RGB order with channels first
+                or last, of integers from 0 to 255 or floats from 0 to 1.
+            time: Seconds from the stream's start, rising from frame to frame. By default the
+                clock gives it, and a new stream starts now.
+            source: The name of the stream, which is created by its first frame.
+            pose: The camera's pose in the world.
+            depth: [height, width], in metres along the optical axis, with 0 or NaN for unknown.
+                It shows the image's view at any size, and needs `image`, `pose` and `intrinsics`.
+            intrinsics: Of the image, in pixels: a 3 x 3 matrix, (fx, fy, cx, cy) or `Intrinsics`.
+            start: The date at time 0. It is read only when the stream is created.
+            gap: Why frames are missing before this one. The gap is recorded with that cause.
+            features: The frame's precomputed embedding, [width], which is stored at unit length
+                in place of the encoder's. It must come from the memory's encoder, or from the
+                model that `Precomputed` names. `image` may then be left out, but the video-LLM
+                cannot be shown such a frame, and latent presets refuse it.
         """
-        picture = NO_IMAGE if image is None and features is not None else as_image(image)
+        image = NO_IMAGE if image is None and features is not None else as_image(image)
         if not isinstance(pose, Pose | None) or (depth is not None and pose is None):
             raise InputError("give the pose as mmmem.Pose(position, quaternion); depth needs one")
-        if depth is not None and picture is NO_IMAGE:
+        if depth is not None and image is NO_IMAGE:
             raise InputError("depth needs the frame's image; give it beside the features")
-        depth = None if depth is None else as_depth(depth, intrinsics, picture.shape)
+        depth = None if depth is None else as_depth(depth, intrinsics, image.shape)
         if self._observers.hierarchy(source) is None:
             self.apply_limits(source)
             self._observers.begin(source, start or (datetime.now() if time is None else None))
-        self._observers.observe(source, Frame(0, picture, 0, pose, depth, gap, features), time)
+        self._observers.observe(source, Frame(0, image, 0, pose, depth, gap, features), time)
 
     def flush(self) -> None:
-        """Commits the observed frames that wait for their chunk to fill."""
+        """Commits the observed frames that are still waiting for their chunk to fill."""
         self._observers.flush()
 
     def caption(self) -> int:
@@ -241,9 +278,27 @@ class Memory:
         near: Sequence[float] | None = None,
         radius: float = DEFAULT_RADIUS,
     ) -> list[Moment]:
-        """Up to `k` moments that match, best first. With `always`, the nearest in any case.
+        """Returns up to `k` moments that match a text, an example image or both, best first.
 
-        `near` and `radius` keep to frames that were taken within so many metres of a point.
+        The list is empty if nothing matches, unless `always` is set.
+
+        Args:
+            text: What was seen, said or written. A time that it names, such as "in the last five
+                minutes", becomes a filter.
+            k: The largest number of moments, from 1 to 1,000.
+            image: An example image, in any form that `observe` takes. With one, only frames are
+                searched.
+            after: Leaves out what is earlier. A number, or a text such as "90", "1:30" or
+                "0:01:30", is a time from the start of each stream, in seconds. A `datetime`, or a
+                text such as "2026-05-01T14:30", is a date, which is local unless it has a zone
+                and leaves out the streams without a start date. By default there is no limit.
+            before: Leaves out what is later, in the same forms.
+            source: One stream or camera, or a list of them, each by the name that `info` shows or
+                by its file's path. By default all are searched.
+            always: Whether to return the nearest moments even if they do not match.
+            near: Keeps only the frames taken near this point: x, y and optionally z, in metres.
+                The streams must have poses in one world.
+            radius: The largest distance from `near`, in metres.
         """
         check_count(k)
         query = make_query(text, image, after, before, source, near, radius)
@@ -264,10 +319,22 @@ class Memory:
         read: str | None = None,
         rounds: int | None = None,
     ) -> Answer:
-        """Answers with evidence. `on_evidence` gets that first, and `on_text` each piece.
+        """Answers a question with the video-LLM, and cites the moments that it rests on.
 
-        `read` replaces the setting `answer.read`: "auto", "pictures" or "attention". `rounds`
-        replaces `agent.rounds`: it looks again while it is unsure, and `trace` tells how.
+        Args:
+            question: The question. A time that it names becomes a filter.
+            options: Up to 26 answers to choose from. Without them the answer is free text, and
+                the memory may abstain.
+            after: As in `search`.
+            before: As in `search`.
+            source: As in `search`.
+            on_text: Is called with each piece of the answer as it is generated.
+            on_evidence: Is called with the cited moments, before `on_text`.
+            read: Replaces the setting `answer.read`. The model reads retrieved frames with
+                "pictures", and the visual tokens of the most attended slots with "attention".
+                With "auto" it reads tokens if the stream has a latent method, and else frames.
+            rounds: Replaces the setting `agent.rounds`: the most rounds of retrieval, from 1 to
+                10. An agent goes on while it is unsure, and the answer's `trace` lists its steps.
         """
         settings = self.settings
         given = {"answer.read": read, "agent.rounds": rounds}
@@ -283,12 +350,23 @@ class Memory:
         return answer_from(evidence, question, options, self.models, settings.answer, on_text)
 
     def chat(self, **filters: Unpack[Filters]) -> Chat:
-        """A conversation, whose `ask` takes follow-ups. It is kept in RAM."""
-        filter_query(**filters)
+        """Starts a conversation whose `ask` takes follow-up questions. It is kept in RAM.
+
+        Args:
+            filters: `after`, `before` and `source`, as in `search`, for all its questions.
+        """
+        filter_query(**filters)  # refuses a bad filter now, and not at the first question
         return Chat(self.store, self.models, self.settings, self.flush, **filters)
 
     def objects(self, label: str | None = None, **filters: Unpack[Filters]) -> list[SeenObject]:
-        """The objects seen, the earliest first. Keyframes are searched for them once."""
+        """Lists the objects that were seen, in order of first appearance.
+
+        The first call runs the detector over the keyframes, and its tracks are stored.
+
+        Args:
+            label: One of the detector's classes, such as "person" or "cars". By default all.
+            filters: `after`, `before` and `source`, as in `search`.
+        """
         labels, query = self.models.object_labels, filter_query(**filters)
         if label is not None and label_named(label, labels) is None:
             raise InputError(f"the detector knows no {label!r}; it knows {', '.join(labels)}")
@@ -300,14 +378,28 @@ class Memory:
             return seen_objects(view, label and label_named(label, labels))
 
     def texts(self, **filters: Unpack[Filters]) -> list[Passage]:
-        """The text tier in order of time: captions, speech, subtitles, on-screen text and notes."""
+        """Lists the captions, speech, subtitles, on-screen text and notes, in order of time.
+
+        Args:
+            filters: `after`, `before` and `source`, as in `search`.
+        """
         with self._view(filter_query(**filters)) as view:
             return texts_in_view(view)
 
     def summarize(
         self, chapters: int | None = None, *, write: bool = False, **filters: Unpack[Filters]
     ) -> Summary:
-        """Up to so many `chapters` for each stream. With `write`, the video-LLM words it."""
+        """Divides each stream into titled chapters, and summarises them.
+
+        Events that lack a caption get one first, unless captions are turned off.
+
+        Args:
+            chapters: The largest number of chapters for each stream. By default it depends on the
+                stream's length, and is at most 20.
+            write: Whether the video-LLM writes the titles and the summary. By default every
+                sentence is taken from the memory.
+            filters: `after`, `before` and `source`, as in `search`.
+        """
         if chapters is not None and chapters < 1:
             raise InputError(f"there cannot be {chapters} chapters; ask for 1 or more")
         query = filter_query(**filters)
@@ -329,31 +421,51 @@ class Memory:
         source: str | None = None,
         correct: bool = False,
     ) -> Passage:
-        """Adds a fact at a time, or at the end. With `correct`, it replaces the caption."""
+        """Adds a note or a corrected caption, which is searched and quoted like speech.
+
+        Args:
+            text: The note, of up to 2,000 characters.
+            at: Its time, in the forms of `after` in `search`. By default the stream's end.
+            until: The end of its time range. By default it is about one instant.
+            source: Its stream. With several streams, only a date in `at` can do without it.
+            correct: Whether it replaces the caption of its event, or all captions up to `until`.
+        """
         self.flush()
         when = filter_query(at, at if until is None else until, source)
         return add_note(self.store, checked_text(text, "note"), when, correct, self.models)
 
     def remove_note(self, note: int) -> None:
-        """Deletes the note with this `id` for good, as `forget` does."""
+        """Permanently deletes the note whose `id` is `note`, as `forget` would."""
         if self.store.texts.is_note(note):
             erase_note(self.store, note)
         elif not self._finish_forgetting():
             raise InputError(f"there is no note {note}; `mmmem note TARGET` lists them")
 
     def pin(self, *, remove: bool = False, **filters: Unpack[Filters]) -> list[Stretch]:
-        """Protects a span from a limit and from `forget`, or with `remove` ceases to."""
+        """Protects a time range from eviction and from `forget`, and returns it for each stream.
+
+        Args:
+            remove: Whether to lift that protection instead.
+            filters: `after`, `before` and `source`, as in `search`. With several streams, times
+                in seconds need a `source`.
+        """
         self.flush()
-        spans = stretches(self.store, filter_query(**filters))
-        (unpin if remove else pin)(self.store, spans)
-        return spans
+        ranges = stretches(self.store, filter_query(**filters))
+        (unpin if remove else pin)(self.store, ranges)
+        return ranges
 
     def forget(
         self, *, confirm: Callable[[str], bool] | None = None, **filters: Unpack[Filters]
     ) -> list[Stretch]:
-        """Removes a span, or with only a `source` all of it, from every tier and cache for good.
+        """Permanently removes a time range, or a whole stream, from every tier and cache.
 
-        Other versions of its file lose it too. `confirm` is told what would go, and must agree.
+        Other versions of the same file lose it too. Returns the time ranges that were removed.
+
+        Args:
+            confirm: A function that is told what would be removed, and must return true. By
+                default nothing is asked.
+            filters: `after`, `before` and `source`, as in `search`. A `source` alone means all of
+                it. With several streams, times in seconds need a `source`.
         """
         query = filter_query(**filters)
         self.flush()
@@ -361,24 +473,26 @@ class Memory:
         if is_whole and not query.sources:
             raise InputError("name what to forget: a source, or a time with --after and --before")
         try:
-            spans = with_versions(self.store, stretches(self.store, query), is_whole, query.sources)
+            ranges = with_versions(
+                self.store, stretches(self.store, query), is_whole, query.sources
+            )
         except InputError as error:
             if is_whole and self._finish_forgetting():  # the same call again, after an interruption
                 _log.warning("An interrupted `forget` is now finished. Beyond that, %s", error)
                 return []
             raise
-        check_are_offsets(spans, filters.get("after"), filters.get("before"))
-        check_may_forget(self.store, spans, confirm)
-        for span in spans if is_whole else ():
-            self._observers.close(span.stream.name)
-        forget(self.store, spans, is_whole)
+        check_are_offsets(ranges, filters.get("after"), filters.get("before"))
+        check_may_forget(self.store, ranges, confirm)
+        for each in ranges if is_whole else ():
+            self._observers.close(each.stream.name)
+        forget(self.store, ranges, is_whole)
         self._finish_forgetting()
-        return spans
+        return ranges
 
     def apply_limits(self, *sources: str) -> None:
-        """Applies the `budget` that it was opened with now, and not at the next write.
+        """Applies the `budget` that the memory was opened with now, instead of at the next write.
 
-        It is refused if streams with the names of `sources` would then have no room.
+        The budget is refused if it would leave no room for the streams named in `sources`.
         """
         # Only if they were changed here, since another process may have set its own meanwhile.
         if self.settings.storage != self._stored_limits:
@@ -388,17 +502,17 @@ class Memory:
             self._stored_limits = self.settings.storage
 
     def check(self, dry_run: bool = False) -> list[Fault]:
-        """What is wrong with the memory. Unless it is a `dry_run`, what is derived is remade."""
+        """Lists the memory's faults and, unless `dry_run` is set, rebuilds faulty derived data."""
         self.flush()
         return check(self.store, self.models, not dry_run)
 
     def backup(self, path: str | Path) -> None:
-        """Copies the memory into a new folder, as it is now. Others may write meanwhile."""
+        """Copies a snapshot of the memory into the new folder `path`, even while others write."""
         self.flush()
         back_up(self.store, Path(path).expanduser())
 
     def merge(self, *others: str | Path) -> Info:
-        """Adds the streams of the memories in these folders, which stay as they are."""
+        """Adds the streams of the memories in the folders `others`, which are left unchanged."""
         self.flush()
         with opened_together(others, self.store) as stores, self.store.locks.for_files():
             self.apply_limits()
@@ -408,7 +522,10 @@ class Memory:
         return self.info()
 
     def reindex(self) -> Info:
-        """Makes all keys anew with the encoder that the memory was opened with, and keeps to it."""
+        """Recomputes all embeddings with the encoder that the memory was opened with.
+
+        That encoder is the memory's own from then on.
+        """
         self._observers.close_all()
         with self.store.locks.for_files():
             encoder, stored = self.models.next_encoder(), self.store.meta.encoder()
@@ -424,13 +541,20 @@ class Memory:
     def clip(
         self, path: str | Path, moment: Moment | None = None, **filters: Unpack[Filters]
     ) -> Stretch:
-        """Writes a moment, or the span between the filters, as a video or an audio file."""
+        """Writes a moment or a time range as a video or an audio file, and returns that range.
+
+        Args:
+            path: The file to write, which must not exist yet.
+            moment: A moment from `search` or `ask`. It replaces the filters.
+            filters: `after`, `before` and `source`, as in `search`. They must select one stream.
+        """
         if moment:
             filters = {"after": moment.start, "before": moment.end, "source": moment.source}
         self.flush()
         stream, start, end = one_stretch(self.store, filter_query(**filters))
-        clip(self.store, span := Stretch(stream, start, min(end, stream.expected_end)), Path(path))
-        return span
+        time_range = Stretch(stream, start, min(end, stream.expected_end))
+        clip(self.store, time_range, Path(path))
+        return time_range
 
     def locate(
         self,
@@ -440,7 +564,16 @@ class Memory:
         source: str | None = None,
         always: bool = False,
     ) -> Location | None:
-        """Where a thing is now. None if it was never seen, or is gone and has not turned up."""
+        """Returns where a thing is now, in a memory with poses.
+
+        The result is None if the thing was never seen, or is gone and has not turned up elsewhere.
+
+        Args:
+            text: The thing, such as "the green mug".
+            image: A close image of it, in place of the text.
+            source: One stream, named as in `search`. Streams in one world share their things.
+            always: Whether to return the most similar thing even if none matches.
+        """
         query = make_query(text, image, source=source)
         with self._view(query) as view:
             return locate(view, query, self.models.encoder, self.settings.recall, always)
@@ -453,36 +586,56 @@ class Memory:
         before: When | None = None,
         source: str | Sequence[str] | None = None,
     ) -> list[Visit]:
-        """Each time that a thing came and went, oldest first; the last 1,000 at most."""
+        """Lists each time that something came into view and left, oldest first; the last 1,000.
+
+        Args:
+            text: What to look for, such as "a delivery van".
+            after: As in `search`.
+            before: As in `search`.
+            source: As in `search`.
+        """
         query = make_query(text, None, after, before, source)
         with self._view(query) as view:
-            return find_visits(
-                view, subject(query.text or ""), self.models.encoder, self.settings.visits
-            )
+            wanted = subject(query.text or "")
+            return find_visits(view, wanted, self.models.encoder, self.settings.visits)
 
     def map(self, source: str | None = None) -> Map | None:
-        """The occupancy of this stream's world, or the last written one's. None without depth."""
+        """Returns the occupancy map of the world of the stream `source`, or None without depth.
+
+        By default it is the world of the last written stream that has poses.
+        """
         self.flush()
         return map_of(self.store, source)
 
     def places(self, source: str | None = None) -> list[Place]:
-        """The graph of places of this stream, or of the present one."""
+        """Lists the nodes of the place graph of the stream `source`, by default the newest one."""
         with self._view_of(source) as view:
             return places_of(view)
 
     def attend(self, attention: Tensor, source: str) -> None:
-        """Takes what a reader paid to each row of `tokens(source)`, to forget places by."""
+        """Records a reader's `attention` weights, one for each row of `tokens(source)`.
+
+        When the place graph is full, the least attended place is evicted. `source` names a stream
+        that is being observed. It has no effect unless the setting `places.tokens` adds their rows.
+        """
         if (hierarchy := self._observers.hierarchy(source)) is None:
-            raise InputError(f"{source!r} is not being observed; only such a stream forgets places")
+            raise InputError(f"{source!r} is not being observed; only such a stream evicts places")
         hierarchy.attend(attention)
 
     def tokens(self, source: str | None = None) -> Tokens:
-        """The tiers at a fixed size, of one stream or of the whole memory."""
+        """Returns the memory as a fixed number of tokens, for a model to attend to.
+
+        They are the FIFO and the slots of the stream `source`, or by default the newest stream's
+        FIFO and the slots of the whole memory. Settings add rows for places and things.
+        """
         with self._view_of(source) as view:
             return tokens_of(view, self.models, self.settings)
 
     def recent(self, source: str | None = None) -> list[Features]:
-        """The FIFO of a stream, oldest first, with pictures, keys and patch grids."""
+        """Returns the FIFO of the stream `source`, by default the newest one, oldest frame first.
+
+        Each entry has its image, its embedding and its patch grid.
+        """
         with self._view_of(source) as view:
             if (stream := present_stream(view := at_its_end(view))) is None:
                 return []
@@ -490,14 +643,21 @@ class Memory:
             return fifo_features(view, stream, in_ram, self.models.encoder)
 
     def info(self) -> Info:
-        """What the memory holds."""
+        """Describes what the memory holds: its streams, counts and size."""
         self.flush()
         return summarise(self.store, self.settings)
 
     def plot(
         self, path: str | Path, question: str | None = None, source: str | None = None
     ) -> None:
-        """Draws a stream's timeline and slots, and where the question's attention goes."""
+        """Draws a stream's timeline and slots into an image file.
+
+        Args:
+            path: The file to write. Without a suffix it is a PNG.
+            question: If given, its attention over the slots is drawn too.
+            source: The stream. By default it is the one that best matches the question, or
+                without a question the newest.
+        """
         from mmmem.viz.timeline import plot_inside
 
         text = None if question is None else checked_question(question, None)[0]
@@ -505,7 +665,7 @@ class Memory:
             plot_inside(view, text, self.models, Path(path))
 
     def close(self) -> None:
-        """Commits the frames that wait, and frees the streams' locks."""
+        """Commits the pending frames, and releases the streams' locks."""
         with self.store:
             self._observers.close_all()
 
@@ -516,8 +676,8 @@ class Memory:
         self.close()
 
     def _finish_forgetting(self) -> bool:
-        """Tells whether anything was left to do, now or when the memory was opened."""
-        self._values.clear_ram()
+        """Returns whether a `forget` was unfinished, now or when the memory was opened."""
+        self._token_cache.clear_ram()
         was_unfinished = finish_forgetting(self.store) or self._was_interrupted
         self._was_interrupted = False
         self.store.states.consolidate_if_discarded()
@@ -541,9 +701,17 @@ def open_target(
     will_ask: bool = False,
     **options: Any,
 ) -> Memory:
-    """Opens a memory. A video is first made searchable, unless an earlier call has done that.
+    """Opens a memory's folder, or a recording's cached memory, as the commands do.
 
-    With `will_ask`, a video-LLM that cannot be had fails before that work and not after it.
+    A recording is first ingested without captions, unless an earlier call has done that.
+
+    Args:
+        target: A memory's folder, or a recording.
+        preset: As for `Memory`.
+        config: As for `Memory`.
+        overrides: As for `Memory`.
+        will_ask: Whether to check that the video-LLM is available before a long ingest.
+        options: Other arguments of `Memory`, such as `model`, `budget` and `device`.
     """
     overrides = with_shorthands(overrides, options.pop("model", None), options.pop("budget", None))
     path = Path(target).expanduser()
@@ -573,7 +741,7 @@ def open_target(
 
 
 def open_cached(source: Source, settings: Settings, **options: Any) -> Memory:
-    """Opens the cache's memory of one source, without ingesting it."""
+    """Opens the cached memory of one source, without ingesting it."""
     folder = cached_folder(source, settings)
     memory = Memory(folder, overrides=settings.model_dump(), **options)
     link_to_file(memory.store, folder, source, settings)

@@ -19,7 +19,10 @@ MAX_FRAME_BYTES = 40_000_000
 
 
 class ServerError(Exception):
-    """`status` is the HTTP status, or None if no whole reply came. After 429, try again."""
+    """A failed request. `status` is the HTTP status, or None if no complete reply came.
+
+    After status 429 the server is busy, and the request can be tried again.
+    """
 
     def __init__(self, message: str, status: Optional[int] = None) -> None:
         super().__init__(message)
@@ -27,6 +30,14 @@ class ServerError(Exception):
 
 
 class Client:
+    """Calls a server's HTTP API. Results are its JSON, and failures raise `ServerError`.
+
+    Args:
+        url: The server's address.
+        token: The bearer token, if the server asks for one.
+        timeout: How long to wait for the server, in seconds.
+    """
+
     def __init__(
         self, url: str = "http://127.0.0.1:8470", token: Optional[str] = None, timeout: float = 300
     ) -> None:
@@ -44,30 +55,56 @@ class Client:
         depth: Any = None,
         intrinsics: Any = None,
     ) -> float:
-        """Returns the frame's time in its stream, once it can be searched.
+        """Sends one frame, and returns its time in the stream once it can be searched.
 
-        `image` is the bytes of a JPEG or PNG, or a NumPy array of RGB bytes. `depth` is rows of
-        metres, and needs a `position` and `intrinsics`: fx, fy, cx, cy, or the camera matrix.
+        Args:
+            image: The bytes of a JPEG or PNG, or a uint8 NumPy array [height, width, 3] in RGB.
+            time: Rising seconds from the stream's start. By default the server's clock gives it.
+            source: The name of the stream.
+            position: The camera's x, y and z in metres, with z up. Without it there is no pose.
+            quaternion: The rotation from the optical camera frame to the world: x, y, z, w.
+            world: The name of the world frame. Streams in one world share a map.
+            depth: [height, width], floats in metres. It needs `position` and `intrinsics`.
+            intrinsics: Of the image, in pixels: (fx, fy, cx, cy), or the 3 x 3 camera matrix.
         """
-        frame: Json = {"image": _text(_image_file(image)), "source": source, "time": time}
+        frame: Json = {"image": _base64(_image_file(image)), "source": source, "time": time}
         if position is not None:
             frame["pose"] = {"position": position, "quaternion": quaternion, "world": world}
         if depth is not None:
-            frame["depth"] = {"width": len(depth[0]), "height": len(depth), "data": _floats(depth)}
+            frame["depth"] = {
+                "width": len(depth[0]),
+                "height": len(depth),
+                "data": _depth_as_base64(depth),
+            }
             frame["intrinsics"] = intrinsics
         return float(self._json("frames", frame)["time"])
 
     def search(self, text: str, k: int = 5, **filters: Any) -> List[Json]:
-        """Takes after, before, source, always, near, radius and pictures."""
+        """Returns the moments that match, best first.
+
+        Args:
+            text: What was seen, said or written.
+            k: The largest number of moments.
+            filters: `after`, `before`, `source`, `always`, `near` and `radius`, as in
+                `Memory.search`. `pictures=True` adds each moment's `jpeg` as base64.
+        """
         if not isinstance(filters.get("near", ""), (str, type(None))):
             filters["near"] = ",".join(str(float(number)) for number in filters["near"])
         return list(self._json("search", q=text, k=k, **filters)["moments"])
 
     def locate(self, text: str, **filters: Any) -> Optional[Json]:
+        """Returns where the thing that `text` names is now, or None.
+
+        The `filters` are `source`, `always` and `pictures`, as in `search`.
+        """
         location: Optional[Json] = self._json("locate", q=text, **filters)["location"]
         return location
 
     def visits(self, text: str, **filters: Any) -> List[Json]:
+        """Lists each time that what `text` names came into view and left, oldest first.
+
+        The `filters` are `after`, `before`, `source` and `pictures`, as in `search`.
+        """
         return list(self._json("visits", q=text, **filters)["visits"])
 
     def ask(
@@ -77,7 +114,14 @@ class Client:
         on_text: Optional[Callable[[str], None]] = None,
         **filters: Any,
     ) -> Json:
-        """`on_text` gets the answer piece by piece."""
+        """Returns the answer to a question, with its evidence.
+
+        Args:
+            question: The question.
+            options: Answers to choose from. Without them the answer is free text.
+            on_text: Is called with each piece of the answer as it is generated.
+            filters: `after`, `before`, `source` and `pictures`, as in `search`.
+        """
         body = dict(filters, question=question, options=options, stream=True)
         line: Json = {}
         with self._open("ask", body) as reply:
@@ -89,22 +133,33 @@ class Client:
         return line
 
     def alert(self, question: str, source: Optional[str] = None, confirm: bool = False) -> Json:
-        """Adds a standing question. Its alerts are among the `events`."""
+        """Adds a standing question, and returns it with its `id`. Its alerts come as `events`.
+
+        Args:
+            question: The thing or scene to watch for, such as "a red mug".
+            source: The stream to watch. By default all are watched.
+            confirm: Whether the video-LLM must agree with a match before the alert is sent.
+        """
         return self._json("questions", {"question": question, "source": source, "confirm": confirm})
 
     def events(self, *kinds: str) -> Iterator[Tuple[str, Json]]:
-        """The kind and content of each event from this call on, until the server stops."""
+        """Yields the kind and content of each event from this call on, until the server stops.
+
+        `kinds`, such as "alert" or "caption", selects among them. By default all are sent.
+        """
         return _events(self._open("events", kind=kinds))
 
     def picture(self, moment: Json) -> bytes:
-        """As JPEG."""
+        """Returns the keyframe of a `moment` as JPEG."""
         with self._open(f"pictures/{moment['keyframe']}") as reply:
             return bytes(reply.read())
 
     def health(self) -> Json:
+        """Returns the server's status and load, and the state of each source."""
         return self._json("health")
 
     def info(self) -> Json:
+        """Returns what the memory holds, as `mmmem info --json` does."""
         return self._json("info")
 
     def _json(self, route: str, body: Optional[Json] = None, **query: Any) -> Json:
@@ -113,9 +168,7 @@ class Client:
 
     def _open(self, route: str, body: Optional[Json] = None, **query: Any) -> Any:
         given = urlencode({name: each for name, each in query.items() if each is not None}, True)
-        data = (
-            None if body is None else json.dumps(body, default=lambda each: each.tolist()).encode()
-        )
+        data = None if body is None else json.dumps(body, default=lambda x: x.tolist()).encode()
         if data and len(data) > MAX_FRAME_BYTES:  # the server would hang up before it is all sent
             raise ServerError(f"the request is over {MAX_FRAME_BYTES:,} bytes; send a JPEG", 413)
         request = Request(f"{self._url}/api/{route}?{given}", data)
@@ -152,16 +205,16 @@ def _image_file(image: Any) -> bytes:
     return f"P6 {image.shape[1]} {image.shape[0]} 255\n".encode() + bytes(image.tobytes())
 
 
-def _floats(rows: Any) -> str:
+def _depth_as_base64(rows: Any) -> str:
     if hasattr(rows, "dtype"):
         if rows.dtype.kind != "f":
             raise ValueError(f"depth of {rows.dtype} has no unit; divide it into metres as floats")
-        return _text(rows.astype("<f4").tobytes())
+        return _base64(rows.astype("<f4").tobytes())
     numbers = array("f", (metres for row in rows for metres in row))
     if sys.byteorder == "big":
         numbers.byteswap()
-    return _text(numbers.tobytes())
+    return _base64(numbers.tobytes())
 
 
-def _text(content: bytes) -> str:
+def _base64(content: bytes) -> str:
     return b64encode(content).decode()

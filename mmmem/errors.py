@@ -1,4 +1,4 @@
-"""Failures that the user can act on. Each message is one line: the cause, then the way out."""
+"""Errors that the user can act on. Each message is one line: the cause, then the remedy."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ class MmmemError(Exception):
 
 
 class InputError(MmmemError, ValueError):
-    """A question, option, time, picture or setting that cannot be used."""
+    """A question, option, time, image or setting that cannot be used."""
 
 
 class UnconfirmedError(InputError):
@@ -21,7 +21,7 @@ class UnconfirmedError(InputError):
 
 
 class SourceError(MmmemError):
-    """A file or folder that gives no frames. Of a batch, `failures` has one error for each."""
+    """A file or folder that gives no frames. For a batch, `failures` has one error for each."""
 
     failures: Sequence["SourceError"] = ()
 
@@ -34,7 +34,7 @@ class SourceError(MmmemError):
 
 
 class ModelError(MmmemError):
-    """A model or device that cannot be had."""
+    """A model or device that is not available, or cannot do what is asked of it."""
 
 
 class MissingError(MmmemError):
@@ -54,7 +54,7 @@ class LockedError(StoreError):
 
 
 class StaleError(StoreError):
-    """Another program has changed what a write was worked out from."""
+    """Another program has changed the data that a write was computed from."""
 
 
 class DamageError(StoreError):
@@ -66,19 +66,19 @@ class ClusterError(MmmemError):
 
 
 @contextmanager
-def explained(as_ours: Callable[[Exception], MmmemError]) -> Iterator[None]:
-    """Goes around a library that may raise anything at all."""
+def explained(convert: Callable[[Exception], MmmemError]) -> Iterator[None]:
+    """Converts any exception from a third-party library into one of ours."""
     try:
         yield
     except MmmemError:
         raise
     except Exception as error:
-        raise as_ours(error) from error
+        raise convert(error) from error
 
 
 @contextmanager
 def stored_content(what: str) -> Iterator[None]:
-    """Goes around the parsing of a stored value, whose bytes SQLite does not verify."""
+    """Reports a failure to parse a stored value as damage, since SQLite does not verify bytes."""
     problem = f"the memory is damaged: {what} cannot be read; run `mmmem check`, or restore it"
     with explained(lambda _: DamageError(problem)):
         yield
@@ -90,6 +90,7 @@ def nearest(name: str, valid: Iterable[str]) -> str:
 
 
 def name_some(names: Sequence[str]) -> str:
+    """Joins the first ten names for a message, and counts the rest."""
     most = 10
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 

@@ -1,4 +1,4 @@
-"""The frozen values that cross mmmem's layers. Times are seconds from a stream's first frame."""
+"""The immutable values that mmmem's layers share. Times are seconds from a stream's start."""
 
 from __future__ import annotations
 
@@ -16,24 +16,21 @@ from mmmem.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-
 TierName = Literal["spatial", "episodic", "abstract", "text", "objects", "things", "latent"]
 Origin = Literal["caption", "speech", "subtitle", "screen", "note", "correction"]
 SAMPLE_RATE = 16_000
 
 RGBImage: TypeAlias = NDArray[np.uint8]
-
-Box: TypeAlias = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of a picture."""
-
 Floats = NDArray[np.float32]
+Box: TypeAlias = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of an image's width and height."""
 TimeRange = tuple[float, float]
 """A start and an end, in seconds."""
 
 
 @dataclass(frozen=True)
 class Pose:
-    """Takes the optical camera frame to the world frame `world`: metres, z up."""
+    """The transform from the optical camera frame to the world frame `world`: metres, z up."""
 
     position: tuple[float, float, float]
     quaternion: tuple[float, float, float, float] = (0, 0, 0, 1)
@@ -41,21 +38,19 @@ class Pose:
     world: str = "world"
 
     def __post_init__(self) -> None:
-        sizes = len(self.position), len(self.quaternion)
-        if (
-            sizes != (3, 4)
-            or not all(abs(number) < 1e9 for number in self.numbers())
-            or not any(self.quaternion)
-        ):
+        has_sizes = (len(self.position), len(self.quaternion)) == (3, 4)
+        if not (has_sizes and all(abs(n) < 1e9 for n in self.numbers()) and any(self.quaternion)):
             raise InputError(
                 "a pose takes three coordinates below 1e9 m and a quaternion x, y, z, w"
             )
 
     def numbers(self) -> list[float]:
+        """Returns the position and the quaternion as seven numbers."""
         return [float(number) for number in (*self.position, *self.quaternion)]
 
     @classmethod
     def of(cls, numbers: Sequence[float], world: str = "world") -> Pose:
+        """Makes a pose in `world` from seven `numbers`: x, y, z in metres, then the quaternion."""
         x, y, z, qx, qy, qz, qw = map(float, numbers)
         return cls((x, y, z), (qx, qy, qz, qw), world)
 
@@ -75,11 +70,18 @@ class Intrinsics:
 
     @classmethod
     def from_view(cls, degrees: float, width: int, height: int) -> Intrinsics:
-        """From the field of view from left to right."""
+        """Makes the intrinsics of a centred camera with square pixels.
+
+        Args:
+            degrees: The horizontal field of view.
+            width: The image's width in pixels.
+            height: The image's height in pixels.
+        """
         focal = width / 2 / math.tan(math.radians(degrees) / 2)
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
 
     def scaled(self, x: float, y: float) -> Intrinsics:
+        """Returns the intrinsics of the image resized by the factors `x` across and `y` down."""
         return Intrinsics(
             self.fx * x, self.fy * y, (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         )
@@ -87,7 +89,7 @@ class Intrinsics:
 
 @dataclass(frozen=True, eq=False)
 class Depth:
-    """Shows the same view as its frame's picture, at a size of its own."""
+    """A depth image. It shows the same view as its frame's image, at a resolution of its own."""
 
     metres: NDArray[np.float32] = field(repr=False)
     """Along the optical axis, [height, width]; NaN where unknown."""
@@ -96,11 +98,13 @@ class Depth:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One image of a stream, with its time in seconds."""
+
     time: float
     picture: RGBImage = field(repr=False)
     """Upright RGB bytes, [height, width, 3]."""
     duration: float = 0.0
-    """How long it is known to last. The next frame of the stream ends it in any case."""
+    """The seconds that it is known to last. The stream's next frame ends it in any case."""
     pose: Pose | None = None
     depth: Depth | None = None
     gap: str | None = None
@@ -111,13 +115,15 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Crop:
+    """A region of a frame, with its embedding as `key`."""
+
     box: Box
     key: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A frame and what the encoder made of it. Without a key, the gate found it unchanged."""
+    """A frame with the encoder's output. If `key` is None, the gate found the frame unchanged."""
 
     frame: Frame
     key: Tensor | None = None
@@ -125,12 +131,12 @@ class Features:
     grid: Tensor | None = None
     """The encoder's patch features, [rows, columns, channels]."""
     crops: tuple[Crop, ...] = ()
-    """Of what differs from a fixed camera's background."""
+    """The regions that differ from a fixed camera's background model."""
 
 
 @dataclass(frozen=True)
 class Passage:
-    """Words with a time: an entry of the text tier."""
+    """A text with a time range: one entry of the text tier."""
 
     start: float
     end: float
@@ -141,6 +147,7 @@ class Passage:
     id: int | None = None
 
     def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON."""
         return asdict(self)
 
 
@@ -154,7 +161,7 @@ class Query:
     before: float | datetime | None = None
     sources: tuple[str, ...] = ()
     near: tuple[float, ...] | None = None
-    """With `radius` in metres: only frames taken this close to x, y and, if it is given, z."""
+    """A point x, y and optionally z. Only frames taken within `radius` metres of it count."""
     radius: float = 0.0
     possible_dates: tuple[float, ...] = ()
     """The time filters that were bare numbers which could also be dates."""
@@ -162,6 +169,8 @@ class Query:
 
 @dataclass(frozen=True)
 class Moment:
+    """A time range of one stream that a search found or an answer cites, with its best frame."""
+
     source: str
     """The name of the stream."""
     start: float
@@ -172,19 +181,20 @@ class Moment:
     """The date of `time` in ISO 8601, if the stream's start is known."""
     score: float
     text: str
-    """Its words, or the caption of its event; empty while there is none."""
+    """Its passage, or the caption of its event; empty while there is none."""
     tier: TierName = "episodic"
     jpeg: bytes = field(default=b"", repr=False)
     pose: Pose | None = None
-    """Of the camera at `time`."""
+    """The camera's pose at `time`."""
     keyframe: int | None = None
-    """Names its picture for as long as the memory keeps it."""
+    """The id of its keyframe, which is valid until that is evicted or forgotten."""
     box: Box | None = None
-    """An object, or a change before a fixed camera: left, top, right and bottom, from 0 to 1."""
+    """Around an object, or a change in a fixed view: left, top, right and bottom, from 0 to 1."""
     origin: Origin = "caption"
-    """Of `text`."""
+    """Where `text` comes from."""
 
     def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON, without `jpeg`."""
         return {name: value for name, value in asdict(self).items() if name != "jpeg"}
 
 
@@ -205,37 +215,43 @@ class Step:
 
 @dataclass(frozen=True)
 class Answer:
+    """The answer to a question, with the moments that it rests on."""
+
     answer: str
     choice: int | None
     """The index of the chosen option, from 0; None for an open question."""
     abstained: bool
     evidence: list[Moment]
-    """A moment for each picture and passage that the model got, or for its most attended slots."""
+    """A moment for each frame and passage that the model got, or for its most attended slots."""
     trace: list[Step] = field(default_factory=list)
     """Empty unless an agent answered."""
 
     def to_json(self) -> dict[str, Any]:
-        lists: dict[str, Any] = {"evidence": self.evidence, "trace": self.trace}
-        return vars(self) | {name: [each.to_json() for each in lists[name]] for name in lists}
+        """Returns its fields as a dict for JSON, without the images."""
+        evidence = [moment.to_json() for moment in self.evidence]
+        return vars(self) | {"evidence": evidence, "trace": [step.to_json() for step in self.trace]}
 
 
 @dataclass(frozen=True)
 class SeenObject:
+    """One object that the detector found, with all its tracks."""
+
     id: int
     label: str
     sightings: list[Moment]
-    """Each time that it was in view, oldest first, with its clearest picture and its box there."""
+    """Each time that it was in view, oldest first, with its clearest frame and its box there."""
 
     def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON, without the images."""
         return vars(self) | {"sightings": [moment.to_json() for moment in self.sightings]}
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One caption for all that say the same."""
+    """One caption that stands for a group of similar ones, with all their time ranges."""
 
     text: str
-    spans: list[tuple[float, float]]
+    spans: list[TimeRange]
 
 
 @dataclass(frozen=True)
@@ -255,37 +271,45 @@ class Chapter:
 
 @dataclass(frozen=True)
 class Summary:
+    """A summary of the streams, with their chapters."""
+
     text: str
     chapters: list[Chapter]
 
     def to_json(self) -> dict[str, Any]:
+        """Returns a dict for JSON, with the text as "summary" and without the images."""
         return {"summary": self.text, "chapters": [each.to_json() for each in self.chapters]}
 
 
 @dataclass(frozen=True)
 class Location:
+    """Where a thing is, and the sighting that shows it."""
+
     position: tuple[float, ...] | None
     """x, y and z in the world of `seen_from`; None if its frames had no depth."""
     seen_from: Pose
     first_time: float
     time: float
-    """When it was seen there first and last, in the stream of `evidence`."""
+    """When it was last seen there, in the stream of `evidence`. `first_time` is the first."""
     evidence: Moment
 
     def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON, without the image."""
         return asdict(self) | {"evidence": self.evidence.to_json()}
 
 
 @dataclass(frozen=True)
 class Place:
+    """A node of a stream's place graph."""
+
     source: str
     time: float
-    """Of the first visit, whose key and pose it keeps."""
+    """The time of the first visit, whose embedding and pose it keeps."""
     last_time: float
     visits: int
     pose: Pose | None
     neighbours: list[int]
-    """The numbers, in their stream's list, of the places that were next on the way."""
+    """The indices of the adjacent places in their stream's list."""
 
 
 @dataclass(frozen=True)
@@ -297,21 +321,24 @@ class Gap:
 
 @dataclass(frozen=True)
 class Visit:
+    """One stay of something in a stream's view."""
+
     moment: Moment
-    """From the arrival to the departure, with the clearest picture."""
+    """From the arrival to the departure, with the clearest frame."""
     arrived: str | None
     left: str | None
     """Local dates in ISO 8601, if the stream's start is known."""
     ongoing: bool
-    """It was still there in the stream's last frame."""
+    """Whether it was still there in the stream's last frame."""
 
     def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON, without the image."""
         return asdict(self) | {"moment": self.moment.to_json()}
 
 
 @dataclass(frozen=True)
 class Fault:
-    """What `check` found."""
+    """A problem that `Memory.check` found."""
 
     problem: str
     repairable: bool
@@ -329,12 +356,12 @@ class StreamInfo:
     complete: bool
     world: str | None = None
     gaps: list[Gap] = field(default_factory=list)
-    pinned: list[tuple[float, float]] = field(default_factory=list)
-    forgotten: list[tuple[float, float]] = field(default_factory=list)
+    pinned: list[TimeRange] = field(default_factory=list)
+    forgotten: list[TimeRange] = field(default_factory=list)
     camera: str | None = None
-    """The name by which it is chosen together with the other files of a recorder's camera."""
+    """The name that selects it together with the other files of the same recorder's camera."""
     thinned: bool = False
-    """A limit has taken something from it."""
+    """Whether anything of it has been evicted to meet a limit."""
 
 
 @dataclass(frozen=True)
@@ -350,7 +377,7 @@ class Info:
     """Frames that were sampled and reached the gate."""
     frames_encoded: int
     keyframes: int
-    """Those of the encoded frames that no limit has removed."""
+    """Encoded frames that have not been evicted."""
     events: int
     captions: int
     bytes: int
@@ -360,37 +387,38 @@ class Info:
     latent_bytes: int = 0
     """The part of `bytes` that holds the video-LLM's tokens or KV blocks."""
     passages: dict[str, int] = field(default_factory=dict)
-    """Of the text tier but captions, by origin."""
+    """The number of texts of each origin, except captions."""
     objects: int = 0
     covered: float = 1.0
     """The share of the files' footage that the full pass has reached."""
     live_budget: int | None = None
-    """The limit of its cameras alone."""
+    """The limit on its live streams alone, in bytes."""
 
     def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON."""
         return asdict(self)
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
     tokens: Tensor
-    """The video-LLM's own, [rows, columns, width], of a frame or of a slot."""
+    """The video-LLM's visual tokens for a frame or a slot, [rows, columns, width]."""
     time: float
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """What the language model made of one piece, or the tokens that are left of that."""
+    """The language model's KV cache for one piece, or for those of its tokens that were kept."""
 
     keys_and_values: Tensor
-    """[tokens, layers, 2, heads, width]. The keys are turned to no position."""
+    """[tokens, layers, 2, heads, width]. The keys have no rotary position applied."""
     positions: Tensor
     """[tokens, axes], from the block's start."""
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Read as a video of so many seconds: first its blocks, then its pieces."""
+    """What the video-LLM reads as a video of `seconds`: first its blocks, then its pieces."""
 
     pieces: Sequence[Piece]
     seconds: float

@@ -1,1 +1,1 @@
-"""From a question to an answer with evidence."""
+"""Question answering: routing, evidence selection, answers, chat, agents and summaries."""

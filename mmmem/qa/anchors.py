@@ -1,4 +1,4 @@
-"""Narrows the view to what a question needs: one side of an anchor, or a shortlist."""
+"""Narrows the view for a question: to one side of an event that it names, or to a shortlist."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from mmmem.qa.evidence import Inquiry
-from mmmem.qa.routing import RELATIVE, names_nothing, route
+from mmmem.qa.routing import BY_TIME, RELATIVE, names_nothing, route
 from mmmem.retrieval.search import find_moments
 from mmmem.retrieval.shortlist import Instant, shortlist
 from mmmem.retrieval.tiers import abstract_slots, newest_of
@@ -21,50 +21,42 @@ _FIRST = re.compile(
 _LAST = re.compile(r"\b(?:last|latest|newest|most recent(?:ly)?)\b|^where(?:'s| is| are)\b")
 
 _MOMENTS = 8
-_BY_TIME = "present", "opening", "whole"
 
 
 def anchored(view: View, inquiry: Inquiry) -> tuple[View, Inquiry, Prefer]:
-    """The side of the anchor that is asked about, and the end of it to prefer among equals."""
+    """Narrows to the side of the anchor that is asked about, as in "... after the bus left?".
+
+    It also returns whether the first or the last of equally good matches is preferred.
+    """
     text = inquiry.text.lower()
-    if (relative := RELATIVE.match(text)) and not names_nothing(relative["anchor"]):
-        found = find_moments(
-            view, Query(relative["anchor"]), inquiry.models, inquiry.settings.recall, 1
-        )
-        # What merely comes next to a scene is a route of its own.
-        if found and not (names_nothing(relative["asked"]) and found[0].tier != "text"):
-            anchor, is_after = found[0], relative["way"] == "after"
-            after, before = view.windows[view.stream_named(anchor.source).id]
-            edge = (
-                anchor.end if is_after and anchor.origin in ("speech", "subtitle") else anchor.time
-            )
-            after, before = (edge, before) if is_after else (after, edge)
-            query = replace(
-                inquiry.query,
-                text=relative["asked"],
-                after=after,
-                before=before,
-                sources=(anchor.source,),
-            )
-            if 0 < edge < view.stream_named(anchor.source).end_time or is_after == (edge == 0):
-                narrowed = inquiry._replace(query=query)
-                side = View.of(view.store, query)
-                side = shortlist_for(side, narrowed, [(view.stream_named(anchor.source).id, edge)])
-                return side, narrowed, "first" if is_after else "last"
-    return (
-        view,
-        inquiry,
-        "first" if _FIRST.search(text) else "last" if _LAST.search(text) else None,
-    )
+    prefer: Prefer = "first" if _FIRST.search(text) else "last" if _LAST.search(text) else None
+    if not (relative := RELATIVE.match(text)) or names_nothing(relative["anchor"]):
+        return view, inquiry, prefer
+    asked, is_after = relative["asked"], relative["way"] == "after"
+    models, settings = inquiry.models, inquiry.settings.recall
+    anchor = next(iter(find_moments(view, Query(relative["anchor"]), models, settings, 1)), None)
+    # Asking only what comes next to a scene has a route of its own.
+    if anchor is None or (names_nothing(asked) and anchor.tier != "text"):
+        return view, inquiry, prefer
+    stream = view.stream_named(anchor.source)
+    edge = anchor.end if is_after and anchor.origin in ("speech", "subtitle") else anchor.time
+    if not (0 < edge < stream.end_time or is_after == (edge == 0)):
+        return view, inquiry, prefer
+    after, before = view.windows[stream.id]
+    after, before = (edge, before) if is_after else (after, edge)
+    query = replace(inquiry.query, text=asked, after=after, before=before, sources=(anchor.source,))
+    inquiry = inquiry._replace(query=query)
+    side = shortlist_for(View.of(view.store, query), inquiry, [(stream.id, edge)])
+    return side, inquiry, "first" if is_after else "last"
 
 
 def shortlist_for(view: View, inquiry: Inquiry, also: Sequence[Instant] = ()) -> View:
     if not view.is_large:
         return view
-    way, sought = route(inquiry.text, inquiry.options)
+    way, route_texts = route(inquiry.text, inquiry.options)
     relative = RELATIVE.match(inquiry.text.lower())
-    texts = dict.fromkeys([inquiry.text, *sought, *([relative["anchor"]] if relative else [])])
-    by_time = _by_time(view, inquiry, way == "whole") if way in _BY_TIME else ()
+    texts = dict.fromkeys([inquiry.text, *route_texts, *([relative["anchor"]] if relative else [])])
+    by_time = _by_time(view, inquiry, way == "whole") if way in BY_TIME else ()
     return shortlist(view, list(texts), None, inquiry.models, _MOMENTS, [*also, *by_time])
 
 

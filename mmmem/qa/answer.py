@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from mmmem.backends.models import Models
 from mmmem.config.settings import AnswerSettings, Settings
-from mmmem.qa.agents.loop import inquire, is_an_agent
-from mmmem.qa.choice import choose
+from mmmem.qa.agents.loop import inquire
+from mmmem.qa.choice import option_probabilities
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.gathering import look
 from mmmem.qa.time_filter import with_time_filter
@@ -18,10 +18,10 @@ NOT_SEEN = "I did not see that."
 def find_evidence(
     store: Store, query: Query, options: Sequence[str], models: Models, settings: Settings
 ) -> Evidence:
-    inquiry = Inquiry(
-        query.text or "", options, with_time_filter(store, query), store, models, settings
-    )
-    return inquire(inquiry) if is_an_agent(settings.agent) else look(inquiry)
+    timed = with_time_filter(store, query)
+    inquiry = Inquiry(query.text or "", options, timed, store, models, settings)
+    is_agent = settings.agent.method != "looking" or settings.agent.rounds > 1
+    return inquire(inquiry) if is_agent else look(inquiry)
 
 
 def answer_from(
@@ -37,8 +37,9 @@ def answer_from(
         result = Answer(evidence.told, None, False, moments, trace)
     elif options:
         if choice is None:
-            shown = evidence.shown(settings)
-            choice = choose(models.video_llm, shown, question, options, settings.option_rotations)
+            model, shown = models.video_llm, evidence.shown(settings)
+            rotations = settings.option_rotations
+            choice = int(option_probabilities(model, shown, question, options, rotations).argmax())
         result = Answer(options[choice], choice, False, moments, trace)
     elif moments or evidence.clip:
         prompt = [*evidence.shown(settings), question]

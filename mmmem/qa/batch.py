@@ -1,4 +1,4 @@
-"""Many questions or searches from one file, with the models loaded once."""
+"""Runs many questions or searches from one file, and resumes them after an interruption."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -16,8 +16,6 @@ from mmmem.retrieval.query import checked_text, make_query
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
-    from mmmem.store.store import Store
-
 
 QUESTION_COLUMNS = "question", "questions"
 QUERY_COLUMNS = "text", "query", "queries"
@@ -36,13 +34,10 @@ def read_requests(path: Path, columns: Sequence[str], filters: dict[str, Any]) -
     """Checks every row before any is run. A row's own filters replace those in `filters`."""
     requests = []
     for number, row in enumerate(read_rows(path, columns), 1):
-        source = row.get("source")
         row.check_are_no_dates("after", "before")
-        own = {
-            "after": row.when("after"),
-            "before": row.when("before"),
-            "source": source and str(source),
-        }
+        source = row.get("source")
+        own = {name: row.when(name) for name in ("after", "before")}
+        own["source"] = source and str(source)
         chosen = filters | {name: value for name, value in own.items() if value is not None}
         text, options = row.get(*columns), row.options()
         try:
@@ -75,12 +70,6 @@ def search_all(
     return _resumable(memory, requests, search, ["search", k, always], out)
 
 
-def _contents(store: "Store") -> list[Any]:
-    """Without the captions, since questions add some as they run."""
-    streams = [(stream.fingerprint, stream.frames_seen) for stream in store.streams.all()]
-    return [store.folder, streams, store.texts.version(), store.revision().number]
-
-
 def _resumable(
     memory: "Memory",
     requests: Sequence[Request],
@@ -88,11 +77,12 @@ def _resumable(
     job: list[Any],
     out: Path | None,
 ) -> Iterator[dict[str, Any]]:
-    """Every result in order, the earlier ones included. Without `out`, they wait in the cache."""
-    settings = memory.settings
-    context = digest(
-        job, _contents(memory.store), settings.model_dump(), settings.code_fingerprint()
-    )
+    """Yields all results in order, resumed ones too. Without `out`, the journal is in the cache."""
+    store, settings = memory.store, memory.settings
+    # Captions are left out of the digest, since questions add some as they run.
+    streams = [(stream.fingerprint, stream.frames_seen) for stream in store.streams.all()]
+    contents = [store.folder, streams, store.texts.version(), store.revision().number]
+    context = digest(job, contents, settings.model_dump(), settings.code_fingerprint())
     keys = [digest(context, asdict(request)) for request in requests]
     path = out or private_file(cache_part("batches") / f"{digest(keys)}.jsonl")
     check_is_outside_memories(path)

@@ -1,7 +1,7 @@
-"""A question's options, and the choice among them by the probability of their letters.
+"""Multiple choice: validates the options, and scores them by the probability of their letters.
 
 Small models favour some letters whatever they see, so the options are offered in several rotations
-and each option's log-probabilities are added up.
+and each option's log-probabilities are averaged.
 """
 
 from collections.abc import Sequence
@@ -27,12 +27,6 @@ def checked_question(question: str, options: Sequence[str] | None) -> tuple[str,
     return question, [checked_text(str(option), "option") for option in options]
 
 
-def choose(
-    video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
-) -> int:
-    return int(option_probabilities(video_llm, shown, question, options, rotations).argmax())
-
-
 def option_probabilities(
     video_llm: VideoLLM, shown: Prompt, question: str, options: Sequence[str], rotations: int
 ) -> Floats:
@@ -40,9 +34,8 @@ def option_probabilities(
     orders = [np.roll(np.arange(count), turn * count // turns).tolist() for turn in range(turns)]
     endings = [lettered_question(question, [options[index] for index in order]) for order in orders]
     totals = np.zeros(count)
-    for order, scores in zip(
-        orders, video_llm.label_scores(shown, endings, LETTERS[:count]), strict=True
-    ):
+    letter_scores = video_llm.label_scores(shown, endings, LETTERS[:count])
+    for order, scores in zip(orders, letter_scores, strict=True):
         totals[order] += scores
     return np.asarray(np.exp(totals / turns - np.logaddexp.reduce(totals / turns)), np.float32)
 

@@ -1,4 +1,4 @@
-"""Counts and times that the memory states itself, from objects and visits. English only."""
+"""Answers how many, how often and when from tracks and visits, with no video-LLM. English only."""
 
 import logging
 import re
@@ -12,16 +12,16 @@ from mmmem.io.times import format_seconds
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.routing import names_nothing
 from mmmem.qa.time_phrases import NUMBER, number_in
-from mmmem.qa.wording import COMINGS, label_named
+from mmmem.qa.wording import COMINGS, label_named, subject
 from mmmem.retrieval.frames import hits, score
-from mmmem.retrieval.intervals import seen_objects
+from mmmem.retrieval.intervals import find_visits, seen_objects
 from mmmem.retrieval.view import View, view_of
 from mmmem.types import Moment, Query, SeenObject, Visit
 
 log = logging.getLogger(__name__)
 
-MOST_TOLD = 20
-_QUESTION = re.compile(
+_MAX_LISTED = 20
+_ASKS_FOR_VISITS = re.compile(
     r"(?:when|(?:at )?what times?|how (?:often|many times)) (?:did|does|do|was|were|is|has|have) "
     rf"(?P<thing>.+?) (?:last |first |been )?(?:{COMINGS}|leaves?|left|seen)"
     r"(?: and (?:leave|go))?(?: (?:in|on) the (?:video|camera|stream|picture))?\W*"
@@ -48,15 +48,25 @@ _SEEN = [
 
 
 def visitor_in(question: str) -> str | None:
-    asked = _QUESTION.fullmatch(question.lower())
+    asked = _ASKS_FOR_VISITS.fullmatch(question.lower())
     return asked["thing"] if asked else None
 
 
-def tell_visits(visits: Sequence[Visit]) -> str:
+def count_visits(view: View, inquiry: Inquiry) -> Evidence | None:
+    if inquiry.options or not (visitor := visitor_in(inquiry.text)):
+        return None
+    visits = find_visits(view, subject(visitor), inquiry.models.encoder, inquiry.settings.visits)
+    if not visits and view.store.texts.counts():  # the transcript may say when
+        return None
+    shown = [visit.moment for visit in visits[-_MAX_LISTED:]]
+    return Evidence(shown, told=_list_visits(visits) if visits else None)
+
+
+def _list_visits(visits: Sequence[Visit]) -> str:
     count = {1: "Once", 2: "Twice"}.get(len(visits), f"{len(visits)} times")
     names_source = len({visit.moment.source for visit in visits}) > 1
-    lines = [f"{count}; the last {MOST_TOLD}:" if len(visits) > MOST_TOLD else f"{count}:"]
-    for number, visit in enumerate(visits[-MOST_TOLD:], 1):
+    lines = [f"{count}; the last {_MAX_LISTED}:" if len(visits) > _MAX_LISTED else f"{count}:"]
+    for number, visit in enumerate(visits[-_MAX_LISTED:], 1):
         came, went = _times(visit)
         stay = f"{came}, and there at the last frame" if visit.ongoing else f"{came} to {went}"
         lines.append(f"{number}. {stay}" + f" ({visit.moment.source})" * names_source)
@@ -72,7 +82,7 @@ def _times(visit: Visit) -> tuple[str, str]:
 
 
 def count_objects(inquiry: Inquiry) -> Evidence | None:
-    """None if it is no such question, or the table cannot be had: then the frames must answer."""
+    """Returns None for other questions, or if there are no tracks; frames must then answer."""
     text = inquiry.text.lower().rstrip("?.! ")
     seen = next(filter(None, (form.fullmatch(text) for form in _SEEN)), None)
     counted = None if _AT_ONCE.search(text) else _HOW_MANY.fullmatch(text)
@@ -88,16 +98,13 @@ def count_objects(inquiry: Inquiry) -> Evidence | None:
 
 
 def _count(inquiry: Inquiry, asked: str) -> Evidence | None:
-    """Of all that came and went. "How many cars stand by the house?" is about one picture."""
+    """Counts over the whole footage. "How many cars stand by the house?" is about one frame."""
     words = re.sub(_IN_ALL, " ", asked).split()
     for length in 2, 1:
         noun, rest = " ".join(words[:length]), " ".join(words[length:])
         is_about_all = names_nothing(rest) or _PASSING.match(rest) or re.search(_IN_ALL, asked)
-        if (
-            is_about_all
-            and noun != "times"
-            and (label := label_named(noun, inquiry.models.object_labels))
-        ):
+        is_countable = is_about_all and noun != "times"
+        if is_countable and (label := label_named(noun, inquiry.models.object_labels)):
             break
     else:
         return None
@@ -105,51 +112,47 @@ def _count(inquiry: Inquiry, asked: str) -> Evidence | None:
     objects = _objects(inquiry, label, place)
     if not objects:
         return None
-    moments = [each.sightings[0] for each in objects[:MOST_TOLD]]
+    moments = [each.sightings[0] for each in objects[:_MAX_LISTED]]
     if inquiry.options:
         numbers = [re.search(rf"\b(?:{NUMBER})\b", each.lower()) for each in inquiry.options]
         right = [n for n, each in enumerate(numbers) if each and number_in(each[0]) == len(objects)]
         return Evidence(moments, right[0]) if len(right) == 1 else None
     names_source = len({moment.source for each in objects for moment in each.sightings}) > 1
     lines = [f"{len(objects)} {noun if objects[1:] else label}:"]
-    for number, each in enumerate(objects[:MOST_TOLD], 1):
-        spans = (
+    for number, each in enumerate(objects[:_MAX_LISTED], 1):
+        ranges = (
             f"{_when(one, one.start)} to {_when(one, one.end)}" + f" ({one.source})" * names_source
-            for one in each.sightings[:MOST_TOLD]
+            for one in each.sightings[:_MAX_LISTED]
         )
-        lines.append(f"{number}. {', '.join(spans)}")
-    return Evidence(moments, told="\n".join(lines + ["..."] * (len(objects) > MOST_TOLD)))
+        lines.append(f"{number}. {', '.join(ranges)}")
+    return Evidence(moments, told="\n".join(lines + ["..."] * (len(objects) > _MAX_LISTED)))
 
 
 def _first_or_last(inquiry: Inquiry, noun: str, end: str) -> Evidence | None:
     label = label_named(noun, inquiry.models.object_labels)
     if not (label and (objects := _objects(inquiry, label, ""))):
         return None
+    sightings = [each for one in objects for each in one.sightings]
     with view_of(inquiry.store, Query(sources=inquiry.query.sources)) as view:
         times = {
             view.order(view.stream_named(each.source).id, time): replace(each, start=time)
-            for one in objects
-            for each in one.sightings
+            for each in sightings
             for time in (each.start, each.end)
         }
         moment = times[min(times) if end == "first" else max(times)]
         of_source = f" in {moment.source}" * (len(view.streams) > 1)
-    shown = next(
-        s for one in objects for s in one.sightings if replace(s, start=moment.start) == moment
-    )
-    return Evidence(
-        [shown], told=f"{end.title()} seen at {_when(moment, moment.start)}{of_source}."
-    )
+    shown = next(each for each in sightings if replace(each, start=moment.start) == moment)
+    told = f"{end.title()} seen at {_when(moment, moment.start)}{of_source}."
+    return Evidence([shown], told=told)
 
 
 def _objects(inquiry: Inquiry, label: str, place: str) -> list[SeenObject]:
-    """Those in the events that match `place`, if one is named."""
+    """The objects with this label; if `place` is named, only in the events that match it."""
     store, settings = inquiry.store, inquiry.settings.objects
     with view_of(store, inquiry.query) as view:
         streams = view.streams_inside()
-    if (
-        due := sum(keyframes_to_look_at(store, each, settings) for each in streams)
-    ) > settings.keyframes_for_a_question:
+    due = sum(keyframes_to_look_at(store, each, settings) for each in streams)
+    if due > settings.keyframes_for_a_question:
         log.info("%d keyframes have not been searched for objects; `mmmem objects` does that", due)
         return []
     for stream in streams:

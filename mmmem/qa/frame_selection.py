@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mmmem.backends.models import Models
 from mmmem.config.settings import AnswerSettings, Settings
 from mmmem.qa.anchors import Prefer
-from mmmem.qa.routing import Route, Way, option_in_order, route
+from mmmem.qa.evidence import Inquiry
+from mmmem.qa.routing import BY_TIME, Route, Way, option_in_order, route
 from mmmem.retrieval.frames import Hit, Scores, hits, score
 from mmmem.retrieval.tiers import coverage_rows, fifo_moment, fifo_rows, present_stream
 from mmmem.retrieval.view import View
@@ -17,7 +17,7 @@ from mmmem.store.tiers.texts import EventId
 from mmmem.types import Box, Moment, Query, TierName
 
 _BRIEF_SECONDS = 1.5
-_AS_WELL = 0.7
+_TIE_SHARE_OF_MARGIN = 0.7
 
 
 @dataclass(frozen=True)
@@ -26,60 +26,53 @@ class SelectedFrame:
     tier: TierName = "episodic"
     score: float = 0.0
     box: Box | None = None
-    """Of the crop that it was picked for."""
+    """The box of the crop that it was selected for."""
 
 
-def gather(
-    view: View,
-    question: str,
-    options: Sequence[str],
-    models: Models,
-    settings: Settings,
-    prefer: Prefer = None,
+def select_frames(
+    view: View, inquiry: Inquiry, prefer: Prefer
 ) -> tuple[list[tuple[EventId, Moment]], int | None, bool]:
-    """The frames, the option that their times prove if they do, and whether a search chose them.
+    """Returns the frames, the option that their order proves if any, and whether a search ran.
 
-    There are none if nothing is in scope, or if an open question resembles nothing that is.
+    There are no frames if the view is empty, or if an open question resembles nothing in it.
     """
     if not view.inside.any():
         return [], None, False
-    rules, proven = settings.answer, None
-    way, texts = _enabled_route(question, options, rules)
+    options, settings, proven = inquiry.options, inquiry.settings, None
+    count = settings.answer.retrieved_frames
+    way, texts = _enabled_route(inquiry.text, options, settings.answer)
     if way == "whole" and prefer:
         way = "opening" if prefer == "first" else "present"
 
     def scored(text: str) -> Scores:
-        return score(view, Query(text), models.encoder, settings.recall)
+        return score(view, Query(text), inquiry.models.encoder, settings.recall)
 
-    if way in ("present", "opening", "whole"):
+    if way in BY_TIME:
         selected = by_time(view, way, settings)
         if texts:
             scores = scored(texts[0])
-            selected = [
-                replace(selection, box=view.box(selection.row, scores.embedding))
-                for selection in selected
-            ]
+            selected = [replace(f, box=view.box(f.row, scores.query_embedding)) for f in selected]
             selected += last_seen(view, scores, selected)
     elif way.endswith("option"):
         found = {text: scored(text) for text in texts}
-        selected = by_options(view, way, list(found.values()), rules.retrieved_frames)
+        selected = by_options(view, way, list(found.values()), count)
         if way == "each option" and len(selected) == len(found):
             positions = {
-                text: view.position(selection.row)
-                for text, selection in zip(found, selected, strict=True)
-                if found[text].matches[selection.row]
+                text: view.position(frame.row)
+                for text, frame in zip(found, selected, strict=True)
+                if found[text].matches[frame.row]
             }
             proven = option_in_order(options, positions)
     else:
         scores = scored(texts[0])
-        if not options and scores.fused[view.inside].max() < rules.min_similarity:
+        if not options and scores.fused[view.inside].max() < settings.answer.min_similarity:
             return [], None, True
         selected = []
         if way != "moment":
-            selected = beside(view, way, scores, list(map(scored, options)), rules.retrieved_frames)
+            selected = beside(view, way, scores, list(map(scored, options)), count)
         among = at_one_end(view, scores, prefer == "first") if prefer else None
-        selected = selected or best_frames(view, scores, rules.retrieved_frames, among)
-    frames = [(view.event_of(selection.row), _as_moment(view, selection)) for selection in selected]
+        selected = selected or best_frames(view, scores, count, among)
+    frames = [(view.event_of(frame.row), _as_moment(view, frame)) for frame in selected]
     return frames, proven, way == "moment"
 
 
@@ -94,17 +87,17 @@ def _enabled_route(question: str, options: Sequence[str], settings: AnswerSettin
     return chosen if enabled.get(chosen.way, settings.order) else Route("moment", [question])
 
 
-def _as_moment(view: View, selection: SelectedFrame) -> Moment:
-    if selection.tier == "spatial":
-        return fifo_moment(view, selection.row, selection.box)
-    rows = view.table.event_rows(selection.row).tolist() if selection.tier == "abstract" else ()
-    return view.moment(selection.row, selection.score, rows, selection.tier, selection.box)
+def _as_moment(view: View, frame: SelectedFrame) -> Moment:
+    if frame.tier == "spatial":
+        return fifo_moment(view, frame.row, frame.box)
+    rows = view.table.event_rows(frame.row).tolist() if frame.tier == "abstract" else ()
+    return view.moment(frame.row, frame.score, rows, frame.tier, frame.box)
 
 
 def best_frames(
     view: View, scores: Scores, count: int, among: NDArray[np.intp] | None = None
 ) -> list[SelectedFrame]:
-    """Best first, and only those that score nearly as well as the very best."""
+    """Returns the best frame, and then those that score nearly as well."""
     rows = np.flatnonzero(view.inside) if among is None else among
     rows = rows[np.argsort(-scores.fused[rows], kind="stable")][:count]
     close = rows[scores.fused[rows] >= scores.fused[rows[0]] - scores.join_margin]
@@ -113,7 +106,7 @@ def best_frames(
 
 def at_one_end(view: View, scores: Scores, first: bool) -> NDArray[np.intp]:
     """The first or the last of the events that match about as well as the best."""
-    floor = scores.fused[view.inside].max() - scores.join_margin * _AS_WELL
+    floor = scores.fused[view.inside].max() - scores.join_margin * _TIE_SHARE_OF_MARGIN
     rows = np.flatnonzero(view.inside & (scores.fused >= floor)).tolist()
     event = view.table.event_rows((min if first else max)(rows, key=view.position))
     return event[view.inside[event]]
@@ -127,7 +120,7 @@ def by_time(view: View, way: Way, settings: Settings) -> list[SelectedFrame]:
     stream = present_stream(view)
     assert stream is not None
     if way == "opening":
-        rows = np.flatnonzero(view.inside & (view.table.stream == stream.id))[:count].tolist()
+        rows = view.rows_of(stream.id)[:count].tolist()
         return [SelectedFrame(row) for row in _one_scene(view, rows)]
     newest_first = fifo_rows(view, stream)[::-1][:count]
     return [SelectedFrame(row, "spatial") for row in reversed(_one_scene(view, newest_first))]
@@ -144,35 +137,28 @@ def _one_scene(view: View, rows: list[int]) -> list[int]:
 
 
 def last_seen(view: View, scores: Scores, present: list[SelectedFrame]) -> list[SelectedFrame]:
-    """Where a thing was seen last, if it is plainly not among the frames of the present."""
+    """The last frame that shows a thing, if the most recent frames clearly do not."""
     floor = scores.fused[view.inside].max() - scores.join_margin
     rows = np.flatnonzero(scores.matches & (scores.fused >= floor)).tolist()
-    if (
-        not rows
-        or max(scores.fused[selection.row] for selection in present) >= floor - scores.join_margin
-    ):
+    if not rows or max(scores.fused[each.row] for each in present) >= floor - scores.join_margin:
         return []
-    row = max(rows, key=view.position)
-    return [_scored(view, scores, row)]
+    return [_scored(view, scores, max(rows, key=view.position))]
 
 
 def by_options(view: View, way: Way, options: Sequence[Scores], count: int) -> list[SelectedFrame]:
-    """The memory finds each option and compares their times, which a small model cannot."""
+    """Retrieves each option and compares their times, which a small model cannot do itself."""
     if way == "each option":
-        selected = (best_frames(view, scores, 1)[0] for scores in options)
         best: dict[int, SelectedFrame] = {}
-        for selection in selected:  # of options that share a frame, the likeliest chooses its crop
-            best[selection.row] = max(
-                selection, best.get(selection.row, selection), key=lambda each: each.score
-            )
+        for scores in options:  # of options that share a frame, the best scoring chooses its crop
+            frame = best_frames(view, scores, 1)[0]
+            best[frame.row] = max(frame, best.get(frame.row, frame), key=lambda each: each.score)
         return list(best.values())
     table = view.table
 
-    def match_score(found: tuple[Scores, Hit]) -> tuple[bool, float]:
+    def rank(found: tuple[Scores, Hit]) -> tuple[bool, float]:
         scores, hit = found
-        during = np.isin(table.event, table.event[hit.rows]) & (
-            table.stream == table.stream[hit.best]
-        )
+        in_stream = table.stream == table.stream[hit.best]
+        during = in_stream & np.isin(table.event, table.event[hit.rows])
         seconds = float((table.end - table.start)[during].sum())
         by_way = {
             "first option": -view.position(hit.best),
@@ -182,32 +168,33 @@ def by_options(view: View, way: Way, options: Sequence[Scores], count: int) -> l
         return bool(scores.matches[hit.best]), by_way.get(way, hit.score)
 
     located = [(scores, next(hits(view, scores, always=True))) for scores in options]
-    scores, hit = max(located, key=match_score)
+    scores, hit = max(located, key=rank)
     return best_frames(view, scores, count, np.array(hit.rows))
 
 
 def beside(
     view: View, way: Way, anchor: Scores, options: Sequence[Scores], count: int
 ) -> list[SelectedFrame]:
-    """From the nearest event on that side of the anchor that shows something else."""
+    """Selects from the nearest event on that side of the anchor that shows something else."""
     table, hit = view.table, next(hits(view, anchor, always=True))
-    rows = np.flatnonzero(view.inside & (table.stream == table.stream[hit.best]))
+    rows = view.rows_of(int(table.stream[hit.best]))
     rows = rows[rows > hit.best] if way == "after" else rows[rows < hit.best][::-1]
     if options:
-        rival = np.max([np.where(each.matches, each.fused, -1) for each in options], axis=0)
-        rows = rows[rival[rows] > anchor.fused[rows]]
+        best_option = np.max([np.where(each.matches, each.fused, -1) for each in options], axis=0)
+        rows = rows[best_option[rows] > anchor.fused[rows]]
     else:
         rows = rows[(rows < hit.rows[0]) | (rows > hit.rows[-1])]
     if not rows.size:
         return []
     nearest = rows[table.event[rows] == table.event[rows[0]]][:count]
 
-    def selection(row: int) -> SelectedFrame:
+    def with_box(row: int) -> SelectedFrame:
         likeliest = max(options or [anchor], key=lambda each: each.fused[row])
-        return SelectedFrame(row, box=view.box(row, likeliest.embedding))
+        return SelectedFrame(row, box=view.box(row, likeliest.query_embedding))
 
-    return list(map(selection, sorted(nearest.tolist())))
+    return list(map(with_box, sorted(nearest.tolist())))
 
 
 def _scored(view: View, scores: Scores, row: int) -> SelectedFrame:
-    return SelectedFrame(row, score=float(scores.fused[row]), box=view.box(row, scores.embedding))
+    box = view.box(row, scores.query_embedding)
+    return SelectedFrame(row, score=float(scores.fused[row]), box=box)

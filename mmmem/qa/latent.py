@@ -1,43 +1,48 @@
-"""Chooses the tokens that the video-LLM reads in place of pictures."""
+"""Selects the visual tokens that the video-LLM reads in place of frames."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable
 
-from mmmem.backends.models import Models
-from mmmem.config.settings import AnswerSettings
 from mmmem.memory.latent.tokens import as_clip, within_budget
 from mmmem.memory.slots import Slot
+from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.retrieval.latent import StoredQuestion
 from mmmem.retrieval.tiers import typical_row
 from mmmem.retrieval.view import View
-from mmmem.types import Clip, Moment
+from mmmem.types import Moment
 
-MOST_CITED = 5
+log = logging.getLogger(__name__)
+
+_MAX_CITED = 5
 
 
-def reads_tokens(view: View, settings: AnswerSettings) -> bool:
+def select_tokens(view: View, inquiry: Inquiry) -> Evidence | None:
+    """Returns None if the model is to be shown frames."""
+    read = inquiry.settings.answer.read
+    if read == "pictures" or not view.inside.any():
+        return None
     is_latent = any(stream.settings.latent.method for stream in view.streams.values())
-    is_wanted = settings.read == "attention" or (settings.read == "auto" and is_latent)
-    return is_wanted and bool(view.inside.any())
+    evidence = _most_attended(view, inquiry) if read == "attention" or is_latent else None
+    if evidence is None and inquiry.settings.latent.method:
+        log.warning("No latent slots hold that part, so the model is shown pictures")
+    return evidence
 
 
-def attend(
-    view: View, text: str, options: Sequence[str], models: Models, settings: AnswerSettings
-) -> tuple[Clip | None, list[Moment]]:
-    """The clip, and a keyframe for each of its most attended slots."""
-    question = StoredQuestion(text, options, view, models)
+def _most_attended(view: View, inquiry: Inquiry) -> Evidence | None:
+    """A clip of the most attended slots, with a keyframe to cite for each of the first few."""
+    settings = inquiry.settings.answer
+    question = StoredQuestion(inquiry.text, inquiry.options, view, inquiry.models)
     stream, latent = question.stream, question.stream.settings.latent
     if settings.read == "auto" and not latent.method:
-        return None, []
+        return None
     candidates: Iterable[Slot] = question.by_attention(question.readable_slots())
     if not latent.method:
         candidates = question.frames_like(candidates, latent.frame_side)
-    chosen = within_budget(
-        candidates, settings.attention_tokens if settings.read == "attention" else latent.tokens
-    )
-    if not chosen:
-        return None, []
+    budget = settings.attention_tokens if settings.read == "attention" else latent.tokens
+    if not (chosen := within_budget(candidates, budget)):
+        return None
     cited: dict[int, Moment] = {}
     for slot, attention in zip(chosen, question.attention(chosen).tolist(), strict=True):
-        if len(cited) < MOST_CITED and (row := typical_row(view, slot, question.key)) is not None:
+        if len(cited) < _MAX_CITED and (row := typical_row(view, slot, question.key)) is not None:
             cited.setdefault(row, view.moment(row, attention, tier="latent"))
-    return as_clip(chosen, stream.end_time), list(cited.values())
+    return Evidence(list(cited.values()), clip=as_clip(chosen, stream.end_time))

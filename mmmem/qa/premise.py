@@ -1,4 +1,4 @@
-"""What a question takes for granted, and whether the frames bear it out. English only."""
+"""Finds what a question presupposes, and checks that the frames support it. English only."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from mmmem.backends.protocols import Prompt, VideoLLM
 from mmmem.io.images import crop, from_jpeg, is_small
 from mmmem.qa.evidence import Inquiry
 from mmmem.qa.wording import subject
-from mmmem.retrieval.frames import score
-from mmmem.retrieval.rejection import is_accepted
+from mmmem.retrieval.frames import is_accepted, score
 from mmmem.retrieval.view import View
 from mmmem.types import Moment, Query
 
@@ -26,7 +25,7 @@ _DANGLING = re.compile(
 
 
 def premise_of(question: str) -> str | None:
-    """All from its first definite noun on: the dog on the sofa, if that one's colour is asked."""
+    """The question from its first definite noun on, such as "the dog on the sofa"."""
     text = question.lower().rstrip("?.! ")
     if _YES_OR_NO.match(text) or not (named := _DETERMINER.search(text)):
         return None
@@ -46,21 +45,14 @@ def probability_of_yes(model: VideoLLM, shown: Prompt, question: str) -> float:
 
 
 def support_needed(view: View, inquiry: Inquiry) -> float:
-    """A small model often says yes, so it must be surer of what a search would not find."""
-    settings, recall, encoder = (
-        inquiry.settings.answer,
-        inquiry.settings.recall,
-        inquiry.models.encoder,
-    )
+    """A small model often says yes, so it must be surer of a premise that retrieval rejects."""
+    settings = inquiry.settings.answer
     if not (settings.min_support and (premise := premise_of(inquiry.text))):
         return 0
-    scores = score(view, Query(subject(premise)), encoder, recall)
-    is_found = is_accepted(view, subject(premise), scores, encoder, recall)
-    return (
-        settings.min_support
-        if is_found
-        else max(settings.min_support, settings.min_support_in_doubt)
-    )
+    text, encoder, recall = subject(premise), inquiry.models.encoder, inquiry.settings.recall
+    if is_accepted(view, text, score(view, Query(text), encoder, recall), encoder, recall):
+        return settings.min_support
+    return max(settings.min_support, settings.min_support_in_doubt)
 
 
 def is_supported(inquiry: Inquiry, frames: Sequence[Moment], needed: float) -> bool:

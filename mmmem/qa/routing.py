@@ -1,4 +1,4 @@
-"""Which tiers a question needs, told from its wording. The rules know English only."""
+"""Routes a question to a way of selecting frames, by rules on its wording. English only."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,26 +13,7 @@ Way = Literal[
     "present", "opening", "whole", "moment", "after", "before",
     "any option", "each option", "first option", "last option", "longest option",
 ]  # fmt: skip
-
-
-def steps_of(option: str) -> list[str]:
-    return [step for step in re.split(_BETWEEN_STEPS, option.lower().rstrip(".")) if step]
-
-
-def option_in_order(options: Sequence[str], positions: Mapping[str, float]) -> int | None:
-    """The one option with the most pairs of steps in order, if every step has a position."""
-    orders = list(map(steps_of, options))
-    if len(positions) < 2 or any(sorted(order) != sorted(positions) for order in orders):
-        return None
-    in_order = [sum(positions[a] < positions[b] for a, b in combinations(o, 2)) for o in orders]
-    return in_order.index(max(in_order)) if in_order.count(max(in_order)) == 1 else None
-
-
-class Route(NamedTuple):
-    way: Way
-    texts: Sequence[str] = ()
-    """What to search for, on the ways that search."""
-
+BY_TIME = "present", "opening", "whole"
 
 _FOOTAGE = r"(?:video|clip|film|movie|footage|recording|stream|tape|memory|tour)s?"
 _THE_FOOTAGE = rf"(?:the|this|these|my|our) (?:whole |entire )?{_FOOTAGE}"
@@ -44,7 +25,7 @@ _OF_NO_OTHER_THING = rf"(?:{_STOP}|(?= (?:{_GOES_ON})\b))"
 
 
 def _edge(nouns: str, adjectives: str, verbs: str) -> list[str]:
-    """The ways to name one end of the footage."""
+    """The patterns that name one end of the footage."""
     return [
         rf"\b(?:at|in|near|towards?|by) the (?:very )?(?:{nouns}){_OF_NO_OTHER_THING}",
         rf"\b(?:in|during|is|was|'s|does|describe) the (?:very )?(?:{adjectives}) {_PART}"
@@ -91,21 +72,22 @@ _BY_OPTIONS: dict[Way, str] = {
     "any option": r"\b(?:which|appears?|seen|shown)\b",
 }
 RELATIVE = re.compile(r"(?P<asked>.+?)\b(?P<way>after|before)\b(?P<anchor>.+)")
+_THE_SCENE = re.compile(r"^ (?:this|the) (?:scene|shot|part)\b\W*(?:where|with|of|in which)?")
+
+
+class Route(NamedTuple):
+    way: Way
+    texts: Sequence[str] = ()
+    """What to search for, if this way of selecting frames searches."""
 
 
 def route(question: str, options: Sequence[str] = ()) -> Route:
     text = question.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     relative = RELATIVE.match(text)
     if relative and names_nothing(relative["asked"]) and not names_nothing(relative["anchor"]):
-        anchor = re.sub(
-            r"^ (?:this|the) (?:scene|shot|part)\b\W*(?:where|with|of|in which)?",
-            "",
-            relative["anchor"],
-        )
-        return Route("after" if relative["way"] == "after" else "before", [anchor.strip(" :?\"'")])
-    by_time = next(
-        (way for way, settings in _RULES.items() if re.search("|".join(settings), text)), None
-    )
+        anchor = _THE_SCENE.sub("", relative["anchor"]).strip(" :?\"'")
+        return Route("after" if relative["way"] == "after" else "before", [anchor])
+    by_time = next((way for way, rules in _RULES.items() if re.search("|".join(rules), text)), None)
     is_about_a_time = by_time in ("present", "opening") and not text.startswith("which")
     if options and names_nothing(text) and not is_about_a_time:
         for way, rule in _BY_OPTIONS.items():
@@ -120,3 +102,16 @@ def route(question: str, options: Sequence[str] = ()) -> Route:
 
 def names_nothing(text: str) -> bool:
     return all(map(_ABOUT_THE_FOOTAGE.fullmatch, content_words(text)))
+
+
+def steps_of(option: str) -> list[str]:
+    return [step for step in re.split(_BETWEEN_STEPS, option.lower().rstrip(".")) if step]
+
+
+def option_in_order(options: Sequence[str], positions: Mapping[str, float]) -> int | None:
+    """The one option with the most pairs of steps in order, if every step has a position."""
+    orders = list(map(steps_of, options))
+    if len(positions) < 2 or any(sorted(order) != sorted(positions) for order in orders):
+        return None
+    in_order = [sum(positions[a] < positions[b] for a, b in combinations(o, 2)) for o in orders]
+    return in_order.index(max(in_order)) if in_order.count(max(in_order)) == 1 else None

@@ -1,4 +1,4 @@
-"""A time in a question or a search becomes its filter, and leaves its text."""
+"""Turns a time phrase in a question or a search into a filter, and removes it from the text."""
 
 import logging
 import math
@@ -18,10 +18,11 @@ from mmmem.types import Query
 
 log = logging.getLogger(__name__)
 
-# How far "at" and "around" reach, into a recording and by the clock.
+_Days = tuple[datetime, datetime]
+# The seconds that "at" and "around" cover, for a position in a recording and for a time of day.
 _AT_SECONDS, _AROUND_SECONDS, _AT_THE_CLOCK, _AROUND_THE_CLOCK = 2, 10, 60, 600
-# "What are we cooking today?" is asked of a recording from any day.
-_THE_FILMS_TODAY = re.compile(r"\b(?:is|are|do|does|will)\b.* to(?:day|night)\b", re.IGNORECASE)
+# "What are we cooking today?" may be asked about a recording from any day.
+_TODAY_IN_THE_VIDEO = re.compile(r"\b(?:is|are|do|does|will)\b.* to(?:day|night)\b", re.IGNORECASE)
 
 
 class _Reading(NamedTuple):
@@ -38,25 +39,31 @@ def with_time_filter(store: Store, query: Query, now: datetime | None = None) ->
     unquoted = re.sub(r'"[^"]*"|\u201c[^\u201d]*\u201d', lambda quote: "_" * len(quote[0]), text)
     if not streams or not (reading := _read(unquoted, streams, now or datetime.now())):
         return query
-    after, before = (_zoned(when) for when in reading[1:3])
+    after, before = (t.astimezone() if isinstance(t, datetime) else t for t in reading[1:3])
     phrase = " ".join(reading.words)
     by_date = isinstance(after or before, datetime)
     usable = [stream for stream in streams if stream.started_at or not by_date]
     timed = replace(query, after=after, before=before)
-    is_empty = not any(_meets(stream, timed) for stream in usable)
-    if is_empty and store.texts.with_words(phrase):  # someone speaks of that time
+    is_empty = not any(_overlaps(stream, timed) for stream in usable)
+    if is_empty and store.texts.with_words(phrase):  # the phrase occurs in the transcript
         return query
-    if is_empty and _THE_FILMS_TODAY.search(text) and all(each.fingerprint for each in streams):
+    if is_empty and _TODAY_IN_THE_VIDEO.search(text) and all(each.fingerprint for each in streams):
         return query
     if not usable:
         names = name_some([stream.name for stream in streams])
-        log.warning("%r is passed over for want of a start date: %s", phrase, names)
+        log.warning("%r is ignored for want of a start date: %s", phrase, names)
         return query
     for words in reading.words:
         text = text.replace(words, " ", 1)
     log.info("%r is read as %s", phrase, " to ".join(map(_shown, (after, before))).strip())
     text = re.sub(r" (?=[?.,!])", "", " ".join(text.split())).strip(" ,")
     return narrowed(replace(query, text=text), after, before, reading.sources)
+
+
+def for_search(store: Store, query: Query) -> Query:
+    """As `with_time_filter`, but a text that is only a time phrase is searched for as it is."""
+    timed = with_time_filter(store, query)
+    return timed if content_words(timed.text or "") else query
 
 
 def narrowed(
@@ -71,8 +78,8 @@ def narrowed(
 
 
 def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | None:
-    if found := phrases.STRETCH.search(text):
-        return _stretch(found, streams)
+    if found := phrases.FIRST_OR_LAST.search(text):
+        return _first_or_last(found, streams)
     if found := phrases.AGO.search(text):
         return _ago(found, streams, now)
     named_day = phrases.DAY.search(text)
@@ -92,7 +99,7 @@ def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | Non
     return None
 
 
-def _stretch(found: re.Match[str], streams: Sequence[Stream]) -> _Reading:
+def _first_or_last(found: re.Match[str], streams: Sequence[Stream]) -> _Reading:
     seconds, way = phrases.seconds_in(found["length"]), (found["outside"] or "").lower()
     if found["end"].lower() in ("first", "opening"):
         edges = (seconds, None) if way in ("after", "except") else (0.0, seconds)
@@ -119,42 +126,36 @@ def _ago(found: re.Match[str], streams: Sequence[Stream], now: datetime) -> _Rea
 def _from_the_end(
     words: str, streams: Sequence[Stream], first: float | None, last: float | None
 ) -> _Reading:
-    """Of the stream that ends last."""
+    """The time range from `first` to `last` seconds before the end of the newest stream."""
     if len(streams) > 1 and (ends := [_date(s, s.end_time) for s in streams if s.started_at]):
-        dates = (
-            None if back is None else max(ends) - timedelta(0, min(back, 1e9))
-            for back in (first, last)
-        )
-        return _Reading([words], next(dates), next(dates))
+        offsets = (None if back is None else timedelta(0, min(back, 1e9)) for back in (first, last))
+        start, end = (None if offset is None else max(ends) - offset for offset in offsets)
+        return _Reading([words], start, end)
     newest = max(streams, key=lambda stream: stream.last_write)
     after = None if first is None else max(0.0, newest.end_time - first)
-    return _Reading(
-        [words], after, None if last is None else newest.end_time - last, (newest.name,)
-    )
+    before = None if last is None else newest.end_time - last
+    return _Reading([words], after, before, (newest.name,))
 
 
 def _when(
-    point: phrases.Point,
-    streams: Sequence[Stream],
-    days: tuple[datetime, datetime] | None,
-    now: datetime,
+    point: phrases.Point, streams: Sequence[Stream], days: _Days | None, now: datetime
 ) -> float | datetime | None:
-    """A time of day if it must be, or if a stream covers one and no file is that long."""
+    """An ambiguous "12:30" is a time of day if a stream covers it and no file is that long."""
     if not point.times_of_day:
         return point.position
-    spans = [(_date(s, 0), _date(s, s.end_time)) for s in streams if s.started_at]
-    last_days = [days[0], days[1] - timedelta(0, 1)] if days else [now, *(end for _, end in spans)]
+    recorded = [(_date(s, 0), _date(s, s.end_time)) for s in streams if s.started_at]
+    last_days = (
+        [days[0], days[1] - timedelta(0, 1)] if days else [now, *(end for _, end in recorded)]
+    )
     dates = sorted(
         day.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(-back, seconds)
         for day in last_days
         for back in ([0] if days else [0, 1])
         for seconds in point.times_of_day
     )
-    dates = [
-        date for date in dates if (days[0] <= date < days[1] if days else date <= max(last_days))
-    ]
+    dates = [d for d in dates if (days[0] <= d < days[1] if days else d <= max(last_days))]
     slack = timedelta(0, _AT_THE_CLOCK)
-    covered = [date for date in dates if any(a - slack <= date <= b + slack for a, b in spans)]
+    covered = [date for date in dates if any(a - slack <= date <= b + slack for a, b in recorded)]
     if point.position is not None and not days:
         is_in_a_file = any(s.fingerprint and s.end_time >= point.position for s in streams)
         if is_in_a_file or not covered:
@@ -170,7 +171,7 @@ def _next_after(start: float | datetime, point: phrases.Point) -> float | dateti
     return start + timedelta(0, min(later, default=86_400))
 
 
-def _about(way: str, when: Any, days: tuple[datetime, datetime] | None) -> tuple[Any, Any]:
+def _about(way: str, when: Any, days: _Days | None) -> tuple[Any, Any]:
     if way in ("after", "since"):
         return when, days and days[1]
     if way in ("before", "until"):
@@ -188,11 +189,7 @@ def _date(stream: Stream, time: float) -> datetime:
     return (stream.started_at + timedelta(0, time)).astimezone().replace(tzinfo=None)
 
 
-def _zoned(when: Any) -> Any:
-    return when.astimezone() if isinstance(when, datetime) else when
-
-
-def _meets(stream: Stream, query: Query) -> bool:
+def _overlaps(stream: Stream, query: Query) -> bool:
     after, before = stream.window(query)
     return after <= stream.end_time and before >= 0 and after != math.inf
 
@@ -200,18 +197,11 @@ def _meets(stream: Stream, query: Query) -> bool:
 def _narrower(given: Any, read: Any, choose: Any) -> Any:
     if given is None or read is None:
         return read if given is None else given
-    return (
-        choose(given, read) if isinstance(given, datetime) == isinstance(read, datetime) else given
-    )
+    are_comparable = isinstance(given, datetime) == isinstance(read, datetime)
+    return choose(given, read) if are_comparable else given
 
 
 def _shown(when: Any) -> str:
     if isinstance(when, datetime):
         return f"{when:%Y-%m-%d %H:%M}"
     return "..." if when is None else format_seconds(max(0, when))
-
-
-def for_search(store: Store, query: Query) -> Query:
-    """A text that is nothing but a time is searched for as it is."""
-    timed = with_time_filter(store, query)
-    return timed if content_words(timed.text or "") else query

@@ -1,4 +1,4 @@
-"""The times that an English text names, before they are held against any footage."""
+"""Parses the time phrases of an English text, without reference to any footage."""
 
 import re
 from contextlib import suppress
@@ -21,12 +21,12 @@ _COMPOUND = rf"(?:{'|'.join(_TENS)})[- ](?:{'|'.join(_NUMBERS[1:10])})"
 NUMBER = rf"\d{{1,6}}(?:\.\d+)?|{_COMPOUND}|{'|'.join(sorted(_VALUES, key=len, reverse=True))}"
 _AMOUNT = rf"(?:(?:a )?(?:couple of|few)|{NUMBER}|half an?|half|an?)"
 _UNIT = r"(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?"
-_HALF = r"[ap]\.?m\b\.?"
+_AM_PM = r"[ap]\.?m\b\.?"
 _OF_THE_FOOTAGE = r"(?: of the (?:video|clip|recording|footage|talk|film))?"
 _MINUTES, _IN_SECONDS = r"min(?:ute)?s?", r"(?:sec(?:ond)?s?|s)"
 _DECADE = r"(?:the \d?\d?\d0|\d{3}0)s\b(?! mark)"
 _CLOCK = (
-    rf"\d{{1,3}}:[0-5]\d(?::[0-5]\d)?(?: ?{_HALF})?|(?:{NUMBER}) ?(?:{_HALF}|o'clock)"
+    rf"\d{{1,3}}:[0-5]\d(?::[0-5]\d)?(?: ?{_AM_PM})?|(?:{NUMBER}) ?(?:{_AM_PM}|o'clock)"
     r"|noon|midnight|(?:second|minute) \d{1,6}"
 )
 _ELAPSED = (
@@ -42,7 +42,7 @@ _NO_LENGTH = "".join(
 _ENGLISH = re.IGNORECASE | re.ASCII
 _PART = "|".join(_HOURS)
 
-STRETCH = re.compile(
+FIRST_OR_LAST = re.compile(
     r"\b(?:(?:in|during|over|for|within|from|(?P<outside>before|after|until|except)) )?"
     rf"the (?P<end>last|past|final|first|opening) (?P<length>(?:{_AMOUNT} )?{_UNIT})"
     rf"{_OF_THE_FOOTAGE}\b(?! of\b|-)",
@@ -73,11 +73,11 @@ DAY = re.compile(
 
 
 def names_a_time(text: str) -> bool:
-    return any(phrase.search(text) for phrase in (STRETCH, AGO, RANGE, POINT, DAY))
+    return any(phrase.search(text) for phrase in (FIRST_OR_LAST, AGO, RANGE, POINT, DAY))
 
 
 class Point(NamedTuple):
-    """A bare "12:30" may be either."""
+    """A position in seconds, or times of day. A bare "12:30" may be either."""
 
     position: float | None
     times_of_day: tuple[float, ...]
@@ -100,7 +100,7 @@ def point_in(text: str) -> Point:
     text = text.lower()
     if text in ("noon", "midnight"):
         return Point(None, (43_200 * (text == "noon"),))
-    half = re.search(rf"(?<![a-z]){_HALF}|o'clock", text)
+    half = re.search(rf"(?<![a-z]){_AM_PM}|o'clock", text)
     if clock := re.match(r"(\d+):(\d\d)(?::(\d\d))?", text):
         first, second, third = (int(part or 0) for part in clock.groups())
         of_day = 3600.0 * first + 60 * second + third
@@ -118,7 +118,7 @@ def point_in(text: str) -> Point:
 
 
 def points_in(found: re.Match[str]) -> tuple[Point, Point]:
-    """For a match of `RANGE`. In "between 2 and 3 pm", the first takes its unit from the last."""
+    """Parses a match of `RANGE`. In "between 2 and 3 pm", the 2 takes its unit from the 3."""
     last = point_in(found["last"])
     if found["first"]:
         first = point_in(found["first"])
@@ -133,7 +133,7 @@ def points_in(found: re.Match[str]) -> tuple[Point, Point]:
 
 
 def days_in(found: re.Match[str], now: datetime) -> tuple[datetime, datetime] | None:
-    """For a match of `DAY`, in local time without a zone."""
+    """Parses a match of `DAY` into its start and end, in local time without a zone."""
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     name, part = (found["day"] or found["near"]).lower(), (found["part"] or "").lower()
     back, days = name.count("yesterday") + name.count("before"), 1

@@ -1,4 +1,4 @@
-"""Chooses the speech, on-screen text and notes that the video-LLM reads for a question."""
+"""Retrieves the speech, on-screen text and notes that the video-LLM reads for a question."""
 
 import re
 from collections.abc import Sequence
@@ -34,10 +34,10 @@ _SAME_TOPIC, _SAME_STATEMENT = 0.45, 0.7
 _NEIGHBOUR_SECONDS = 2.5
 
 
-def quote(
+def select_passages(
     view: View, inquiry: Inquiry, frames: Sequence[Moment], prefer: Prefer
 ) -> tuple[list[Moment], bool]:
-    """The passages, and whether they take the frames' place."""
+    """Returns the passages, and whether the model reads them in place of the frames."""
     passages, most = passages_in_view(view), inquiry.settings.answer.passages
     if not (passages and most):
         return [], False
@@ -51,52 +51,51 @@ def quote(
             return [], False
         spoken = [each for each in passages if each.origin != "screen"] if only_speech else []
         end = {"present": "last", "opening": "first"}.get(way, prefer)
-        chosen = _some(spoken or passages, end, most)
+        chosen = _sample(spoken or passages, end, most)
         return [view.passage_moment(each, 0) for each in chosen], bool(spoken)
-    heard = _matching(view, inquiry, " ".join(topic.split()), wants_words)
-    if not heard:
-        return [], only_speech and not inquiry.options and _has_speech(passages)
-    heard = _without_outdated(view, heard, prefer, text, wants_words)[:most]
-    scores = {each.passage: each.score for each in heard}
-    scores = dict.fromkeys(_around(heard[0].passage, passages), 0.0) | scores
+    found = _matching(view, inquiry, " ".join(topic.split()), wants_words)
+    if not found:
+        has_speech = any(each.origin in ("speech", "subtitle") for each in passages)
+        return [], only_speech and not inquiry.options and has_speech
+    found = _without_outdated(view, found, prefer, text, wants_words)[:most]
+    scores = {each.passage: each.score for each in found}
+    scores = dict.fromkeys(_around(found[0].passage, passages), 0.0) | scores
     words = [view.passage_moment(each, score) for each, score in scores.items()]
     words.sort(key=lambda moment: -moment.score)
-    leads = heard[0].score > max((frame.score for frame in frames), default=0)
-    is_plain = heard[0].relevance >= inquiry.settings.recall.min_meaning
-    if not (leads or wants_words or is_plain):
+    beats_frames = found[0].score > max((frame.score for frame in frames), default=0)
+    is_relevant = found[0].relevance >= inquiry.settings.recall.min_meaning
+    if not (beats_frames or wants_words or is_relevant):
         return [], False
-    return words, only_speech or (leads and heard[0].passage.origin != "screen")
+    return words, only_speech or (beats_frames and found[0].passage.origin != "screen")
 
 
 def _matching(view: View, inquiry: Inquiry, topic: str, wants_words: bool) -> list[ScoredPassage]:
-    settings = inquiry.settings.recall
-    found = best_passages(
-        view, topic, inquiry.models, settings, 16 * inquiry.settings.answer.passages
-    )
-    least = settings.min_meaning - (_SLACK_IF_ASKED if wants_words else _SLACK)
-    if wants_words and inquiry.options:  # it must choose in any case
-        least = -1
-    least = max(least, found[0].relevance - _MARGIN)
-    return [each for each in found if each.relevance >= least or each.has_all_words]
+    settings, count = inquiry.settings.recall, 16 * inquiry.settings.answer.passages
+    found = best_passages(view, topic, inquiry.models, settings, count)
+    threshold = settings.min_meaning - (_SLACK_IF_ASKED if wants_words else _SLACK)
+    if wants_words and inquiry.options:  # an option must be chosen in any case
+        threshold = -1
+    threshold = max(threshold, found[0].relevance - _MARGIN)
+    return [each for each in found if each.relevance >= threshold or each.has_all_words]
 
 
 def _without_outdated(
-    view: View, heard: list[ScoredPassage], prefer: Prefer, question: str, wants_words: bool
+    view: View, found: list[ScoredPassage], prefer: Prefer, question: str, wants_words: bool
 ) -> list[ScoredPassage]:
-    """Of passages that state one thing differently, the newest stays, or the oldest if asked for.
+    """Keeps the newest of the passages that state one thing differently, or the oldest if asked.
 
-    A small model that reads both gives either. "What was said about it?" gets them all.
+    A small model that reads both answers with either. "What was said about it?" gets them all.
     """
     if wants_words and not prefer:
-        return heard
-    best, asks_for_a_state = heard[0], prefer or _ASKS_FOR_A_STATE.search(question)
+        return found
+    best, asks_for_a_state = found[0], prefer or _ASKS_FOR_A_STATE.search(question)
 
-    def is_rival(other: ScoredPassage) -> bool:
+    def conflicts(other: ScoredPassage) -> bool:
         is_by_hand = other.passage.origin in BY_HAND or best.passage.origin in BY_HAND
-        least = _SAME_TOPIC if asks_for_a_state or is_by_hand else _SAME_STATEMENT
+        threshold = _SAME_TOPIC if asks_for_a_state or is_by_hand else _SAME_STATEMENT
         return (
             other is best
-            or bool(other.embedding @ best.embedding >= least)
+            or bool(other.embedding @ best.embedding >= threshold)
             or (bool(asks_for_a_state) and other.has_all_words and best.has_all_words)
         )
 
@@ -105,19 +104,16 @@ def _without_outdated(
         time = passage.end if passage.origin == "correction" else passage.start
         return view.order(view.stream_named(passage.source).id, time), passage.id or 0
 
-    rivals = sorted(filter(is_rival, heard), key=age)
-    return [rivals[0 if prefer == "first" else -1], *(each for each in heard if each not in rivals)]
+    versions = sorted(filter(conflicts, found), key=age)
+    kept = versions[0 if prefer == "first" else -1]
+    return [kept, *(each for each in found if each not in versions)]
 
 
 def _around(passage: Passage, passages: Sequence[Passage]) -> list[Passage]:
     """The sentence on either side, which may hold the answer; or the rest of its slide."""
-    alike = [
-        each for each in passages if (each.source, each.origin) == (passage.source, passage.origin)
-    ]
+    alike = [p for p in passages if (p.source, p.origin) == (passage.source, passage.origin)]
     if passage.origin == "screen":
-        return [each for each in alike if each.start < passage.end and passage.start < each.end][
-            -4:
-        ]
+        return [p for p in alike if p.start < passage.end and passage.start < p.end][-4:]
     place = alike.index(passage)
     return [
         each
@@ -127,13 +123,9 @@ def _around(passage: Passage, passages: Sequence[Passage]) -> list[Passage]:
     ]
 
 
-def _some(passages: Sequence[Passage], end: str | None, most: int) -> Sequence[Passage]:
-    """Those at one end, or else the longest of each of many equal parts."""
+def _sample(passages: Sequence[Passage], end: str | None, most: int) -> Sequence[Passage]:
+    """The two passages at one end, or else the longest in each of many equal parts."""
     if end:
         return passages[:2] if end == "first" else passages[-2:]
     parts = np.array_split(np.arange(len(passages)), min(len(passages), 3 * most))
     return [max((passages[n] for n in part), key=lambda each: len(each.text)) for part in parts]
-
-
-def _has_speech(passages: Sequence[Passage]) -> bool:
-    return any(each.origin in ("speech", "subtitle") for each in passages)

@@ -1,1 +1,1 @@
-"""From a query to ranked moments."""
+"""Retrieval from a view of the memory: frames, texts, intervals, positions and slots."""

@@ -1,4 +1,4 @@
-"""Scores keyframes against a query, and joins neighbours that score alike into hits."""
+"""Scores keyframes against a query, rejects chance matches, and joins neighbours into hits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from mmmem.backends.prompts import NEGATIVE_PROMPTS, is_negative_prompt
 from mmmem.backends.protocols import Encoder
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.text import coverage
@@ -14,23 +15,22 @@ from mmmem.retrieval.view import View
 from mmmem.store.tiers.texts import content_words
 from mmmem.types import Box, Floats, Moment, Query, unit_length
 
-# Cosines between two pictures spread about this much wider than between a picture and a text.
+# Image-image cosines spread about this many times wider than image-text cosines.
 IMAGE_SPREAD = 3
-
-# No depth is kept to tell what a wall hid, so only frames from near the crop's own count.
+# Without stored depth, occlusion is unknown, so only frames taken near a thing's crop show it.
 _METRES_FROM_THE_CROP, _SECONDS_FROM_THE_CROP, _COSINE_TO_THE_AXIS = 1.0, 10, 0.8
+_TIE_MARGIN = 0.015
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
     fused: Floats
     matches: NDArray[np.bool_]
-    """Decided on the raw similarities, before fusion."""
+    """Whether each keyframe passes the thresholds on the raw similarities, before fusion."""
     join_margin: float
     is_sure: NDArray[np.bool_]
-    """Too like the text for chance, or with all its words in the caption."""
-    embedding: Floats | None
-    """The query's embedding."""
+    """Whether each is too similar to the text for chance, or has all its words in its caption."""
+    query_embedding: Floats | None
 
 
 def score(view: View, query: Query, encoder: Encoder, settings: RecallSettings) -> Scores:
@@ -39,11 +39,9 @@ def score(view: View, query: Query, encoder: Encoder, settings: RecallSettings) 
     margin, is_sure, embedding = settings.join_margin, np.zeros_like(matches), None
     if query.text is not None:
         embedding = encoder.encode_texts([query.text])[0]
-        similarity = np.maximum(
-            table.best(table.pooled @ embedding),
-            similarity_of_things_in_view(view, embedding, settings),
-        )
-        shares = _coverage(view, query.text)
+        of_frames = table.best(table.pooled @ embedding)
+        similarity = np.maximum(of_frames, _similarity_of_things(view, embedding, settings))
+        shares = _caption_coverage(view, query.text)
         fused += similarity + settings.caption_weight * shares
         matches &= (similarity >= settings.min_text_similarity) | (shares > 0.999)
         is_sure = (similarity >= settings.sure_similarity) | (shares > 0.999)
@@ -58,31 +56,32 @@ def score(view: View, query: Query, encoder: Encoder, settings: RecallSettings) 
     return Scores(fused, matches, margin, is_sure, embedding)
 
 
-def _coverage(view: View, text: str) -> Floats:
-    """Zero throughout a stream until all its events have captions.
+def _caption_coverage(view: View, text: str) -> Floats:
+    """The share of the text's words in each keyframe's caption.
 
-    Otherwise the events that earlier questions had captioned would be favoured for good.
+    It is zero until all of a stream's events have captions. Otherwise the events that were
+    captioned for earlier questions would always be favoured.
     """
     texts, table = view.texts, view.table
     captioned = texts.captioned_events()
     is_first = (np.diff(table.event, prepend=-1) != 0) | (np.diff(table.stream, prepend=-1) != 0)
     events = list(zip(table.stream[is_first].tolist(), table.event[is_first].tolist(), strict=True))
     unfinished = {stream for stream, _ in set(events) - captioned}
-    holders = {word: texts.events_with_word(word) for word in content_words(text)}
-    shares = coverage(holders, len(captioned), view.store.texts if view.is_large else None)
+    with_word = {word: texts.events_with_word(word) for word in content_words(text)}
+    shares = coverage(with_word, len(captioned), view.store.texts if view.is_large else None)
     counted = {event: share for event, share in shares.items() if event[0] not in unfinished}
     by_event = np.array([counted.get(event, 0) for event in events], np.float32)
     return np.asarray(by_event[is_first.cumsum() - 1])
 
 
-def similarity_of_things_in_view(view: View, embedding: Floats, settings: RecallSettings) -> Floats:
+def _similarity_of_things(view: View, embedding: Floats, settings: RecallSettings) -> Floats:
+    """For each keyframe, the similarity of the best matching thing that it shows, or -1."""
     table = view.table
-    lent = np.full(len(table.id), -1, np.float32)
+    best_similarity = np.full(len(table.id), -1, np.float32)
     for world in {stream.world for stream in view.streams.values() if stream.world}:
         for thing in view.store.worlds.things(world):
-            if (
-                similarity := unit_length(thing.embedding) @ embedding
-            ) < settings.min_thing_similarity:
+            similarity = unit_length(thing.embedding) @ embedding
+            if similarity < settings.min_thing_similarity:
                 continue
             away = np.linalg.norm(table.pose[:, :3] - thing.seen_from.position, axis=1)
             rows = np.flatnonzero(
@@ -95,8 +94,29 @@ def similarity_of_things_in_view(view: View, embedding: Floats, settings: Recall
                 axis = Rotation.from_quat(table.pose[row, 3:]).apply([0, 0, 1])
                 towards = thing.position - table.pose[row, :3]
                 if axis @ towards >= _COSINE_TO_THE_AXIS * np.linalg.norm(towards):
-                    lent[row] = max(lent[row], similarity)
-    return lent
+                    best_similarity[row] = max(best_similarity[row], similarity)
+    return best_similarity
+
+
+def is_accepted(
+    view: View, text: str, scores: Scores, encoder: Encoder, settings: RecallSettings
+) -> bool:
+    """Whether the text was seen at all. Among many frames, some resemble any text a little.
+
+    A doubtful match needs a margin over the negative prompts, which a vague image resembles as
+    much. A text that is itself a negative prompt, such as "a person", need only tie with the best.
+    """
+    if not scores.matches.any() or scores.query_embedding is None:
+        return False
+    if (scores.matches & scores.is_sure).any():
+        return True
+    table, contrasts = view.table, scores.query_embedding - encoder.encode_texts(NEGATIVE_PROMPTS)
+    if table.best(table.pooled @ contrasts.mean(axis=0))[scores.matches].max() >= settings.min_lead:
+        return True
+    if not is_negative_prompt(text):
+        return False
+    margins = table.best((table.pooled @ contrasts.T).min(axis=1))
+    return bool(margins[scores.matches].max() >= -_TIE_MARGIN)
 
 
 @dataclass(frozen=True)
@@ -105,14 +125,14 @@ class Hit:
     rows: range
     score: float
     box: Box | None
-    """Of the crop that matches best, if the keyframe has crops."""
+    """The box of the best matching crop, if the keyframe has crops."""
 
     def moment(self, view: View) -> Moment:
         return view.moment(self.best, self.score, self.rows, box=self.box)
 
 
 def hits(view: View, scores: Scores, always: bool) -> Iterator[Hit]:
-    """Best first, and never overlapping. An event gives at most one."""
+    """Yields runs of keyframes that score alike, best first. No two of them share an event."""
     table, free = view.table, view.inside.copy()
     candidates = np.flatnonzero(view.inside if always else scores.matches)
     for best in candidates[np.argsort(-scores.fused[candidates], kind="stable")].tolist():
@@ -132,4 +152,4 @@ def hits(view: View, scores: Scores, always: bool) -> Iterator[Hit]:
             last += 1
         touched = (table.event >= table.event[first]) & (table.event <= table.event[last])
         free &= ~(in_stream & touched)
-        yield Hit(best, range(first, last + 1), peak, view.box(best, scores.embedding))
+        yield Hit(best, range(first, last + 1), peak, view.box(best, scores.query_embedding))

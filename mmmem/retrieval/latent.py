@@ -19,7 +19,7 @@ from mmmem.store.streams import Stream
 
 
 class StoredQuestion(Question):
-    """A question to a memory with keyframes, which filter and retrieve its slots."""
+    """A question to a stored memory, whose keyframes are used to filter and retrieve slots."""
 
     def __init__(self, text: str, options: Sequence[str], view: View, models: Models) -> None:
         queries = torch.tensor(models.encoder.encode_texts([text, *options]))
@@ -28,11 +28,11 @@ class StoredQuestion(Question):
 
     @cached_property
     def stream(self) -> Stream:
-        """The one that is read: that of the frame which is most like the question."""
-        return self._view.streams[int(self._view.table.stream[self._frame_scores.argmax()])]
+        """The stream to read: the one with the frame that is most similar to the question."""
+        return self._view.stream_of(int(self._frame_scores.argmax()))
 
     def in_scope(self, slots: Iterable[Slot]) -> list[Slot]:
-        """By their keyframes, which last until the next one, long after a slot was written."""
+        """Filters slots by their keyframes, since those last until the next one, unlike a slot."""
         view = self._view
         return [s for s in slots if not view.filtered or typical_row(view, s) is not None]
 
@@ -50,14 +50,14 @@ class StoredQuestion(Question):
         return [stored.get(ids[index]) for index in chosen if best[index] > -np.inf]
 
     def frames_like(self, slots: Iterable[Slot], side: int | None) -> Iterable[Slot]:
-        """For each, the tokens of its most typical keyframe. They are made as they are taken."""
+        """Lazily yields the visual tokens of each slot's most typical keyframe."""
         view = self._view
         for slot in slots:
             row = typical_row(view, slot)
             if row is not None and (jpeg := view.store.keyframes.jpeg(int(view.table.id[row]))):
                 image = from_jpeg(jpeg)
-                value = self._models.latent_llm().value([image], [float(view.table.time[row])])
-                frame = Slot(value.tokens.float(), slot.weight, slot.spans, value.time)
+                piece = self._models.latent_llm().value([image], [float(view.table.time[row])])
+                frame = Slot(piece.tokens.float(), slot.weight, slot.spans, piece.time)
                 yield pooled(replace(frame, key=slot.search_key), side)
 
     @cached_property

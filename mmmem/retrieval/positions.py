@@ -1,4 +1,4 @@
-"""Where things are: their positions, the graph of places and the map."""
+"""Where things are: their positions, the place graph and the occupancy map."""
 
 import numpy as np
 
@@ -15,23 +15,22 @@ from mmmem.types import Location, Moment, Place, Pose, Query, unit_length
 
 # Crops that score within this of the best are taken for the same thing, seen in another place.
 _SAME_TEXT_SCORE, _SAME_IMAGE_SCORE = 0.015, 0.03
-_SAME_PLACE = 0.7
+_SAME_PLACE_METRES = 0.7
 
 
 def locate(
     view: View, query: Query, encoder: Encoder, settings: RecallSettings, always: bool
 ) -> Location | None:
-    """With `always`, the nearest in any case."""
-    worlds = dict.fromkeys(
-        s.world for s in sorted(view.streams.values(), key=lambda s: s.last_write)
-    )
+    """Searches the things, and then the frames of worlds without depth."""
+    by_last_write = sorted(view.streams.values(), key=lambda stream: stream.last_write)
+    worlds = dict.fromkeys(stream.world for stream in by_last_write)
     things = [thing for world in worlds if world for thing in view.store.worlds.things(world)]
     if found := _among_things(things, query, encoder, settings, always):
         return _at_thing(view.store, *found)
     # Frames with depth have had their things searched, and a whole frame matches too easily.
     mapped = {thing.seen_from.world for thing in things}
-    plain = [s.id for s in view.streams.values() if s.world and s.world not in mapped]
-    view = view.masked(np.isin(view.table.stream, plain) & view.table.pose.any(axis=1))
+    unmapped = [s.id for s in view.streams.values() if s.world and s.world not in mapped]
+    view = view.masked(np.isin(view.table.stream, unmapped) & view.table.pose.any(axis=1))
     return _among_keyframes(view, query, encoder, settings, always) if view.inside.any() else None
 
 
@@ -46,11 +45,8 @@ def _among_things(
         scores = embeddings @ encoder.encode_pictures([query.picture])[0][0]
         matches, margin = scores >= settings.min_thing_image_similarity, _SAME_IMAGE_SCORE
     else:
-        scores, margin = (
-            embeddings @ encoder.encode_texts([wording(query.text)])[0],
-            _SAME_TEXT_SCORE,
-        )
-        matches = scores >= settings.min_thing_similarity
+        scores = embeddings @ encoder.encode_texts([wording(query.text)])[0]
+        matches, margin = scores >= settings.min_thing_similarity, _SAME_TEXT_SCORE
         if matches.any() and (others := rivals(query.text)):
             matches &= scores > (embeddings @ encoder.encode_texts(others).T).max(axis=1)
     if always and not matches.any():
@@ -62,7 +58,7 @@ def _among_things(
     here = [
         row
         for row in there
-        if np.linalg.norm(things[row].position - things[newest].position) < _SAME_PLACE
+        if np.linalg.norm(things[row].position - things[newest].position) < _SAME_PLACE_METRES
         and things[row].seen_from.world == things[newest].seen_from.world
     ]
     best = max(here, key=lambda row: scores[row])
@@ -72,24 +68,10 @@ def _among_things(
 def _at_thing(store: Store, thing: Thing, similarity: float) -> Location:
     stream = next(each for each in store.streams.all() if each.id == thing.stream)
     shown, time = round(thing.crop_time, 3), round(thing.time, 3)
-    evidence = Moment(
-        stream.name,
-        shown,
-        time,
-        shown,
-        stream.date_of(shown),
-        round(similarity, 4),
-        "",
-        "things",
-        store.worlds.jpeg(thing),
-    )
-    return Location(
-        tuple(thing.position.round(3).tolist()),
-        thing.seen_from,
-        round(thing.first_time, 3),
-        time,
-        evidence,
-    )
+    at, jpeg = stream.date_of(shown), store.worlds.jpeg(thing)
+    evidence = Moment(stream.name, shown, time, shown, at, round(similarity, 4), "", "things", jpeg)
+    position = tuple(thing.position.round(3).tolist())
+    return Location(position, thing.seen_from, round(thing.first_time, 3), time, evidence)
 
 
 def _among_keyframes(
@@ -100,13 +82,9 @@ def _among_keyframes(
     alike = (hit for hit in found if hit.score >= found[0].score - scores.join_margin / 2)
     if (hit := max(alike, key=lambda hit: view.position(hit.best), default=None)) is None:
         return None
-    moment, world = (
-        hit.moment(view),
-        view.streams[view.event_of(hit.best)[0]].world,
-    )
-    return Location(
-        None, Pose.of(view.table.pose[hit.best], world or ""), moment.start, moment.end, moment
-    )
+    moment = hit.moment(view)
+    pose = Pose.of(view.table.pose[hit.best], view.stream_of(hit.best).world or "")
+    return Location(None, pose, moment.start, moment.end, moment)
 
 
 def places_of(view: View) -> list[Place]:

@@ -1,4 +1,4 @@
-"""The user's arguments, checked, as a `Query`."""
+"""Validates the user's arguments, and makes a `Query` of them."""
 
 import math
 from collections.abc import Sequence
@@ -52,11 +52,13 @@ def filter_query(
     if first is not None and type(first) is type(last) and first > last:  # type: ignore[operator]
         raise InputError(f"nothing is after {after} and before {before}; swap the two")
     sources = (source,) if isinstance(source, str) else tuple(source or ())
-    # A program's 43200 is twelve hours, though it is a day in 2018 to a spreadsheet.
-    given = (
-        e for e in (after, before) if isinstance(e, str) or (isinstance(e, int | float) and e > 1e7)
+    # The number 43200 is twelve hours, though as a text it may be a spreadsheet's day in 2018.
+    doubtful = tuple(
+        float(when)
+        for when in (after, before)
+        if isinstance(when, str) or (isinstance(when, int | float) and when > 1e7)
+        if possible_date(when, with_years=False)
     )
-    doubtful = tuple(float(each) for each in given if possible_date(each, with_years=False))
     return Query(after=first, before=last, sources=sources, possible_dates=doubtful)
 
 
@@ -75,7 +77,7 @@ def check_count(k: int) -> None:
 def checked_text(text: str, what: str) -> str:
     if len(text) > MAX_TEXT_CHARACTERS:
         raise InputError(f"the {what} is over {MAX_TEXT_CHARACTERS:,} characters; shorten it")
-    # A shell can pass bytes that are no text, and tokenizers refuse them.
+    # A shell can pass bytes that are not valid Unicode, and tokenizers refuse them.
     text = " ".join(text.encode(errors="replace").decode().replace("\0", " ").split())
     if not text:
         raise InputError(f"the {what} is empty; write a few words")

@@ -1,4 +1,4 @@
-"""In a large memory, narrows a scope to the stretches that the index and the words propose."""
+"""Narrows the view of a large memory to the time ranges that the index and word search propose."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -17,9 +17,9 @@ from mmmem.types import Floats, RGBImage
 Instant = tuple[int, float]
 """A stream's id and a time."""
 _REACH_SECONDS = 30
-_CANDIDATES, _FOR_EACH_MOMENT, _MOST_CANDIDATES = 512, 32, 8192
-_SPARE, _MOST_EDGES = 3, 8
-_FEW_TEXTS = 2000
+_MIN_CANDIDATES, _CANDIDATES_PER_MOMENT, _MAX_CANDIDATES = 512, 32, 8192
+_SPARE, _MAX_EDGES = 3, 8
+_MAX_TEXTS = 2000
 
 
 def shortlist(
@@ -30,7 +30,7 @@ def shortlist(
     k: int,
     also: Iterable[Instant] = (),
 ) -> View:
-    """Enough for `k` moments of each text, and the surroundings of `also`."""
+    """Keeps enough for `k` moments of each text, and the surroundings of the instants in `also`."""
     if not view.is_large:
         return view
     instants, store = list(also), view.store
@@ -46,33 +46,33 @@ def shortlist(
             instants += _nearest(view, PASSAGES, embedding, k)
     for text in texts:
         instants += _by_words(view, text, k)
-    # A still view may have begun long before the filter's edge.
+    # The keyframe of a still scene may have begun long before the filter's edge.
     edges = ((s, a) for s, (a, _) in view.windows.items() if 0 < a < view.streams[s].end_time)
-    instants += islice(edges, _MOST_EDGES)
+    instants += islice(edges, _MAX_EDGES)
     return view.narrowed(
         (stream, time - _REACH_SECONDS, time + _REACH_SECONDS) for stream, time in instants
     )
 
 
 def _nearest(view: View, kind: Kind, embedding: Floats, k: int) -> list[Instant]:
-    count = min(_MOST_CANDIDATES, max(_CANDIDATES, _FOR_EACH_MOMENT * k))
+    count = min(_MAX_CANDIDATES, max(_MIN_CANDIDATES, _CANDIDATES_PER_MOMENT * k))
     entries = view.store.index.nearest(kind, embedding, count, partial(_allowed, view))
-    return list(islice(_apart(entries[["stream", "time"]].tolist()), k + _SPARE))
+    return list(islice(_spaced_out(entries[["stream", "time"]].tolist()), k + _SPARE))
 
 
 def _by_words(view: View, text: str, k: int) -> list[Instant]:
-    """Texts with all the words, and those with the rarest, which count most."""
+    """Finds the texts with all the words, and those with any of the rare words."""
     texts, words = view.store.texts, content_words(text) or [text]
-    rare = [word for word in words if 0 < texts.count_with(word) <= _FEW_TEXTS]
+    rare = [word for word in words if 0 < texts.count_with(word) <= _MAX_TEXTS]
     found: list[Instant] = []
-    for sought, joint in (words, "AND"), (rare, "OR"):
-        spans = texts.spans_with(sought, joint, list(view.streams), _FEW_TEXTS) if sought else []
-        inside = ((s, start) for s, start, end in spans if view.overlaps(s, start, end))
-        found += islice(_apart(inside), k + _SPARE)
+    for terms, operator in (words, "AND"), (rare, "OR"):
+        ranges = texts.spans_with(terms, operator, list(view.streams), _MAX_TEXTS) if terms else []
+        inside = ((s, start) for s, start, end in ranges if view.overlaps(s, start, end))
+        found += islice(_spaced_out(inside), k + _SPARE)
     return found
 
 
-def _apart(instants: Iterable[Instant]) -> Iterator[Instant]:
+def _spaced_out(instants: Iterable[Instant]) -> Iterator[Instant]:
     taken: list[Instant] = []
     for stream, time in instants:
         if all(stream != other or abs(time - then) > _REACH_SECONDS / 2 for other, then in taken):

@@ -15,105 +15,95 @@ from mmmem.retrieval.view import View
 from mmmem.store.tiers.texts import BY_HAND, Texts, content_words
 from mmmem.types import Floats, Passage
 
-Holder = TypeVar("Holder")
+TextId = TypeVar("TextId")
 
-
-# A passage at its threshold scores as a frame at its own, and a near quotation as a sure frame.
+# Maps a passage's relevance to the scale of the frames' scores:
+# score = sure_similarity + _COSINE_SCALE * (relevance - min_meaning).
 _COSINE_SCALE = 0.25
 _SCORE_OF_ALL_WORDS, _MEANING_OF_ALL_WORDS = 0.15, 0.65
-_MARGIN_OF_A_NOTE = 0.01
+_NOTE_BONUS = 0.01
 
 
 def coverage(
-    holders: Mapping[str, Collection[Holder]], count: int, whole: Texts | None = None
-) -> dict[Holder, float]:
-    """The share of the words in each of `count` texts that has any, rare words counting most.
+    with_word: Mapping[str, Collection[TextId]], count: int, whole: Texts | None = None
+) -> dict[TextId, float]:
+    """The share of the query's words that each text contains, weighted by their rarity (IDF).
 
-    If these are an excerpt, the `whole` tells what is rare.
+    `with_word` has the texts that contain each word, out of `count` texts. If those are an excerpt,
+    the rarity is taken from the `whole` tier.
     """
-    shares: dict[Holder, float] = defaultdict(float)
+    shares: dict[TextId, float] = defaultdict(float)
     total = 0.0
-    for word, found in holders.items():
-        all_, its = (whole.count_with(), whole.count_with(word)) if whole else (count, len(found))
-        rarity = math.log(1 + (all_ + 1) / (its + 1))
+    for word, found in with_word.items():
+        size, uses = (whole.count_with(), whole.count_with(word)) if whole else (count, len(found))
+        rarity = math.log(1 + (size + 1) / (uses + 1))
         total += rarity
-        for holder in found:
-            shares[holder] += rarity
-    return {holder: share / total for holder, share in shares.items()}
+        for text_id in found:
+            shares[text_id] += rarity
+    return {text_id: share / total for text_id, share in shares.items()}
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredPassage:
-    """A passage that was held against a text."""
-
     passage: Passage
     embedding: Floats
     relevance: float
-    """Its cosine in meaning, raised by the share of the text's words that it has."""
+    """The cosine of the sentence embeddings, raised by the share of the query's words in it."""
     has_all_words: bool
     score: float
 
 
 def rows_in_view(view: View, stream: int | None = None) -> NDArray[np.intp]:
-    """Of all streams, or of this one."""
+    """The rows of the passage table that pass the filters, for all streams or for one."""
     table = view.texts.passages()
-    edges = (
-        (0, len(table.stream))
-        if stream is None
-        else table.stream.searchsorted([stream, stream + 1])
-    )
-    rows = slice(*edges)
-    pairs = zip(table.stream[rows].tolist(), table.passages[rows], strict=True)
-    held = [view.holds(its, each.start, each.end) for its, each in pairs]
-    return np.flatnonzero(held) + int(edges[0])
+    first, last = 0, len(table.stream)
+    if stream is not None:
+        first, last = table.stream.searchsorted([stream, stream + 1]).tolist()
+    pairs = zip(table.stream[first:last].tolist(), table.passages[first:last], strict=True)
+    return np.flatnonzero([view.holds(id_, each.start, each.end) for id_, each in pairs]) + first
 
 
-def passages_in_view(view: View) -> list[Passage]:
+def passages_in_view(view: View, stream: int | None = None) -> list[Passage]:
     passages = view.texts.passages().passages
-    return [passages[row] for row in rows_in_view(view)]
+    return [passages[row] for row in rows_in_view(view, stream)]
 
 
 def best_passages(
     view: View, text: str, models: Models, settings: RecallSettings, count: int
 ) -> list[ScoredPassage]:
-    """Best first. The sentence encoder is loaded only if there are any."""
+    """Returns the best first. The sentence encoder is loaded only if the view has passages."""
     store, rows = view.store, rows_in_view(view)
     if not rows.size:
         return []
     table = view.texts.passages()
     embedding = models.sentences(store.meta.sentence_model()).encode_texts([text])[0]
     meaning = (table.embeddings @ embedding)[rows] if table.embeddings.size else np.zeros(len(rows))
-    # "To be or not to be" has no word that counts alone.
+    # "To be or not to be" has only stop words, so it is matched as a phrase.
     words = content_words(text) or [text]
-    holders = {word: view.texts.with_words(word) for word in words}
-    shares = coverage(holders, len(table.passages), store.texts if view.is_large else None)
-    share = np.array([shares.get(table.passages[row].id or 0, 0) for row in rows])
+    with_word = {word: view.texts.with_words(word) for word in words}
+    shares = coverage(with_word, len(table.passages), store.texts if view.is_large else None)
+    passages = [table.passages[row] for row in rows]
+    share = np.array([shares.get(each.id or 0, 0) for each in passages])
     has_all = share > 0.999
     relevance = np.maximum(meaning, _MEANING_OF_ALL_WORDS * has_all) + _SCORE_OF_ALL_WORDS * share
     scores = (
         settings.sure_similarity
         + _COSINE_SCALE * (relevance - settings.min_meaning)
-        + _MARGIN_OF_A_NOTE * np.array([table.passages[row].origin in BY_HAND for row in rows])
+        + _NOTE_BONUS * np.array([each.origin in BY_HAND for each in passages])
     )
     # Of passages with all the words, the nearest in meaning goes first.
     order = np.lexsort((-meaning, -scores.round(6)))[:count]
+    embeddings = table.embeddings[rows[order]]
     return [
-        ScoredPassage(
-            table.passages[rows[n]],
-            table.embeddings[rows[n]],
-            float(relevance[n]),
-            bool(has_all[n]),
-            float(scores[n]),
-        )
-        for n in order
+        ScoredPassage(passages[n], own, float(relevance[n]), bool(has_all[n]), float(scores[n]))
+        for n, own in zip(order, embeddings, strict=True)
     ]
 
 
 def captions_in_view(view: View) -> list[Passage]:
-    """With the corrections that stand in for some, in order."""
-    passages = view.texts.passages().passages
+    """The captions in order of time, with corrections in place of those that they replace."""
     corrections = defaultdict(list)
-    for each in passages:
+    for each in view.texts.passages().passages:
         if each.origin == "correction":
             corrections[each.source].append(each)
     found = []
@@ -125,7 +115,7 @@ def captions_in_view(view: View) -> list[Passage]:
 
 
 def _latest(corrections: Sequence[Passage]) -> list[Passage]:
-    """Of one stream's, those that no later one covers."""
+    """Those of one stream's corrections that no later one covers."""
     return [
         old
         for old in corrections

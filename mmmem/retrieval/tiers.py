@@ -25,20 +25,20 @@ _PRESENT_SECONDS = 3600
 
 
 def present_stream(view: View) -> Stream | None:
-    """Of those with anything in scope."""
+    """The newest stream that has a keyframe inside the view."""
     ids = np.unique(view.table.stream[view.inside]).tolist()
     return newest_of([view.streams[each] for each in ids])
 
 
 def newest_of(streams: Sequence[Stream]) -> Stream | None:
-    """The last to end if all have dates, and else the last written."""
+    """The stream that ends last if all have dates, and otherwise the one written last."""
     ends = {s.id: s.started_at.timestamp() + s.end_time for s in streams if s.started_at}
     order = ends if len(ends) == len(streams) else {s.id: s.last_write for s in streams}
     return max(streams, key=lambda stream: order[stream.id], default=None)
 
 
 def at_its_end(view: View) -> View:
-    """For a reader of the FIFO, whose frames may be far apart before a fixed camera."""
+    """Narrows a large view to its last hour, since a fixed camera's FIFO may reach far back."""
     if view.is_large:
         last = newest_of([stream for stream in view.streams.values() if stream.frames_seen])
         return view.narrowed([(last.id, last.end_time - _PRESENT_SECONDS, np.inf)] if last else [])
@@ -46,15 +46,14 @@ def at_its_end(view: View) -> View:
 
 
 def fifo_rows(view: View, stream: Stream) -> list[int]:
-    """The FIFO as it stood at the end of the scope. Its entries are the newest keyframes."""
-    rows = np.flatnonzero(view.inside & (view.table.stream == stream.id))
-    return list(rows[-stream.settings.spatial.frames :].tolist())
+    """The FIFO as it stood at the end of the view. Its entries are the newest keyframes."""
+    return list(view.rows_of(stream.id)[-stream.settings.spatial.frames :].tolist())
 
 
 def fifo_moment(view: View, row: int, box: Box | None = None) -> Moment:
-    """The newest entry shows the last frame seen, which the gate may have held back."""
+    """The newest entry shows the last frame seen, even if the gate skipped it as unchanged."""
     moment = view.moment(row, 0.0, tier="spatial", box=box)
-    stream = view.streams[view.event_of(row)[0]]
+    stream = view.stream_of(row)
     is_newest = row == np.searchsorted(view.table.stream, stream.id, side="right") - 1
     is_newest &= view.table.event[row] < PREVIEW
     after, before = view.windows[stream.id]
@@ -69,7 +68,7 @@ def fifo_moment(view: View, row: int, box: Box | None = None) -> Moment:
 def fifo_features(
     view: View, stream: Stream, in_ram: Hierarchy | None, encoder: Encoder
 ) -> list[Features]:
-    """Patch grids are not stored, so those that are not in RAM are made again from images."""
+    """Patch grids are not stored, so frames that are no longer in RAM are encoded again."""
     if in_ram and in_ram.frames and len(in_ram.frames) == len(in_ram.recent):
         return list(in_ram.frames)
     features = []
@@ -89,17 +88,8 @@ def abstract_slots(view: View, settings: AbstractSettings) -> list[Slot]:
     return consolidate_streams([consolidated, *(within(view, slots) for slots in tiers)], settings)
 
 
-def in_world(view: View, slots: list[Slot], world: str | None) -> list[Slot]:
-    """Without the poses that may be another world's."""
-    own = {stream.id for stream in view.streams.values() if stream.world == world}
-    return [
-        slot if all(span.stream in own for span in slot.spans) else replace(slot, pose=NO_POSE)
-        for slot in slots
-    ]
-
-
 def within(view: View, slots: list[Slot]) -> list[Slot]:
-    """Those that overlap the time filters, each weighing only its seconds inside them."""
+    """The slots that overlap the time filters, each weighted only by its seconds inside them."""
     kept = []
     for slot in slots:
         windows = [(span, *view.windows[span.stream]) for span in slot.spans]
@@ -112,20 +102,19 @@ def within(view: View, slots: list[Slot]) -> list[Slot]:
 
 
 def coverage_rows(view: View, settings: AbstractSettings, count: int) -> list[int]:
-    """Up to `count` real keyframes that stand for the whole: the most typical of each part."""
+    """Up to `count` keyframes that cover the whole view: the most typical one of each slot."""
     slots = NamedPolicy(settings.policy)(abstract_slots(view, settings), count)
     return sorted({row for slot in slots if (row := typical_row(view, slot)) is not None})
 
 
 def typical_row(view: View, slot: Slot, like: Tensor | None = None) -> int | None:
-    """Of the keyframes in its spans and in scope, the one most like it, or like that key."""
+    """The keyframe in the slot's time ranges that is most similar to the slot, or to `like`."""
     table, covered = view.table, np.zeros_like(view.inside)
     for span in slot.spans:
         during = (table.start <= span.end) & (table.end >= span.start)
-        touches = (table.end > table.start) & (
-            (table.start == span.end) | (table.end == span.start)
-        )
-        covered |= (table.stream == span.stream) & during & ~touches
+        at_an_edge = (table.start == span.end) | (table.end == span.start)
+        only_touches = at_an_edge & (table.end > table.start)
+        covered |= (table.stream == span.stream) & during & ~only_touches
     if not (candidates := np.flatnonzero(covered & view.inside)).size:
         return None
     embedding = slot.search_key if like is None else like
@@ -136,7 +125,11 @@ def tokens_of(view: View, models: Models, settings: Settings) -> Tokens:
     if (stream := present_stream(view := at_its_end(view))) is None:
         return as_tokens([], [], settings, models.width)
     hierarchy, world = view.store.states.hierarchy(stream), stream.world
-    slots = in_world(view, abstract_slots(view, settings.abstract), world)
+    own = {each.id for each in view.streams.values() if each.world == world}
+    slots = [  # a pose that may belong to another world is dropped
+        slot if all(span.stream in own for span in slot.spans) else replace(slot, pose=NO_POSE)
+        for slot in abstract_slots(view, settings.abstract)
+    ]
     things = thing_rows(view.store.worlds.things(world) if world and settings.things.tokens else ())
     width, places = view.table.pooled.shape[1], hierarchy.places.features()
     return as_tokens(hierarchy.recent, slots, settings, width, places, things)

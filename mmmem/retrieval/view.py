@@ -1,6 +1,5 @@
-"""The part of a memory that a query's filters leave, and the moments cut from it."""
+"""An immutable view of the part of a memory that passes a query's filters."""
 
-import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,18 +14,15 @@ from numpy.typing import NDArray
 from mmmem.errors import InputError
 from mmmem.store.embeddings import EmbeddingTable
 from mmmem.store.excerpt import Excerpt
-from mmmem.store.info import covered
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.store.tiers.texts import EventId, Texts
 from mmmem.types import Box, Floats, Moment, Passage, Pose, Query, TierName, TimeRange
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A keyframe is in scope if any of the time that it stands for is."""
+    """A keyframe is `inside` if any part of the time that it stands for passes the filters."""
 
     store: Store
     query: Query
@@ -40,7 +36,7 @@ class View:
 
     @classmethod
     def of(cls, store: Store, query: Query, table: EmbeddingTable | None = None) -> "View":
-        """Of all keyframes, or of those in `table`."""
+        """Makes a view of all keyframes, or of those in `table`."""
         streams = {stream.id: stream for stream in store.streams.selected(query)}
         windows = {stream.id: stream.window(query) for stream in streams.values()}
         view = cls(store, query, streams, windows, given_table=table)
@@ -56,19 +52,19 @@ class View:
     def is_large(self) -> bool:
         return self.excerpt is not None
 
-    def narrowed(self, stretches: Iterable[tuple[int, float, float]]) -> "View":
-        """Of these time ranges of a large memory. Its rows are numbered anew."""
-        return replace(self, excerpt=Excerpt(self.store.database, stretches))
+    def narrowed(self, ranges: Iterable[tuple[int, float, float]]) -> "View":
+        """Returns a view of only these time ranges of a large memory, with its rows renumbered."""
+        return replace(self, excerpt=Excerpt(self.store.database, ranges))
 
     def masked(self, mask: NDArray[np.bool_]) -> "View":
-        """With only these of its rows inside."""
+        """Returns a view in which only the rows in `mask` can be inside."""
         return replace(self, mask=self.inside & mask)
 
     @cached_property
     def table(self) -> EmbeddingTable:
-        return self.given_table or (
-            self.excerpt.keyframes if self.excerpt else self.store.keyframes.table()
-        )
+        if self.given_table:
+            return self.given_table
+        return self.excerpt.keyframes if self.excerpt else self.store.keyframes.table()
 
     @property
     def texts(self) -> Texts | Excerpt:
@@ -79,16 +75,16 @@ class View:
         if self.mask is not None:
             return self.mask
         table, query = self.table, self.query
-        streams, places = np.unique(table.stream, return_inverse=True)
+        streams, row_streams = np.unique(table.stream, return_inverse=True)
         windows = [self.windows.get(each, (math.inf, -math.inf)) for each in streams.tolist()]
-        after, before = np.reshape(windows, (-1, 2))[places].T
+        after, before = np.reshape(windows, (-1, 2))[row_streams].T
         inside: NDArray[np.bool_] = _overlaps(table.start, table.end, after, before)
         inside = inside & self._near(query.near, query.radius) if query.near else inside
         inside.flags.writeable = False
         return inside
 
     def rows_of(self, stream: int) -> NDArray[np.intp]:
-        """Those of its keyframes that are in scope."""
+        """The rows of the stream's keyframes that are inside the view."""
         first, last = np.searchsorted(self.table.stream, [stream, stream + 1])
         return np.flatnonzero(self.inside[first:last]) + int(first)
 
@@ -98,7 +94,7 @@ class View:
         return [self.streams[each] for each in np.unique(self.table.stream[self.inside])]
 
     def follows(self, row: int) -> bool:
-        """Whether nothing was left unread between this row and the one before."""
+        """Whether this row directly follows the one before, with no unread keyframes between."""
         return not self.is_large or bool(self.table.start[row] <= self.table.end[row - 1] + 1)
 
     def overlaps(self, stream: int, start: float, end: float) -> bool:
@@ -113,6 +109,7 @@ class View:
         return np.asarray(self.table.pose.any(axis=1) & (away <= radius))
 
     def holds(self, stream: int, start: float, end: float) -> bool:
+        """Whether a time range passes both the time filters and the place filter."""
         if not self.overlaps(stream, start, end):
             return False
         row = self.row_at(stream, start) if self.query.near else None
@@ -124,6 +121,9 @@ class View:
         row = first + np.searchsorted(self.table.start[first:last], time + 0.001, "right") - 1
         return int(max(row, first)) if last > first else None
 
+    def stream_of(self, row: int) -> Stream:
+        return self.streams[int(self.table.stream[row])]
+
     def event_of(self, row: int) -> EventId:
         return int(self.table.stream[row]), int(self.table.event[row])
 
@@ -131,7 +131,7 @@ class View:
         return self.order(int(self.table.stream[row]), float(self.table.time[row]))
 
     def order(self, stream: int, time: float) -> float:
-        """By date if all streams have one, and else as they were ingested."""
+        """A sort key across streams: by date if all have one, and otherwise in order of ingest."""
         return self._offsets[stream] + time
 
     @cached_property
@@ -152,7 +152,7 @@ class View:
     def moment_over(
         self, stream: int, start: float, end: float, time: float, score: float
     ) -> Moment:
-        """With the picture of that time, if the stream has pictures."""
+        """The moment for a time range, with the keyframe at `time` if the stream has frames."""
         start, end, time = np.clip([start, end, time], *self.windows[stream]).round(3).tolist()
         name, at = self.streams[stream].name, self.streams[stream].date_of(time)
         if (row := self.row_at(stream, time)) is None:
@@ -174,9 +174,9 @@ class View:
         tier: TierName = "episodic",
         box: Box | None = None,
     ) -> Moment:
-        """The moment that shows keyframe `row` and spans `rows`, cut to the filters."""
-        table, rows = self.table, rows or [row]
-        stream = self.streams[int(table.stream[row])]
+        """The moment that shows keyframe `row` and lasts over `rows`, cut to the time filters."""
+        table, stream, rows = self.table, self.stream_of(row), rows or [row]
+        pose = table.pose[row]
         times = table.start[min(rows)], table.end[max(rows)], table.time[row]
         start, end, time = np.clip(times, *self.windows[stream.id]).round(3).tolist()
         text, origin = self.store.texts.description(self.event_of(row))
@@ -191,15 +191,13 @@ class View:
             origin=origin,
             tier=tier,
             jpeg=self.store.keyframes.jpeg(int(table.id[row])),
-            pose=Pose.of(table.pose[row], stream.world)
-            if stream.world and table.pose[row].any()
-            else None,
+            pose=Pose.of(pose, stream.world) if stream.world and pose.any() else None,
             keyframe=int(table.id[row]),
             box=box or self.box(row),
         )
 
     def box(self, row: int, like: Floats | None = None) -> Box | None:
-        """Of the keyframe's crop that is most like this embedding, or else of its first."""
+        """The box of the keyframe's crop that is most similar to `like`, or else of its first."""
         if not len(embeddings := self.table.crop_embeddings(row)):
             return None
         best = 0 if like is None else np.argmax(embeddings @ like)
@@ -208,18 +206,10 @@ class View:
 
 @contextmanager
 def view_of(store: Store, query: Query) -> Iterator[View]:
-    """One consistent view, since an ingester may add and give up keyframes meanwhile."""
+    """Holds a snapshot of the store, since an ingest may add and evict keyframes meanwhile."""
     store.index.update()
     with store.snapshot():
         yield View.of(store, query)
-
-
-def tell_coverage(view: View) -> None:
-    if (share := covered(view.streams.values())) < 1:
-        log.info(
-            "Ingest has covered %d%% of the footage; of the rest, it has a few frames at most",
-            share * 100,
-        )
 
 
 def _overlaps(start: Any, end: Any, after: Any, before: Any) -> Any:

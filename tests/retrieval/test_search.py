@@ -88,7 +88,7 @@ def test_wrong_arguments(memory, arguments):
 
 
 class Vague(ColourEncoder):
-    """Blue pictures resemble every text a little, and red ones only "maybe" as much."""
+    """Blue frames resemble every text a little, and red ones only "maybe" as much."""
 
     def encode_texts(self, texts):
         keys = np.zeros((len(texts), len(COLOURS) + 1), np.float32)

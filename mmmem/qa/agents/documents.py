@@ -1,4 +1,4 @@
-"""What the agents that read only text share: the captions, and their place in a prompt."""
+"""Caption retrieval and prompt building for the agents that read only text."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mmmem.io.times import format_seconds
-from mmmem.qa.evidence import QUOTATIONS, Inquiry, quoted
+from mmmem.qa.evidence import QUOTATIONS, Evidence, Inquiry, quoted
 from mmmem.qa.gathering import caption_view
 from mmmem.retrieval.text import captions_in_view
 from mmmem.retrieval.view import view_of
@@ -14,7 +14,7 @@ from mmmem.types import Moment, Passage
 
 
 def all_captions(inquiry: Inquiry) -> list[Passage]:
-    """Those that are missing are written first."""
+    """Returns the captions in view, after writing those that are missing."""
     caption_view(inquiry.store, inquiry.query, inquiry.models, inquiry.settings)
     with view_of(inquiry.store, inquiry.query) as view:
         return captions_in_view(view)
@@ -24,18 +24,16 @@ def nearest(inquiry: Inquiry, captions: Sequence[Passage], text: str, count: int
     """The captions that are most like the text in meaning, each with its event's middle frame."""
     if not captions:
         return []
-    embeddings = inquiry.models.sentence_encoder.encode_texts(
-        [text, *(each.text for each in captions)]
-    )
+    texts = [text, *(each.text for each in captions)]
+    embeddings = inquiry.models.sentence_encoder.encode_texts(texts)
     cosines = embeddings[1:] @ embeddings[0]
     with view_of(inquiry.store, inquiry.query) as view:
         moments = []
         for number in np.argsort(-cosines, kind="stable")[:count]:
             each, score = captions[number], float(cosines[number])
             stream, middle = view.stream_named(each.source).id, (each.start + each.end) / 2
-            moments.append(
-                replace(view.moment_over(stream, each.start, each.end, middle, score), tier="text")
-            )
+            moment = view.moment_over(stream, each.start, each.end, middle, score)
+            moments.append(replace(moment, tier="text"))
         return moments
 
 
@@ -45,6 +43,12 @@ def line(time: float, text: str) -> str:
 
 def as_document(lines: Iterable[str]) -> str:
     return "\n".join([QUOTATIONS, *lines, "\n"])
+
+
+def as_evidence(moments: Iterable[Moment]) -> Evidence:
+    """Lists the moments' texts as one document, in order of time."""
+    ordered = sorted(moments, key=lambda each: (each.source, each.time))
+    return Evidence(ordered, document=as_document(line(each.time, each.text) for each in ordered))
 
 
 def in_pages(lines: Iterable[str], characters: int) -> Iterator[list[str]]:

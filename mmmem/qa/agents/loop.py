@@ -1,6 +1,7 @@
-"""Look, answer, judge the confidence, name what is missing, and look again.
+"""The agent loop: retrieve, answer, rate the confidence, name what is missing, and retrieve again.
 
-A small model can say neither in words, so by default both come from its probabilities.
+A small model cannot state its confidence or what it lacks, so by default both come from its
+probabilities.
 """
 
 import re
@@ -10,7 +11,6 @@ import numpy as np
 
 from mmmem.backends.protocols import Prompt
 from mmmem.config import plugins
-from mmmem.config.settings import AgentSettings
 from mmmem.qa.choice import option_probabilities
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.premise import premise_of, probability_of_yes
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
     choice: int | None
     confidence: float
     ranking: tuple[int, ...] = ()
-    """Of the options, the likeliest first."""
+    """The indices of the options, the most probable first."""
 
 
 def verdict(inquiry: Inquiry, evidence: Evidence) -> Verdict:
@@ -41,9 +41,8 @@ def verdict(inquiry: Inquiry, evidence: Evidence) -> Verdict:
         return Verdict(options[evidence.proven], evidence.proven, 1)
     model, shown = inquiry.models.video_llm, evidence.shown(settings)
     if options:
-        probabilities = option_probabilities(
-            model, shown, question, options, settings.option_rotations
-        )
+        rotations = settings.option_rotations
+        probabilities = option_probabilities(model, shown, question, options, rotations)
         ranking = tuple(np.argsort(-probabilities, kind="stable").tolist())
         found = Verdict(options[ranking[0]], ranking[0], float(probabilities.max()), ranking)
     else:
@@ -54,13 +53,12 @@ def verdict(inquiry: Inquiry, evidence: Evidence) -> Verdict:
         return found._replace(confidence=(int(rating[0]) - 1) / 2 if rating else 0)
     if options:
         return found
-    return found._replace(
-        confidence=probability_of_yes(model, stated, "Does the evidence show that?")
-    )
+    confidence = probability_of_yes(model, stated, "Does the evidence show that?")
+    return found._replace(confidence=confidence)
 
 
 def missing(inquiry: Inquiry, evidence: Evidence, found: Verdict, rounds: int) -> str:
-    """Only ever a text to search the memory for, whatever the model has read."""
+    """Returns the next search text. It is only ever searched for, whatever the model has read."""
     if inquiry.settings.agent.in_words:
         stated = _stated(inquiry, evidence.shown(inquiry.settings.answer), found)
         wanted = " ".join(inquiry.models.video_llm.generate([*stated, _MISSING], 32).split())
@@ -76,12 +74,8 @@ def _stated(inquiry: Inquiry, shown: Prompt, found: Verdict) -> Prompt:
     return [*shown, f"Question: {inquiry.question}\nAnswer: {found.answer}\n"]
 
 
-def is_an_agent(settings: AgentSettings) -> bool:
-    return settings.method != "looking" or settings.rounds > 1
-
-
 def inquire(inquiry: Inquiry) -> Evidence:
-    """The evidence and answer of its most confident round."""
+    """Returns the evidence and the answer of the agent's most confident round."""
     settings = inquiry.settings.agent
     look_again = plugins.find("agent.method", settings.method).look_again
     rounds: list[tuple[Evidence, Verdict]] = []
@@ -89,8 +83,8 @@ def inquire(inquiry: Inquiry) -> Evidence:
     known, wanted = None, inquiry.text
     while (found := look_again(inquiry, known, wanted)) and found.moments:
         rounds.append((found, judged := verdict(inquiry, found)))
-        news = [each for each in found.moments if not known or each not in known.moments]
-        trace.append(Step(wanted, news, judged.answer, round(judged.confidence, 3)))
+        added = [each for each in found.moments if not known or each not in known.moments]
+        trace.append(Step(wanted, added, judged.answer, round(judged.confidence, 3)))
         if judged.confidence >= settings.confidence or len(rounds) == settings.rounds:
             break
         known, wanted = found, missing(inquiry, found, judged, len(rounds))

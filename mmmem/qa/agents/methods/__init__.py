@@ -1,4 +1,4 @@
-"""Ways to look again. A file is named as `agent.method` names it, and has one function:
+"""The agents' retrieval steps. A file is named as `agent.method` names it, and has one function:
 
     look_again(inquiry, known: Evidence | None, wanted: str) -> Evidence | None
 

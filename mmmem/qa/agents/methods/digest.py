@@ -1,4 +1,4 @@
-"""All captions are summarised with the question in view, and that is answered from, as in LLoVi.
+"""Answers from a question-aware summary of all captions, as in LLoVi.
 
 Captions that do not fit one prompt are summarised page by page, and then the summaries are.
 """
@@ -16,10 +16,8 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
     request = f"Summarise what these descriptions tell about this question: {inquiry.question}"
     lines = [line(each.start, each.text) for each in captions]
     while True:
-        pages = list(in_pages(lines, settings.characters))
-        summaries = [
-            quoted(model.generate([as_document(page), request], _TOKENS)) for page in pages
-        ]
+        pages = map(as_document, in_pages(lines, settings.characters))
+        summaries = [quoted(model.generate([page, request], _TOKENS)) for page in pages]
         if len(summaries) in (1, len(lines)):
             cited = nearest(inquiry, captions, wanted, settings.frames)
             return Evidence(cited, document=as_document(summaries))

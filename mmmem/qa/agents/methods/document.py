@@ -1,4 +1,4 @@
-"""The captions as a document, as in DrVideo.
+"""Treats the captions as a document to retrieve from, as in DrVideo.
 
 The entries most like the question are retrieved, and their frames are described again with the
 question in view. Each round adds more.
@@ -7,7 +7,7 @@ question in view. Each round adds more.
 from dataclasses import replace
 
 from mmmem.io.images import from_jpeg
-from mmmem.qa.agents.documents import all_captions, as_document, line, nearest
+from mmmem.qa.agents.documents import all_captions, as_evidence, nearest
 from mmmem.qa.evidence import Evidence, Inquiry
 
 _TOKENS = 32
@@ -21,6 +21,5 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
         return None
     images = [from_jpeg(each.jpeg) for each in fresh]
     details = inquiry.models.video_llm.describe(images, inquiry.question, _TOKENS)
-    news = (replace(m, text=f"{m.text} {more}") for m, more in zip(fresh, details, strict=True))
-    moments = sorted([*earlier, *news], key=lambda each: (each.source, each.time))
-    return Evidence(moments, document=as_document(line(each.time, each.text) for each in moments))
+    added = (replace(m, text=f"{m.text} {more}") for m, more in zip(fresh, details, strict=True))
+    return as_evidence([*earlier, *added])

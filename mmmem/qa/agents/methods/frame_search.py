@@ -1,11 +1,11 @@
-"""The captions of a few even frames, and then of those that a search finds, as in VideoAgent."""
+"""Reads the captions of evenly spaced frames, and then of retrieved ones, as in VideoAgent."""
 
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from mmmem.qa.agents.documents import as_document, line
+from mmmem.qa.agents.documents import as_evidence
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.gathering import with_captions
 from mmmem.retrieval.frames import hits, score
@@ -32,6 +32,5 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
         frames = [(view.event_of(row), selected[row]) for row in selected]
     if not frames:
         return None
-    news = [replace(each, tier="text") for each in with_captions(inquiry, frames)]
-    moments = sorted([*(known.moments if known else ()), *news], key=lambda m: (m.source, m.time))
-    return Evidence(moments, document=as_document(line(each.time, each.text) for each in moments))
+    added = [replace(each, tier="text") for each in with_captions(inquiry, frames)]
+    return as_evidence([*(known.moments if known else ()), *added])

@@ -1,4 +1,4 @@
-"""The plain answer first, and then more frames and words, as a search finds them."""
+"""Starts with the plain evidence, and adds retrieved frames and passages in each later round."""
 
 from dataclasses import replace
 
@@ -13,12 +13,10 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
     if known is None:
         return look(inquiry)
     count, query = inquiry.settings.agent.frames, replace(inquiry.query, text=wanted)
+    models, enough = inquiry.models, count + len(known.moments)
     with view_of(inquiry.store, query) as view:
-        enough = count + len(known.moments)
-        view = shortlist(view, [wanted], None, inquiry.models, enough)
-        found = find_moments(
-            view, query, inquiry.models, inquiry.settings.recall, enough, always=True
-        )
+        view = shortlist(view, [wanted], None, models, enough)
+        found = find_moments(view, query, models, inquiry.settings.recall, enough, always=True)
     seen = {(each.source, each.time, each.tier == "text") for each in known.moments}
-    news = [each for each in found if (each.source, each.time, each.tier == "text") not in seen]
-    return Evidence([*known.moments, *news[:count]]) if news else None
+    added = [each for each in found if (each.source, each.time, each.tier == "text") not in seen]
+    return Evidence([*known.moments, *added[:count]]) if added else None

@@ -1,6 +1,6 @@
-"""Fused captions with all their times, read at two scales, as in LangRepo.
+"""Reads fused captions with all their times, at two scales, as in LangRepo.
 
-The chapters come first. Entries that do not fit the prompt are those least like the question.
+The chapters come first. If the entries do not fit, those least like the question are dropped.
 """
 
 import numpy as np
@@ -27,10 +27,8 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
         for each in entries
     ]
     embeddings = encoder.encode_texts([wanted, *(each.text for each in entries)])
-    by_likeness = (
-        lines[number] for number in np.argsort(-embeddings[1:] @ embeddings[0], kind="stable")
-    )
-    fitting = set(next(in_pages(by_likeness, settings.characters)))
+    ranking = np.argsort(-embeddings[1:] @ embeddings[0], kind="stable")
+    fitting = set(next(in_pages((lines[number] for number in ranking), settings.characters)))
     parts = ["In outline:", *(line(each.start, each.title) for each in chapters), "In detail:"]
     document = as_document([*parts, *filter(fitting.__contains__, lines)])
     return Evidence(nearest(inquiry, captions, wanted, settings.frames), document=document)
