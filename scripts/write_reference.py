@@ -56,7 +56,7 @@ def methods() -> Iterator[str]:
             bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()][1:]
             gives = inspect.formatannotation(signature.return_annotation)
             gives = re.sub(r"\b[a-z_.]+\.", "", gives).replace(" | ", " or ")
-            about = " ".join((method.__doc__ or "").split())
+            about = " ".join((method.__doc__ or "").partition("Args:")[0].split())
             returned = "" if gives == "None" else f"`{gives}`"
             yield f"| `{name}{inspect.Signature(bare)}` | {returned} | {about} |"
     yield ""

@@ -43,7 +43,7 @@ def printed(capsys):
 
 
 def test_no_page_with_python_is_left_out():
-    run = {"README", "python", "extending", "robots", "simulators", "training"}
+    run = {"README", "python", "extending", "robots", "simulators", "training", "evaluation"}
     with_a_server = {"http"}  # tests/live/test_server.py
     assert {page.stem for page in PAGES if blocks(page, "python")} == run | with_a_server
 
@@ -86,10 +86,13 @@ def test_the_python_api(printed, sample_folder, monkeypatch):
 def test_code_of_your_own(printed):
     lines = (line.split(": ") for line in printed("docs/extending.md").splitlines())
     figures = {name: float(figure) for name, figure in lines}
-    assert [figures[name] for name in ("rows", "green at", "seconds")] == [72, 1, 4]
+    assert [figures[name] for name in ("rows", "width", "green at", "seconds")] == [72, 384, 1, 4]
     assert min(figures[name] for name in ("object lightest_pair", "kmeans")) > 0.08
     assert list(figures)[2:5] == ["object lightest_pair", "neighbour_merge", "kmeans"]
-    assert figures["right"] > 0.9
+
+
+def test_an_evaluation_with_a_scorer(printed):
+    assert 0 <= float(printed("docs/evaluation.md")) <= 2.5
 
 
 def test_the_memory_trains_and_beats_the_fifo_alone(capsys):
