@@ -1,1 +1,1 @@
-"""The tiers of one stream as tensors in RAM."""
+"""The tiers as tensors in RAM, with no store and no pretrained model."""

@@ -8,9 +8,9 @@ from mmmem.perception.background import BackgroundEmbedding
 
 
 class OpenEvent:
-    """A run of keys that resemble their mean. Events are numbered from 0 within their stream.
+    """A run of embeddings that resemble their mean. Events are numbered from 0 within their stream.
 
-    Before a fixed camera all keys resemble one another, so each visit is made an event as well.
+    Before a fixed camera all embeddings are alike, so each visit is made an event as well.
     """
 
     def __init__(self, settings: EpisodicSettings) -> None:

@@ -1,9 +1,9 @@
-"""Which keyframe to give up next.
+"""The order in which a budget evicts keyframes.
 
-A keyframe is worth its distance to the more alike of its two neighbours, times the root of the
+A keyframe's score is its distance to the more alike of its two neighbours, times the root of the
 seconds between their instants. Earlier losses widen that gap, so no period is wiped out. The
 redundant keyframes, within `REDUNDANT` of a neighbour, all go first. Among the others, age takes up
-to half of the worth and each use adds to it.
+to half of the score and each use adds to it.
 """
 
 import heapq
@@ -32,7 +32,7 @@ class Candidate:
 def eviction_order(
     keyframes: list[Candidate], protected: int
 ) -> Iterator[tuple[Candidate, Candidate | None]]:
-    """Each keyframe to drop, with the neighbour in its event that has taken over its time.
+    """Each keyframe to evict, with its merge target: the neighbour that takes over its time.
 
     `keyframes` are one stream's, in order. The first stays, as do the last `protected` (1 or more).
     """
@@ -66,10 +66,8 @@ def eviction_order(
         alike = (keyframes[side] for _, side in neighbours(index))
         target = next((each for each in alike if each.event == dropped.event), None)
         if target:
-            target.start, target.end = (
-                min(target.start, dropped.start),
-                max(target.end, dropped.end),
-            )
+            target.start = min(target.start, dropped.start)
+            target.end = max(target.end, dropped.end)
             target.uses += dropped.uses
         del scores[index]
         left, right = before[index], after[index]

@@ -15,7 +15,7 @@ from mmmem.memory.slots import Slot, Slots, Span, in_stream, slots_from_tensors,
 from mmmem.memory.spatial.places import PlaceGraph
 from mmmem.memory.stream_memory import StreamMemory, StreamState
 from mmmem.memory.tokens import PLACES, Row, Tokens, as_tokens, tier_sizes
-from mmmem.types import Features
+from mmmem.types import Features, Frame
 
 
 class Hierarchy:
@@ -36,6 +36,7 @@ class Hierarchy:
         """The frames of the FIFO that were written here, with their images and patch grids."""
         self._tiers: StreamMemory | None
         self._state: StreamState | None
+        self._unchanged: Frame | None
         self.reset()
 
     def reset(self) -> None:
@@ -47,46 +48,34 @@ class Hierarchy:
     @property
     def recent(self) -> list[Slot]:
         """The FIFO, oldest first."""
-        return self._state.recent.row(0) if self._state else []
+        return state.recent.row(0) if (state := self._current()) else []
 
     @property
     def slots(self) -> list[Slot]:
         """The consolidated slots."""
-        return in_stream(self._state.slots.row(0), self._stream) if self._state else []
+        return in_stream(state.slots.row(0), self._stream) if (state := self._current()) else []
 
     def write(self, features: Features) -> int:
         """Takes the `features` of the stream's next frame, and returns the number of its event.
 
-        Their `key` may have any dtype and device, and gradients reach it from `tokens`. Without
-        one, the frame repeats the one before.
+        Their `key` may have any dtype and device, and gradients reach it from `tokens`. A frame
+        without one has not changed, so its duration is added to the newest slot.
         """
         frame, embedding = features.frame, features.key
-        if embedding is not None and embedding.ndim != 1:
+        if embedding is None:
+            if self._state is None:
+                raise InputError("the first frame of a stream needs a key; encode it")
+            self._unchanged = frame
+            if self.frames:
+                self.frames[-1] = replace(self.frames[-1], frame=frame)
+        elif embedding.ndim != 1:
             raise InputError("a Hierarchy holds one stream; give batches to mmmem.StreamMemory")
-        if embedding is not None:
-            feature = embedding
-        elif self._state:
-            feature = self._state.recent.mean[0, 0]  # which is ignored
         else:
-            raise InputError("the first frame of a stream needs a key; encode it")
-        self._tiers = self._tiers or self._tiers_for(len(feature))
-        # A state that was loaded is on the CPU, and a stored one is in 32 bits.
-        self._state = self._tiers(
-            feature[None, None],
-            [frame.time],
-            self._state and self._state.to(feature.device, feature.dtype),
-            pose=[frame.pose.numbers()] if frame.pose else None,
-            duration=frame.duration,
-            changed=[[False]] if embedding is None else None,
-            gap=None if frame.gap is None else [[True]],
-        )
-        if embedding is not None:
+            self._state = self._written(self._current(), frame, embedding, changed=True)
             self.frames.append(features)
             plain = embedding.detach().to("cpu", torch.float32)
             self.event.add(frame.time, plain, bool(features.crops), frame.gap is not None)
             self.places.add(frame, plain)
-        elif self.frames:
-            self.frames[-1] = replace(self.frames[-1], frame=frame)
         return self.event.number
 
     def tokens(self, width: int, things: Sequence[Row] = ()) -> Tokens:
@@ -145,9 +134,30 @@ class Hierarchy:
         self.event.load_state_dict(state)
         self.places.load_state_dict(state)
 
+    def _current(self) -> StreamState | None:
+        """Of a run of unchanged frames only the last matters, so it waits until it is needed."""
+        if self._state and (frame := self._unchanged):
+            ignored = self._state.recent.mean[0, 0]
+            self._state, self._unchanged = self._written(self._state, frame, ignored, False), None
+        return self._state
+
+    def _written(
+        self, state: StreamState | None, frame: Frame, embedding: Tensor, changed: bool
+    ) -> StreamState:
+        self._tiers = self._tiers or self._tiers_for(len(embedding))
+        return self._tiers.forward(
+            embedding[None, None],
+            [frame.time],
+            state and state.to(embedding.device, embedding.dtype),  # a loaded one is on the CPU
+            pose=[frame.pose.numbers()] if frame.pose else None,
+            duration=frame.duration,
+            changed=None if changed else [[False]],
+            gap=None if frame.gap is None else [[True]],
+        )
+
     def _restore(self, recent: Sequence[Slot], slots: Sequence[Slot]) -> None:
         self.frames.clear()
-        self._tiers = self._state = None
+        self._tiers = self._state = self._unchanged = None
         if recent and slots:
             self._tiers = tiers = self._tiers_for(len(recent[0].mean))
             empty = tiers.empty(recent[0].mean[None])

@@ -21,6 +21,7 @@ MAX_SPANS = 4
 LEAST_WEIGHT = 1e-6
 """In a mean, so that frames without a duration count alike."""
 NO_POSE = (0.0,) * 7
+_TENSORS = "mean", "facts", "key", "per_token"
 
 
 class Span(NamedTuple):
@@ -34,7 +35,7 @@ class Slot:
     """One entry of a consolidated tier."""
 
     mean: Tensor
-    """Of the keys [width] or token grids [rows, columns, width] that it stands for."""
+    """Of the embeddings [width] or token grids [rows, columns, width] that it stands for."""
     weight: float
     """Seconds."""
     spans: tuple[Span, ...]
@@ -43,7 +44,7 @@ class Slot:
     """With `pose`, the place of one real frame: that of its heaviest part."""
     pose: tuple[float, ...] = NO_POSE
     key: Tensor | None = None
-    """The mean of its frames' keys, where `mean` holds something else."""
+    """The mean of its frames' embeddings, where `mean` holds something else."""
     per_token: Tensor | None = None
     """A row for each token, for its policy's or method's own use. A merge drops it."""
 
@@ -132,7 +133,7 @@ class Slots:
     @property
     def numbers(self) -> Tensor:
         """0, 1, 2 and so on in each row."""
-        return torch.arange(len(self), device=self.mean.device).expand(len(self.mean), -1)
+        return torch.arange(len(self), device=self.mean.device).expand(len(self.count), -1)
 
     @property
     def points(self) -> Tensor:
@@ -141,17 +142,19 @@ class Slots:
 
     def take(self, index: Any, rows: NDArray[np.int64] | None = None) -> Slots:
         """Returns the slots at `index`, [rows, slots], of the given `rows` or of all."""
-        flat = self._flat(index, rows)
+        places = self._places(index, rows)
+        batch, size = places.shape
+        flat = places.view(-1)
         taken = {
-            name: each.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, flat.shape)
+            name: each.flatten(0, 1).index_select(0, flat).view(batch, size, *each.shape[2:])
             for name, each in self.tensors().items()
         }
-        spans = None if self.spans is None else self.spans.ravel()[flat.cpu().numpy()]
-        return Slots(count=np.full(len(flat), flat.shape[1]), spans=spans, **taken)
+        spans = None if self.spans is None else self.spans.ravel()[places.cpu().numpy()]
+        return Slots(count=np.full(batch, size), spans=spans, **taken)
 
     def put(self, index: Any, new: Slots, rows: NDArray[np.int64] | None = None) -> Slots:
         """Returns a copy with `new` at `index`, [rows, slots], of the given `rows` or of all."""
-        flat, given, spans = self._flat(index, rows).flatten(), new.tensors(), None
+        flat, given, spans = self._places(index, rows).view(-1), new.tensors(), None
         changed = {
             name: each.flatten(0, 1).index_copy(0, flat, given[name].flatten(0, 1)).view_as(each)
             for name, each in self.tensors().items()
@@ -201,12 +204,14 @@ class Slots:
 
     def tensors(self) -> dict[str, Tensor]:
         """Returns its fields that are tensors, by name."""
-        return {name: each for name, each in vars(self).items() if isinstance(each, Tensor)}
+        return {name: each for name in _TENSORS if (each := getattr(self, name)) is not None}
 
-    def _flat(self, index: Any, rows: NDArray[np.int64] | None) -> Tensor:
-        starts = (np.arange(len(self.mean)) if rows is None else rows)[:, None] * len(self)
-        device = self.mean.device
-        return torch.as_tensor(index, device=device).add(torch.as_tensor(starts, device=device))
+    def _places(self, index: Any, rows: NDArray[np.int64] | None) -> Tensor:
+        """The same as numbers in the flattened batch."""
+        starts = (np.arange(len(self.count)) if rows is None else rows)[:, None] * len(self)
+        if isinstance(index, Tensor):
+            return index.add(torch.as_tensor(starts, device=index.device)).contiguous()
+        return torch.as_tensor(np.ascontiguousarray(index + starts), device=self.mean.device)
 
 
 def merge(parts: Sequence[Slot]) -> Slot:

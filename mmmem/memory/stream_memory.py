@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from mmmem.memory.tokens import Tokens
 from mmmem.memory.writer import MemoryWriter, TrainedPair
 
 Rows = NDArray[np.int64]
+Values = Tensor | NDArray[Any] | Sequence[Any]
 _TIERS = "recent", "slots"
 
 
@@ -118,15 +119,15 @@ class StreamMemory(nn.Module):
     def forward(
         self,
         features: Tensor,
-        time: Tensor | None = None,
+        time: Values | None = None,
         state: StreamState | None = None,
         *,
-        mask: Tensor | None = None,
-        reset: Tensor | None = None,
-        pose: Tensor | None = None,
-        duration: Tensor | float = 0.0,
-        changed: Tensor | None = None,
-        gap: Tensor | None = None,
+        mask: Values | None = None,
+        reset: Values | None = None,
+        pose: Values | None = None,
+        duration: Values | float = 0.0,
+        changed: Values | None = None,
+        gap: Values | None = None,
     ) -> StreamState:
         """Writes the next frames of each stream, and returns the state after them.
 

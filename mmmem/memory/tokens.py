@@ -23,7 +23,7 @@ class Tokens:
     """The rows of each tier in turn. Unused rows are zero."""
 
     features: Tensor
-    """[rows, width]: keys, or in the slots mean keys."""
+    """[rows, width]: embeddings, or in the slots their means."""
     mask: Tensor
     """[rows]: True where a row is in use."""
     time: Tensor

@@ -23,11 +23,11 @@ class Step(NamedTuple):
     """[batch, slots + 1]: of the attention over the slots and, last, the frame."""
     given_up: Tensor
     target: Tensor
-    """The slot that the one given up was blended into."""
+    """The merge target: the slot that the evicted one was blended into."""
 
 
 class MemoryWriter(nn.Module):
-    """For each new frame, attention over the slots and the frame picks one to give up. That one is
+    """For each new frame, attention over the slots and the frame picks one to evict. That one is
     blended into its nearest, at a learned rate, and the frame takes its place.
 
     The network sees only relative distances and weights, so one checkpoint serves any features and
@@ -135,7 +135,7 @@ def _cues(points: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Recogniser(nn.Module):
-    """A `MemoryReader` over each slot's weight and relative distance from the sight."""
+    """Tells whether a stream held a probe, from each slot's weight and distance from it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -143,11 +143,11 @@ class Recogniser(nn.Module):
         self.reader = MemoryReader(3, _WIDTH, heads=2)
         self.verdict = nn.Linear(_WIDTH, 1)
 
-    def forward(self, memory: Written, sights: Tensor) -> Tensor:
-        """Logits [batch, sights] for keys [batch, sights, width]."""
+    def forward(self, memory: Written, probes: Tensor) -> Tensor:
+        """Logits [batch, probes] for embeddings [batch, probes, width]."""
         slots, weights = memory
         scale = squared_distances(slots).mean(dim=[1, 2], keepdim=True).detach() + 1e-12
-        apart = torch.cdist(sights, slots) ** 2 / scale
+        apart = torch.cdist(probes, slots) ** 2 / scale
         share = (weights / weights.mean(dim=1, keepdim=True))[:, None].expand_as(apart)
         cues = [apart, apart / apart.mean(dim=2, keepdim=True), share]
         features = (torch.stack(cues, dim=3) + 0.01).log().flatten(0, 1)
@@ -156,7 +156,7 @@ class Recogniser(nn.Module):
             features, zeros == 0, zeros, zeros[..., None].expand(-1, -1, 7), zeros + ABSTRACT
         )
         read = self.reader(self.query.expand(len(features), -1, -1), tokens)
-        return torch.as_tensor(self.verdict(read)).view(sights.shape[:2])
+        return torch.as_tensor(self.verdict(read)).view(probes.shape[:2])
 
 
 class TrainedPair(nn.Module):

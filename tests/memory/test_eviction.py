@@ -15,11 +15,11 @@ def obvious_order(keyframes, protected):
 
     def sides(index):
         near = [keyframes[side] for side in (index - 1, index + 1)]
-        return sorted(near, key=lambda other: -other.key @ keyframes[index].key)
+        return sorted(near, key=lambda other: -other.embedding @ keyframes[index].embedding)
 
     def score(index):
         kept = keyframes[index]
-        distance = 1 - float(kept.key @ sides(index)[0].key)
+        distance = 1 - float(kept.embedding @ sides(index)[0].embedding)
         value = (
             distance
             * (keyframes[index + 1].time - keyframes[index - 1].time) ** 0.5

@@ -1,6 +1,6 @@
 """What a latent method may ask of a question: its attention, and the things that it retrieves.
 
-The question's and the slots' image-text keys are the queries and keys of the attention, since they
+The question's and the slots' embeddings are the queries and keys of the attention, since they
 share a space without training. The tokens are its values.
 """
 

@@ -33,7 +33,7 @@ def tokens_of(frames: Sequence[Slot]) -> list[Slot]:
 
 
 def standing_for(frames: Sequence[Slot], grid: Tensor) -> Slot:
-    """A slot with the tokens `grid`, and the frames' weight, spans and mean key."""
+    """A slot with the tokens `grid`, and the frames' weight, spans and mean embedding."""
     return replace(merge(frames), mean=grid)
 
 

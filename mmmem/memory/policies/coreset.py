@@ -1,8 +1,8 @@
 """A coreset by farthest-point sampling, as in MC-ViT and the Scene Memory Transformer.
 
 From the newest slot on, it keeps the slot that is farthest from all kept so far. Each of the others
-gives its weight and spans to the nearest kept one, whose key and pose stay those of a real frame.
-A metre counts as much as a tenth of a key's length.
+gives its weight and spans to the nearest kept one, whose mean and pose stay those of a real frame.
+A metre counts as much as a tenth of an embedding's length.
 """
 
 from dataclasses import replace

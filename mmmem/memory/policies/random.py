@@ -1,7 +1,7 @@
 """Random choice, as in MC-ViT. Each of the others gives its weight and spans to the next kept one.
 
-A slot's lot is a hash of its content, and the lowest lots stay. So every frame of a stream has the
-same chance however often this is called, and a resumed ingest chooses as an unbroken one does.
+The slots whose content has the lowest hashes stay. So every frame of a stream is as likely to stay
+however often this is called, and a resumed ingest chooses as an unbroken one does.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ from mmmem.memory.slots import Slot, merge
 
 
 def random(slots: Sequence[Slot], size: int) -> list[Slot]:
-    chosen = sorted(sorted(range(len(slots)), key=lambda number: _lot(slots[number]))[:size])
+    chosen = sorted(sorted(range(len(slots)), key=lambda number: _hash(slots[number]))[:size])
     kept = {number: slots[number] for number in chosen}
     for number in sorted(set(range(len(slots))) - set(chosen)):
         target = chosen[min(bisect_left(chosen, number), size - 1)]
@@ -22,7 +22,7 @@ def random(slots: Sequence[Slot], size: int) -> list[Slot]:
     return list(kept.values())
 
 
-def _lot(slot: Slot) -> bytes:
+def _hash(slot: Slot) -> bytes:
     # Half precision, in which slots are stored. The tokens of one frame share its time.
     return hashlib.sha256(
         f"{slot.time} {slot.mean.flatten()[:4].half().tolist()}".encode()

@@ -1,7 +1,7 @@
 """MA-LMM's merging: at each token position on its own, the two neighbours in time with the highest
 cosine become their weighted mean.
 
-So the tokens of one slot stand for different stretches, and `per_token` has the seconds of each.
+So the tokens of one slot stand for different time ranges, and `per_token` has the seconds of each.
 The slot's own weight and spans follow the average of its tokens.
 """
 

@@ -1,8 +1,8 @@
 """A graph of places: a node for each view that is new, and an edge for each way travelled.
 
-The belief in a node is half its similarity to the present key, and half the last belief in it or a
-neighbour. So a revisit is recognised by a run of alike views, as one corridor is from another.
-Keys are compared without their mean, which holds all that the places have in common.
+The belief in a node is half its similarity to the present embedding, and half the last belief in it
+or a neighbour. So a revisit is recognised by a run of alike views, as one corridor is from another.
+Embeddings are compared without their mean, which holds all that the places have in common.
 """
 
 import torch
@@ -14,7 +14,7 @@ from mmmem.memory.slots import NO_POSE
 from mmmem.types import Frame, Place, Pose
 
 _LEAST_COSINE = 0.85
-# Short of the whole mean, or a stream's first keys would be reduced to noise.
+# Short of the whole mean, or a stream's first embeddings would be reduced to noise.
 _CENTRING = 0.98
 _ATTENTION_KEPT = 0.99
 _WEIGHT_OF_NEIGHBOURS = 0.5
@@ -47,11 +47,11 @@ class PlaceGraph:
                 self._edges[node, self.current] = self._edges[self.current, node] = True
         self.current, self._nodes[node, _LAST_TIME] = node, frame.time
         if len(self.embeddings) > self._settings.nodes:
-            self._forget()
+            self._evict()
 
     @torch.inference_mode()
     def attend(self, weights: Tensor) -> None:
-        """Adds the attention that a reader paid to each node."""
+        """Records a reader's attention weight on each node, by which one is chosen to evict."""
         self._nodes[:, _ATTENTION] *= _ATTENTION_KEPT
         self._nodes[:, _ATTENTION] += weights[: len(self.embeddings)]
 
@@ -71,30 +71,21 @@ class PlaceGraph:
 
     def _new_node(self, frame: Frame, embedding: Tensor) -> int:
         attention = float(self._nodes[:, _ATTENTION].median()) if len(self.embeddings) else 0
-        row = [
-            frame.time,
-            frame.time,
-            0,
-            0,
-            attention,
-            *(frame.pose.numbers() if frame.pose else NO_POSE),
-        ]
+        pose = frame.pose.numbers() if frame.pose else NO_POSE
+        row = [frame.time, frame.time, 0, 0, attention, *pose]
         self._nodes = torch.cat([self._nodes, torch.tensor([row], dtype=torch.float64)])
         self.embeddings = torch.cat([self.embeddings, embedding[None].half()])
         self._edges = torch.nn.functional.pad(self._edges, (0, 1, 0, 1))
         return len(self.embeddings) - 1
 
-    def _forget(self) -> None:
+    def _evict(self) -> None:
         """Its neighbours are joined, so that the graph stays whole. The newest node is spared."""
         by = _ATTENTION if self._settings.forget == "least_attended" else _LAST_TIME
         node = int(self._nodes[:-1, by].argmin())
         edges = (self._edges | self._edges[node].outer(self._edges[node])).fill_diagonal_(False)
         kept = torch.arange(len(self.embeddings)) != node
-        self.embeddings, self._nodes, self._edges = (
-            self.embeddings[kept],
-            self._nodes[kept],
-            edges[kept][:, kept],
-        )
+        self.embeddings, self._nodes = self.embeddings[kept], self._nodes[kept]
+        self._edges = edges[kept][:, kept]
         self.current -= 1
 
     def features(self) -> list[tuple[Tensor, float, tuple[float, ...]]]:

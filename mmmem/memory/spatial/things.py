@@ -8,13 +8,13 @@ import numpy as np
 from mmmem.geometry import Array, project
 from mmmem.io.images import crop
 from mmmem.perception.regions import FARTHEST, Region
-from mmmem.types import Depth, Floats, Frame, Pose, RGBImage
+from mmmem.types import Depth, Floats, Frame, Pose, RGBImage, unit_length
 
 Encode = Callable[[Sequence[RGBImage]], Floats]
 
 _SAME_SIZE, _CLEARER, _NEW_VISIT_SECONDS = 1.8, 1.3, 30
 _SHARP = 0.08
-"""A view that fills this share of the picture's width is as good as any."""
+"""A view that fills this share of the image's width is as good as any."""
 _SAME_THING = 0.8
 _MISSES = 2
 
@@ -25,7 +25,7 @@ class Thing:
     size: float
     is_furniture: bool
     embedding: Floats = field(repr=False)
-    """The sum of the keys of its crops, each weighted by how clear it was."""
+    """The sum of the embeddings of its crops, each weighted by how clear it was."""
     clarity: float
     """Of its clearest crop in this visit, which was taken at `crop_time` from `seen_from`."""
     crop_time: float
@@ -53,15 +53,13 @@ def track(
     assert frame.pose and frame.depth
     known = {region: _standing_at(things, region) for region in regions}
     fresh = [
-        region for region, thing in known.items() if _is_worth_a_look(thing, region, frame, stream)
+        region for region, thing in known.items() if _needs_a_crop(thing, region, frame, stream)
     ]
     crops = [crop(frame.picture, region.box) for region in fresh]
     replaced = []
     for region, image, embedding in zip(fresh, crops, encode(crops) if crops else (), strict=True):
         thing, clarity = known[region], _clarity(region)
-        looks_different = thing and embedding @ thing.embedding < _SAME_THING * np.linalg.norm(
-            thing.embedding
-        )
+        looks_different = thing and embedding @ unit_length(thing.embedding) < _SAME_THING
         if thing and looks_different and _is_a_new_visit(thing, frame, stream):
             thing.misses, known[region] = _MISSES, None
             replaced.append(thing)
@@ -108,7 +106,7 @@ def _is_a_new_visit(thing: Thing, frame: Frame, stream: int) -> bool:
     return thing.is_gone or thing.stream != stream or frame.time - thing.time > _NEW_VISIT_SECONDS
 
 
-def _is_worth_a_look(thing: Thing | None, region: Region, frame: Frame, stream: int) -> bool:
+def _needs_a_crop(thing: Thing | None, region: Region, frame: Frame, stream: int) -> bool:
     if thing is None or thing.is_gone or _clarity(region) >= _CLEARER * thing.clarity:
         return True
     is_stale = thing.stream != stream or frame.time - thing.crop_time > _NEW_VISIT_SECONDS

@@ -8,7 +8,7 @@ from mmmem.errors import InputError, ModelError
 from mmmem.io.images import from_jpeg, to_jpeg
 from mmmem.qa.answer import find_evidence
 from mmmem.store.database import connect
-from mmmem.store.streams import Streams
+from mmmem.store.tiers.states import States
 from mmmem.types import Clip, Query
 from tests.support import COLOURS, SAMPLE, SMALL_LLM, flat, write_video
 from tests.tiny_llms import save_tiny
@@ -67,14 +67,14 @@ def test_a_resumed_ingest_writes_the_same_slots(
 ):
     small = {"latent": SMALL, "sampling.fps": 1, "gate.frame_change": 0}
     open_latent(tmp_path / "unbroken", preset, **small).ingest(colours)
-    calls, save_state = iter(range(99)), Streams.save_state
+    calls, save_state = iter(range(99)), States.save
 
     def failing(*given):
         if next(calls) == 1:
             raise KeyboardInterrupt
         save_state(*given)
 
-    monkeypatch.setattr(Streams, "save_state", failing)
+    monkeypatch.setattr(States, "save", failing)
     with pytest.raises(KeyboardInterrupt):
         open_latent(tmp_path / "broken", preset, **small).ingest(colours)
     open_latent(tmp_path / "broken", preset, **small).ingest(colours)
