@@ -1,1 +1,1 @@
-"""Models, loaded on first use and shared. Nothing above this layer knows their libraries."""
+"""Every model that mmmem runs, behind protocols that hide its library from the other layers."""

@@ -1,4 +1,4 @@
-"""Finds objects in a picture, with any object-detection model of transformers."""
+"""Object detection with any detection model of transformers."""
 
 import torch
 from PIL import Image
@@ -11,7 +11,7 @@ from mmmem.backends.protocols import Detection
 from mmmem.config.extras import needing
 from mmmem.types import RGBImage
 
-_SAME_BOX = 0.6
+_NMS_IOU = 0.6
 
 
 class TransformersDetector:
@@ -36,5 +36,5 @@ class TransformersDetector:
         names = self._model.config.id2label
         return [
             Detection(names[int(labels[n])].lower(), tuple(boxes[n].tolist()), float(scores[n]))
-            for n in batched_nms(boxes, scores, labels, _SAME_BOX)
+            for n in batched_nms(boxes, scores, labels, _NMS_IOU)
         ]

@@ -1,4 +1,4 @@
-"""Where a model runs, and in which floats."""
+"""Chooses the device on which a model runs, and its floating-point type."""
 
 import torch
 
@@ -14,9 +14,8 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device(present[-1])
     if name not in present:
-        raise ModelError(
-            f"there is no device {name!r} here; choose from auto, {', '.join(present)}"
-        )
+        choices = ", ".join(present)
+        raise ModelError(f"there is no device {name!r} here; choose from auto, {choices}")
     return torch.device(name)
 
 

@@ -1,6 +1,6 @@
-"""What a user holds already, as encoder or video-LLM: a transformers model, or only its features.
+"""Wraps a transformers model that the user has loaded, or features that they have computed.
 
-Such a model stays the user's. It is neither moved nor cast, and is left in the mode it was in.
+The model stays the user's: it is neither moved nor cast, and its train or eval mode is restored.
 """
 
 import hashlib
@@ -22,24 +22,25 @@ from mmmem.io.journal import digest
 from mmmem.types import Floats, RGBImage, unit_length
 
 Held = torch.nn.Module | tuple[Any, Any]
-"""A transformers model with its processor, or alone if the processor lies beside its weights."""
-_SAMPLES_OF_A_TENSOR = 256
+"""A transformers model with its processor, or alone if the processor is saved with its weights."""
+_SAMPLES_PER_TENSOR = 256
 
 
 class Precomputed:
-    """Stands in as the encoder of features that were computed elsewhere, by a model without text.
+    """Stands in for the encoder of features that were computed elsewhere.
 
-    Such a memory gives tokens, and cannot be searched.
+    Such a memory gives tokens, but cannot be searched, since nothing can embed a query.
 
     Args:
-        name: What made the features. A memory refuses those of another name.
-        width: The length of a feature vector.
+        name: The model that made the features. A memory refuses features under another name.
+        width: The number of dimensions of a feature vector.
     """
 
     def __init__(self, name: str, width: int) -> None:
         self.identity, self.width = EncoderIdentity("precomputed", name, name, str(width)), width
 
     def _refuse(self, _: Sequence[Any]) -> NoReturn:
+        """Raises `ModelError` for any texts or images `_`: there is no model to embed them."""
         raise ModelError(
             f"only the features of {self.identity.model} are at hand; "
             "give the model as encoder= for texts and images"
@@ -49,22 +50,20 @@ class Precomputed:
 
 
 class HeldEncoder:
-    """CLIP, SigLIP and their like, or a vision model such as DINOv2, which reads no text."""
+    """Wraps an image-text model such as CLIP or SigLIP, or a vision-only one such as DINOv2."""
 
     def __init__(self, model: Any, processor: Any) -> None:
         self._model, self._processor = model, processor
-        self._images = getattr(processor, "image_processor", processor)
-        steps = json.dumps(self._images.to_dict(), sort_keys=True, default=str)
+        self._image_processor = getattr(processor, "image_processor", processor)
+        steps = json.dumps(self._image_processor.to_dict(), sort_keys=True, default=str)
         self.identity = EncoderIdentity("python", _name(model), _revision(model), digest(steps))
 
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
-        inputs = self._images(list(map(Image.fromarray, images)), return_tensors="pt")
+        inputs = self._image_processor(list(map(Image.fromarray, images)), return_tensors="pt")
         output = self._run(getattr(self._model, "get_image_features", self._model), inputs)
-        patches, pooled = (
-            output.last_hidden_state,
-            output.get("image_embeds", output.get("pooler_output")),
-        )
-        if patches.ndim == 4:  # of a convolutional network
+        patches = output.last_hidden_state
+        pooled = output.get("image_embeds", output.get("pooler_output"))
+        if patches.ndim == 4:  # a convolutional feature map
             patches = patches.flatten(2).mT
         side = isqrt(patches.shape[1])  # class and register tokens come first
         grids = patches[:, -side * side :].unflatten(1, (side, side))
@@ -72,16 +71,13 @@ class HeldEncoder:
         return unit_length(pooled.float().cpu().numpy()), grids.float().cpu().numpy()
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        if not (
-            hasattr(self._model, "get_text_features") and hasattr(self._processor, "tokenizer")
-        ):
+        tokenizer = getattr(self._processor, "tokenizer", None)
+        if tokenizer is None or not hasattr(self._model, "get_text_features"):
             raise ModelError(f"{self.identity.model} reads no text; search by an example image")
         # SigLIP was trained on lower case, and reads the last position of a padded text.
         length = self._model.config.text_config.max_position_embeddings
         padding = {"padding": "max_length", "max_length": length, "truncation": True}
-        inputs = self._processor.tokenizer(
-            [t.lower() for t in texts], **padding, return_tensors="pt"
-        )
+        inputs = tokenizer([text.lower() for text in texts], **padding, return_tensors="pt")
         output = self._run(self._model.get_text_features, inputs)
         return unit_length(output.pooler_output.float().cpu().numpy())
 
@@ -89,14 +85,13 @@ class HeldEncoder:
     def _run(self, tower: Callable[..., Any], inputs: Any) -> Any:
         model = self._model
         moved = {name: each.to(model.device) for name, each in inputs.items()}
+        moved = {n: v.to(model.dtype) if v.is_floating_point() else v for n, v in moved.items()}
         with _in_eval_mode(model):
-            return tower(
-                **{n: v.to(model.dtype) if v.is_floating_point() else v for n, v in moved.items()}
-            )
+            return tower(**moved)
 
 
 class HeldVideoLLM:
-    """It keeps nothing from one call to the next, since the model may be trained in between."""
+    """Caches nothing between calls, since the user may train the model in between."""
 
     def __init__(self, model: Any, processor: Any) -> None:
         from mmmem.backends.transformers_llm import wrapper_for
@@ -107,12 +102,12 @@ class HeldVideoLLM:
                 f"{self.name} is no image-text-to-text model with its processor; give both"
             )
         self._model, kind = model, wrapper_for(model.config.model_type)
-        self._wrapped = partial(kind, model, deepcopy(processor), self.name, _revision(model))
+        self._new_wrapper = partial(kind, model, deepcopy(processor), self.name, _revision(model))
         with self._in_use() as wrapped:
-            self._fixed = wrapped
+            self._first_wrapper = wrapped
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self.__dict__.get("_fixed"), name)
+        found = getattr(self.__dict__.get("_first_wrapper"), name)
         return partial(self._call, name) if callable(found) else found
 
     def read_on(self, *arguments: Any) -> tuple[Any, Callable[[], Any]]:
@@ -130,34 +125,31 @@ class HeldVideoLLM:
 
     @contextmanager
     def _in_use(self) -> Iterator[Any]:
-        """An adapter gives the language model an attention function of its own."""
+        """Yields a new wrapper, and then restores the attention function that it replaced."""
         attention = self._model.config.get_text_config()._attn_implementation
         try:
             with _in_eval_mode(self._model):
-                yield self._wrapped()
+                yield self._new_wrapper()
         finally:
             self._model.set_attn_implementation({"text_config": attention})
 
 
 def as_encoder(given: Encoder | Held | None) -> Encoder | None:
-    return cast(
-        Encoder | None, _as_own(given, HeldEncoder, "encoder", ("encode_pictures", "encode_texts"))
-    )
+    methods = "encode_pictures", "encode_texts"
+    return cast(Encoder | None, _wrap(given, HeldEncoder, "encoder", methods))
 
 
 def as_video_llm(given: VideoLLM | Held | None) -> VideoLLM | None:
-    return cast(
-        VideoLLM | None,
-        _as_own(given, HeldVideoLLM, "video_llm", ("generate", "describe", "label_scores")),
-    )
+    methods = "generate", "describe", "label_scores"
+    return cast(VideoLLM | None, _wrap(given, HeldVideoLLM, "video_llm", methods))
 
 
-def _as_own(given: Any, wrapper: type, argument: str, methods: Sequence[str]) -> Any:
-    """Any other object is taken to have the protocol's methods."""
-    if isinstance(given, tuple) and len(given) == 2 and _is_of_transformers(given[0]):
+def _wrap(given: Any, wrapper: type, argument: str, methods: Sequence[str]) -> Any:
+    """Wraps a transformers model. An object with any of the protocol's `methods` is used as is."""
+    if isinstance(given, tuple) and len(given) == 2 and _is_transformers_model(given[0]):
         return wrapper(*given)
     # A subclass that has been given the protocol's own methods is used through those.
-    if _is_of_transformers(given) and not hasattr(type(given), methods[1]):
+    if _is_transformers_model(given) and not hasattr(type(given), methods[1]):
         return wrapper(given, _processor_of(given, argument))
     if given is None or any(hasattr(kind, n) for kind in (type(given), given) for n in methods):
         return given
@@ -167,18 +159,15 @@ def _as_own(given: Any, wrapper: type, argument: str, methods: Sequence[str]) ->
     )
 
 
-def _is_of_transformers(given: Any) -> bool:
+def _is_transformers_model(given: Any) -> bool:
     return isinstance(given, torch.nn.Module) and hasattr(given, "save_pretrained")
 
 
 def _processor_of(model: Any, argument: str) -> Any:
     from transformers import AutoProcessor
 
-    way_out = f"give {argument}=(model, processor)"
-    with (
-        explained(lambda _: ModelError(f"{_name(model)} has no processor beside it; {way_out}")),
-        quiet_transformers(),
-    ):
+    message = f"{_name(model)} has no processor beside it; give {argument}=(model, processor)"
+    with explained(lambda _: ModelError(message)), quiet_transformers():
         return AutoProcessor.from_pretrained(model.name_or_path, local_files_only=True)
 
 
@@ -187,10 +176,10 @@ def _name(model: Any) -> str:
 
 
 def _revision(model: Any) -> str:
-    """By some numbers of each tensor, so that a fine-tuned model is not taken for its original."""
+    """Hashes a sample of each tensor, so that a fine-tuned model differs from its original."""
     weights = hashlib.sha256()
     for tensor in model.parameters():
-        sample = tensor.detach().flatten()[:: tensor.numel() // _SAMPLES_OF_A_TENSOR + 1]
+        sample = tensor.detach().flatten()[:: tensor.numel() // _SAMPLES_PER_TENSOR + 1]
         weights.update(sample.bfloat16().float().cpu().numpy().tobytes())
     return weights.hexdigest()
 

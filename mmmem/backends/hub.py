@@ -1,4 +1,4 @@
-"""A model's name becomes a folder on disk. The network is used only for what is missing."""
+"""Resolves a model's name to a local checkpoint, downloading only what is missing, and loads it."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from mmmem.io.terminal import busy
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 # Weights come as safetensors only: the other formats are pickles.
-_WANTED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+_FILE_PATTERNS = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 _IN_SUBFOLDERS = ["*/*"]
 # While transformers builds a model, it changes torch's default dtype for the whole process. Two
 # loads that overlap would leave it changed, and code that runs beside one must name its dtypes.
@@ -46,7 +46,7 @@ class Checkpoint:
             return dict(json.loads((self.folder / file).read_bytes()))
 
     def image_processing(self) -> dict[str, Any]:
-        """transformers 5 saves them inside the processor's config, and earlier ones apart."""
+        """The image processor's config, which transformers 5 nests inside the processor's."""
         if (self.folder / "preprocessor_config.json").exists():
             return self.config("preprocessor_config.json")
         return dict(self.config("processor_config.json").get("image_processor", {}))
@@ -71,7 +71,7 @@ def _download(name: str, revision: str | None) -> Path:
         snapshot_download,
         name,
         revision=revision,
-        allow_patterns=_WANTED,
+        allow_patterns=_FILE_PATTERNS,
         ignore_patterns=_IN_SUBFOLDERS,
     )
     with suppress(OSError, ValueError):
@@ -92,7 +92,7 @@ def _download_bar() -> Any:
     from huggingface_hub.utils.tqdm import tqdm
 
     class DownloadBar(tqdm):
-        """Of the Hub's three bars, shows the one that knows the total and so the time left."""
+        """Shows only the one of the Hub's three bars that knows the total, and so the time left."""
 
         def __init__(self, *args: Any, **options: Any) -> None:
             shown = options.get("name") == "huggingface_hub.snapshot_download"
@@ -105,30 +105,27 @@ def _download_bar() -> Any:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Model libraries raise anything at all for a folder that is not what they expect."""
-    way_out = "check its name and kind"
-    with explained(
-        lambda error: ModelError(f"cannot load the model {name} ({first_line(error)}); {way_out}")
-    ):
+    """Turns any error into a `ModelError`: libraries raise all kinds for an unexpected folder."""
+    message = "cannot load the model {} ({}); check its name and kind"
+    with explained(lambda error: ModelError(message.format(name, first_line(error)))):
         yield
 
 
 def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
-    """A transformers model of class `kind`, with every weight it needs from the checkpoint."""
+    """Loads a transformers model of class `kind`, and fails if any of its weights is missing."""
     with _ONE_LOAD_AT_A_TIME, loading(checkpoint.name), quiet_transformers():
         model, report = kind.from_pretrained(
             checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True
         )
     if report["missing_keys"]:
-        raise ModelError(
-            f"{checkpoint.name} lacks weights that {kind.__name__} needs; choose another"
-        )
+        lack = f"lacks weights that {kind.__name__} needs"
+        raise ModelError(f"{checkpoint.name} {lack}; choose another")
     return model
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Loading one tower of two is reported at length, though it is just what we want."""
+    """Hides progress bars and warnings, such as the long one on loading one tower of two."""
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()

@@ -1,4 +1,4 @@
-"""The models of a memory. Each is loaded on first use, and once in a process."""
+"""The models of a memory. Each is loaded on first use, and shared within the process."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
@@ -36,7 +36,7 @@ from mmmem.types import RGBImage
 
 
 def is_own_encoder(settings: EncoderSettings) -> bool:
-    """The user's code brings its weights, whatever `encoder.model` says."""
+    """Whether the backend is a plug-in, which has its own weights and ignores `encoder.model`."""
     return settings.backend not in plugins.built_in("encoder.backend")
 
 
@@ -53,7 +53,7 @@ def _encoder(backend: str, checkpoint: Checkpoint, precision: str, device: str) 
     return cast(Encoder, kind(checkpoint, precision, device))
 
 
-def shared_video_llm(settings: VideoLLMSettings, device: str, values: VisualTokenCache) -> VideoLLM:
+def shared_video_llm(settings: VideoLLMSettings, device: str, cache: VisualTokenCache) -> VideoLLM:
     if is_served(settings.model):
         from mmmem.backends.served_llm import ServedVideoLLM
 
@@ -64,7 +64,7 @@ def shared_video_llm(settings: VideoLLMSettings, device: str, values: VisualToke
         from mmmem.backends.adapters.adapter import Adapter
 
         model = _video_llm(checkpoint, settings.precision, device)
-    return model.with_token_cache(values) if isinstance(model, Adapter) else model
+    return model.with_token_cache(cache) if isinstance(model, Adapter) else model
 
 
 @lru_cache(maxsize=1)
@@ -76,7 +76,7 @@ def _video_llm(checkpoint: Checkpoint, precision: str, device: str) -> VideoLLM:
 
 
 def check_video_llm(settings: VideoLLMSettings) -> None:
-    """Fetches it, and tells from its config alone whether it can see."""
+    """Downloads the model, and checks from its config, without loading it, that it takes images."""
     if is_served(settings.model):
         from mmmem.backends.served_llm import ServedVideoLLM
 
@@ -84,9 +84,8 @@ def check_video_llm(settings: VideoLLMSettings) -> None:
         return
     checkpoint = fetch(settings.model)
     config = checkpoint.config("config.json")
-    if not any("vision" in key or "image" in key for key in config) or (
-        config.get("model_type") in ("siglip", "clip")
-    ):
+    has_vision = any("vision" in key or "image" in key for key in config)
+    if not has_vision or config.get("model_type") in ("siglip", "clip"):
         raise ModelError(f"{checkpoint.name} is no image-text-to-text model; choose another")
 
 
@@ -127,48 +126,47 @@ class Models:
         settings: Settings,
         device: str,
         stored_identity: Callable[[], EncoderIdentity | None],
-        values: VisualTokenCache,
+        token_cache: VisualTokenCache,
         encoder: Encoder | None = None,
         video_llm: VideoLLM | None = None,
     ) -> None:
         self._settings = settings
         self._device = device
         self._stored_identity = stored_identity
-        self._values = values
+        self._values = token_cache
         self._encoder = encoder
         self._video_llm = video_llm
 
     @property
     def encoder(self) -> Encoder:
-        """Checked each time, since another process may have stored the first keys meanwhile."""
+        """Checked on each use, since another process may have stored the first embeddings."""
         stored = self._stored_identity()
         if self._encoder is None:
             self._encoder = self._load_encoder(stored)
         if stored and not stored.is_compatible(self._encoder.identity):
-            raise _other_encoder(stored, str(self._encoder.identity))
+            raise _encoder_mismatch(stored, str(self._encoder.identity))
         return self._encoder
 
     @cached_property
     def width(self) -> int:
-        """The length of an embedding."""
+        """The number of dimensions of an embedding."""
         if isinstance(encoder := self.encoder, Precomputed):
             return encoder.width
         return int(encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1])
 
     def next_encoder(self) -> Encoder:
-        """The one that was given or that the settings name, whatever keys the memory has."""
+        """The encoder to reindex with, which need not match the stored embeddings."""
         stored, wanted = self._stored_identity(), self._settings.encoder.model
         vars(self).pop("width", None)
-        self._encoder = self._encoder or self._load_encoder(
-            stored if stored and stored.model == wanted else None
-        )
+        if not self._encoder:
+            is_unchanged = stored and stored.model == wanted
+            self._encoder = self._load_encoder(stored if is_unchanged else None)
         return self._encoder
 
     @cached_property
     def video_llm(self) -> VideoLLM:
-        return self._video_llm or shared_video_llm(
-            self._settings.video_llm, self._device, self._values
-        )
+        settings = self._settings.video_llm
+        return self._video_llm or shared_video_llm(settings, self._device, self._values)
 
     @cached_property
     def transcriber(self) -> Transcriber:
@@ -185,7 +183,7 @@ class Models:
 
     @cached_property
     def object_labels(self) -> list[str]:
-        """The detector's, without loading it."""
+        """The detector's class names, read from its config without loading it."""
         names = fetch(self._settings.objects.detector).config("config.json").get("id2label", {})
         return sorted({name.lower() for name in names.values()} - {"n/a"})
 
@@ -194,19 +192,19 @@ class Models:
         return shared_sentence_encoder(self._settings.words.sentence_model)
 
     def sentences(self, written_by: str | None) -> SentenceEncoder:
-        """The sentence encoder, if its keys go with those of the model `written_by`."""
+        """The sentence encoder, checked against the model that stored embeddings are from."""
         wanted = self._settings.words.sentence_model
         if written_by and written_by != self.sentence_encoder.name:
             raise ModelError(
-                f"this memory's words have keys from {written_by}, not {wanted}; "
+                f"this memory's words have embeddings from {written_by}, not {wanted}; "
                 "set words.sentence_model to that"
             )
         return self.sentence_encoder
 
     def captions(self, images: Sequence[RGBImage], settings: CaptionSettings) -> list[str]:
-        """A blank picture is not shown to the video-LLM, which would see a face or words in it.
+        """Captions each image. A blank one skips the video-LLM, which would hallucinate on it.
 
-        The user's own model is spared only black ones: a plain colour may mean something to it.
+        Only black images skip a user's own model, since a plain colour may mean something to it.
         """
         colours = [blank_colour(image) for image in images]
         if self._video_llm is not None and not isinstance(self._video_llm, HeldVideoLLM):
@@ -223,7 +221,7 @@ class Models:
         return SileroDetector()
 
     def latent_llm(self, written_by: str | None = None) -> LatentLLM:
-        """The video-LLM, if it can read its own tokens, and those of the model `written_by`."""
+        """The video-LLM, checked to take cached visual tokens from the model `written_by`."""
         model = cast(LatentLLM, self.video_llm)
         if not hasattr(model, "value"):
             raise ModelError(
@@ -238,7 +236,7 @@ class Models:
         return model
 
     def check(self, with_video_llm: bool) -> None:
-        """Downloads what is missing, so that a model that cannot be had fails before long work."""
+        """Downloads what is missing, so that an unavailable model fails before any long work."""
         self.encoder  # noqa: B018
         if with_video_llm and self._video_llm is None:
             check_video_llm(self._settings.video_llm)
@@ -249,12 +247,12 @@ class Models:
         if stored and stored.model == wanted.model and wanted.revision is None:
             wanted = wanted.model_copy(update={"revision": stored.revision})
         elif stored and stored.model != wanted.model and not Path(wanted.model).is_dir():
-            # Known to differ without a download. A folder may hold the same weights, moved.
-            raise _other_encoder(stored, wanted.model)
+            # Hub names are compared without a download. A folder may hold the same weights, moved.
+            raise _encoder_mismatch(stored, wanted.model)
         return shared_encoder(wanted, self._device)
 
 
-def _other_encoder(stored: EncoderIdentity, wanted: str) -> ModelError:
+def _encoder_mismatch(stored: EncoderIdentity, wanted: str) -> ModelError:
     return ModelError(
         f"this memory's keys come from the encoder {stored}, not {wanted}; "
         "use that encoder, or move the memory with `mmmem reindex`"

@@ -1,4 +1,4 @@
-"""Reads the text in a picture, with RapidOCR and the models in its package."""
+"""Optical character recognition, with RapidOCR and the models in its package."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from mmmem.config.extras import needing
 from mmmem.io.images import shrink
 from mmmem.types import RGBImage
 
-_LEAST_CONFIDENCE = 0.85
-_SIDE_FOR_A_GLANCE = 640
+_MIN_CONFIDENCE = 0.85
+_PREVIEW_SIDE = 640
 
 
 class RapidReader:
@@ -19,19 +19,18 @@ class RapidReader:
     def __init__(self) -> None:
         with needing("ocr", "reading on-screen text"):
             from rapidocr import RapidOCR
-        self._engine: Any = RapidOCR(
-            params={
-                "Global.log_level": "critical",
-                "Global.text_score": _LEAST_CONFIDENCE,
-                "Det.limit_side_len": 32,
-            }
-        )
+        options = {
+            "Global.log_level": "critical",
+            "Global.text_score": _MIN_CONFIDENCE,
+            "Det.limit_side_len": 32,
+        }
+        self._engine: Any = RapidOCR(params=options)
 
     def lines(self, image: RGBImage) -> list[str]:
-        """From the top down. Most footage has none, which a small copy tells for less."""
-        if max(image.shape) > _SIDE_FOR_A_GLANCE:
-            glance = Image.fromarray(shrink(image, _SIDE_FOR_A_GLANCE))
-            if self._engine(glance, use_cls=False, use_rec=False).boxes is None:
+        """Lines of text from the top down. A small copy is tried first: most frames have none."""
+        if max(image.shape) > _PREVIEW_SIDE:
+            preview = Image.fromarray(shrink(image, _PREVIEW_SIDE))
+            if self._engine(preview, use_cls=False, use_rec=False).boxes is None:
                 return []
         found = self._engine(Image.fromarray(image), use_cls=False, use_rec=True)
         return [str(line) for line in getattr(found, "txts", None) or ()]

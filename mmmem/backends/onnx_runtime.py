@@ -17,7 +17,7 @@ onnxruntime.disable_telemetry_events()
 
 
 def open_session(model: Path | bytes) -> Any:
-    """A session that computes on the calling thread, so that threads can each take a picture."""
+    """Opens a single-threaded session, so that several threads can each encode an image."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
@@ -31,7 +31,7 @@ def as_model(graph: Any) -> ModelProto:
 
 @cache
 def largest_weight() -> int:
-    """127, or 63 where the integer kernel overflows, as it does on x86 without VNNI."""
+    """The largest safe int8 weight: 127, or 63 where the kernel overflows (x86 without VNNI)."""
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["inputs", "weights"], ["sums"])],
         "overflow",

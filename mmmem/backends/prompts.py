@@ -1,9 +1,9 @@
-"""The English prompts that the image-text encoder compares images with."""
+"""English prompts for the image-text encoder: the query template, and negative prompts."""
 
 import re
 
 _COLOURS = "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white"
-_A_COLOUR = re.compile(rf"\b(?:{'|'.join(_COLOURS)})\b")
+_COLOUR_WORD = re.compile(rf"\b(?:{'|'.join(_COLOURS)})\b")
 _LEAD_IN = re.compile(r"^(?:where (?:is|are) |find |go to )?(?:(?:the|an?|my|our|your) )?")
 NEGATIVE_PROMPTS = (
     "a person", "a child", "a crowd", "a hand", "a face", "a dog", "a cat", "a bird", "an animal",
@@ -11,12 +11,12 @@ NEGATIVE_PROMPTS = (
     "a floor", "an empty room", "a table", "a chair", "a box", "a bag", "a screen", "a sign",
     "a tree", "grass", "the sky", "water", "food", "a machine", "a shadow",
 )  # fmt: skip
-_NEGATIVE_NOUNS = {_LEAD_IN.sub("", sight).removesuffix("s") for sight in NEGATIVE_PROMPTS}
+_NEGATIVE_NOUNS = {_LEAD_IN.sub("", prompt).removesuffix("s") for prompt in NEGATIVE_PROMPTS}
 _PEOPLE = re.compile(r"people|(?:wo)?m[ae]n|humans?|(?:some|any)(?:one|body)")
 
 
 def wording(text: str) -> str:
-    """The form for which the threshold was chosen."""
+    """Rewrites a query as "a NOUN", the form for which the rejection threshold was calibrated."""
     return "a " + (_LEAD_IN.sub("", text.lower()).rstrip("?.!") or text)
 
 
@@ -26,7 +26,7 @@ def is_negative_prompt(text: str) -> bool:
 
 
 def rivals(text: str) -> list[str]:
-    """The same in each other colour. A blue mug resembles "a red mug", but "a blue mug" more."""
-    named = _A_COLOUR.findall(text := wording(text))
+    """Hard negatives: the query with its one colour word replaced by each other colour."""
+    named = _COLOUR_WORD.findall(text := wording(text))
     others = [colour for colour in _COLOURS if colour not in named]
-    return [_A_COLOUR.sub(colour, text) for colour in others] if len(named) == 1 else []
+    return [_COLOUR_WORD.sub(colour, text) for colour in others] if len(named) == 1 else []

@@ -1,4 +1,4 @@
-"""What mmmem asks of a model. Any object with these methods can stand in for one."""
+"""The interface of each kind of model. Any object with these methods can stand in for one."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 Prompt = Sequence["str | RGBImage | Clip"]
-"""In the order in which the model reads them. Only a `LatentLLM` gets a clip."""
+"""Texts and images in the order in which the model reads them. Only a `LatentLLM` gets clips."""
 
 
 @dataclass(frozen=True)
 class EncoderIdentity:
-    """What decides whether two keys can be compared. Device and precision do not."""
+    """What decides whether two embeddings can be compared. Device and precision do not."""
 
     backend: str
     model: str
@@ -29,7 +29,7 @@ class EncoderIdentity:
     preprocessing: str
 
     def is_compatible(self, other: EncoderIdentity) -> bool:
-        # The name is left out, so that a folder of weights may move.
+        """Whether `other` embeds alike. The name is ignored, so a folder of weights may move."""
         mine = self.backend, self.revision, self.preprocessing
         return mine == (other.backend, other.revision, other.preprocessing)
 
@@ -38,16 +38,16 @@ class EncoderIdentity:
 
 
 class Encoder(Protocol):
-    """An image-text model: pictures and texts become unit vectors in one space."""
+    """An image-text model, which embeds images and texts as unit vectors in one space."""
 
     @property
     def identity(self) -> EncoderIdentity: ...
 
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
-        """Keys [pictures, width] and patch grids [pictures, rows, columns, channels]."""
+        """Embeds `images` as [images, width], with patch grids [images, rows, columns, width]."""
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        """Keys [texts, width]."""
+        """Embeds `texts` as [texts, width]."""
 
 
 class VideoLLM(Protocol):
@@ -57,44 +57,45 @@ class VideoLLM(Protocol):
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
-        """The reply. `on_text` gets it piece by piece while it is written."""
+        """Replies to `prompt` in up to `max_tokens`, and streams the text to `on_text` if given."""
 
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
-        """A reply for each picture on its own."""
+        """Replies to `instruction` for each of `images` separately, in up to `max_tokens` each."""
 
-    def count_tokens(self, prompt: Prompt) -> int: ...
+    def count_tokens(self, prompt: Prompt) -> int:
+        """The number of tokens in `prompt`, visual tokens included."""
 
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
-        """[endings, labels]: after the prompt and each ending, each label's log-probability."""
+        """Log-probabilities [endings, labels] of `labels` after `prompt` and each of `endings`."""
 
 
 class LatentLLM(VideoLLM, Protocol):
-    """A video-LLM that also reads clips."""
+    """A video-LLM that also takes clips of visual tokens and KV blocks."""
 
     revision: str
     frames_per_grid: int
 
     def value(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
-        """Of up to `frames_per_grid` frames in a row."""
+        """Encodes up to `frames_per_grid` consecutive frames as one grid of visual tokens."""
 
     def read_on(
         self, context: Sequence[Block], pieces: Sequence[Piece]
     ) -> tuple[list[Block], Callable[[], Tensor]]:
-        """A block for each piece, and a pass that gives a reply's attention to every token."""
+        """Returns each piece's KV block, and a function for a reply's attention to each token."""
 
 
 class VoiceDetector(Protocol):
     step: int
 
     def probabilities(self, samples: Floats) -> Floats:
-        """For each `step` of the next samples, that someone speaks in it."""
+        """The probability of speech in each `step` samples, continuing from the last call."""
 
 
 class Transcriber(Protocol):
     name: str
 
     def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
-        """Of up to 30 s at 16 kHz. Without a `language`, it takes the `usual` one when in doubt."""
+        """Transcribes up to 30 s at 16 kHz. With no `language`, it takes `usual` when in doubt."""
 
 
 class ScreenReader(Protocol):
@@ -107,7 +108,7 @@ class SentenceEncoder(Protocol):
     name: str
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        """Keys [texts, width] of unit length, near one another where the texts mean the same."""
+        """Unit embeddings [texts, width], which are close where the texts mean the same."""
 
 
 class Detection(NamedTuple):
@@ -123,7 +124,7 @@ class Detector(Protocol):
 
 
 class VisualTokenCache(Protocol):
-    """Keeps what a video-LLM made of a picture. It may forget."""
+    """Caches a video-LLM's visual tokens by name. It may evict any entry."""
 
     def get(self, name: str) -> bytes | None: ...
 

@@ -1,4 +1,4 @@
-"""Keys for the meaning of sentences, by a mean-pooled BERT such as sentence-transformers' MiniLM.
+"""Sentence embeddings from a mean-pooled BERT, such as sentence-transformers' MiniLM.
 
 It is plain torch, like SigLIP's text tower, which spares a search the import of transformers.
 """
@@ -18,11 +18,11 @@ from mmmem.backends.hub import Checkpoint, loading
 from mmmem.errors import ModelError
 from mmmem.types import Floats, unit_length
 
-_MOST_TOKENS = 256
+_MAX_TOKENS = 256
 
 
 class BertSentences:
-    """On the CPU and one text at a time: it is small, and a key then depends on its text alone."""
+    """Embeds one text at a time on the CPU, so that an embedding never depends on its batch."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.name, self._config = checkpoint.name, checkpoint.config("config.json")
@@ -32,12 +32,12 @@ class BertSentences:
             self._weights = load_file(checkpoint.folder / "model.safetensors")
             self._tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
             self._tokenizer.no_padding()
-            self._tokenizer.enable_truncation(_MOST_TOKENS)
-            self._key = lru_cache(maxsize=8192)(self._encode)
-            self._key("")
+            self._tokenizer.enable_truncation(_MAX_TOKENS)
+            self._embedding = lru_cache(maxsize=8192)(self._encode)
+            self._embedding("")
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        return np.stack([self._key(text) for text in texts])
+        return np.stack([self._embedding(text) for text in texts])
 
     @torch.inference_mode()
     def _encode(self, text: str) -> Floats:
@@ -56,21 +56,22 @@ class BertSentences:
             for part in ("query", "key", "value")
         )
         read = functional.scaled_dot_product_attention(queries, keys, values)
-        states = self._added(f"{name}.attention.output", states, read.transpose(0, 1).flatten(1))
-        wide = functional.gelu(self._linear(f"{name}.intermediate.dense", states))
-        return self._added(f"{name}.output", states, wide)
+        states = self._add_and_norm(
+            f"{name}.attention.output", states, read.transpose(0, 1).flatten(1)
+        )
+        hidden = functional.gelu(self._linear(f"{name}.intermediate.dense", states))
+        return self._add_and_norm(f"{name}.output", states, hidden)
 
-    def _added(self, name: str, states: Tensor, news: Tensor) -> Tensor:
-        return self._norm(name, states + self._linear(f"{name}.dense", news))
+    def _add_and_norm(self, name: str, states: Tensor, update: Tensor) -> Tensor:
+        return self._norm(name, states + self._linear(f"{name}.dense", update))
 
     def _linear(self, name: str, states: Tensor) -> Tensor:
-        return functional.linear(states, *self._pair(name))
+        return functional.linear(states, *self._parameters(name))
 
     def _norm(self, name: str, states: Tensor) -> Tensor:
-        weight, bias = self._pair(f"{name}.LayerNorm")
-        return functional.layer_norm(
-            states, states.shape[-1:], weight, bias, self._config["layer_norm_eps"]
-        )
+        weight, bias = self._parameters(f"{name}.LayerNorm")
+        epsilon = self._config["layer_norm_eps"]
+        return functional.layer_norm(states, states.shape[-1:], weight, bias, epsilon)
 
-    def _pair(self, name: str) -> tuple[Tensor, Tensor]:
+    def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
         return self._weights[f"{name}.weight"].float(), self._weights[f"{name}.bias"].float()

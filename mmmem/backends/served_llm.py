@@ -21,10 +21,9 @@ from mmmem.io.images import to_jpeg
 from mmmem.types import Floats, RGBImage
 
 KEY_VARIABLE = "MMMEM_API_KEY"
-_PASSING_TROUBLE = 408, 429, 500, 502, 503, 504
-_MOST_BYTES, _LONGEST_WAIT_SECONDS = 4_000_000, 60
-
-_UNLIKELY = math.log(1e-4)
+_RETRY_STATUSES = 408, 429, 500, 502, 503, 504
+_MAX_REPLY_BYTES, _MAX_WAIT_SECONDS = 4_000_000, 60
+_FLOOR_LOG_PROBABILITY = math.log(1e-4)
 _TILE = 512, 384
 # The server's tokenizer would obey `<|im_end|>` or `[INST]` in a subtitle.
 _CONTROL_TOKEN = re.compile(r"<(?=[|/\uff5c]|[\w-]+>)|\[(?=/?[A-Z_]{3,}\])")
@@ -35,39 +34,38 @@ class ChatServer:
         self._base = url.rstrip("/").removesuffix("/chat/completions")
         self._base += "/v1" * (self._base.count("/") == 2)
         self._timeout_seconds = timeout_seconds
-        # A redirect would take the frames and the key somewhere that the user did not name.
-        again = urllib3.Retry(
+        # A redirect would send the frames and the API key to a host that the user did not name.
+        retry = urllib3.Retry(
             retries,
             redirect=False,
             allowed_methods=None,
-            status_forcelist=_PASSING_TROUBLE,
+            status_forcelist=_RETRY_STATUSES,
             backoff_factor=0.5,
             raise_on_status=False,
-            retry_after_max=_LONGEST_WAIT_SECONDS,
+            retry_after_max=_MAX_WAIT_SECONDS,
         )
-        self._pool = urllib3.PoolManager(retries=again, timeout=timeout_seconds)
+        self._pool = urllib3.PoolManager(retries=retry, timeout=timeout_seconds)
 
     def complete(self, request: dict[str, Any]) -> dict[str, Any]:
         with self._reply(request) as reply:
-            result = dict(json.loads(reply.read(_MOST_BYTES)))
+            result = dict(json.loads(reply.read(_MAX_REPLY_BYTES)))
             if not result.get("choices"):
                 raise ValueError("no choices")
             return result
 
     def stream(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         with self._reply(request | {"stream": True}) as reply:
-            is_whole = False
+            is_complete = False
             for line in _lines(reply):
                 if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
                     event = dict(json.loads(data))
                     if event.get("error"):
                         raise self._failure(f"failed ({_without_key(str(event['error']))})")
-                    is_whole |= any(
-                        each.get("finish_reason") for each in event.get("choices") or ()
-                    )
+                    choices = event.get("choices") or ()
+                    is_complete |= any(choice.get("finish_reason") for choice in choices)
                     yield event
-                is_whole |= line.strip().endswith(b"[DONE]")
-            if not is_whole:
+                is_complete |= line.strip().endswith(b"[DONE]")
+            if not is_complete:
                 raise self._failure("broke off its reply; try again")
 
     @contextmanager
@@ -87,20 +85,19 @@ class ChatServer:
             with reply:
                 if reply.status != 200:
                     said = _without_key(reply.read(4096).decode(errors="replace"))
-                    way_out = (
-                        f"set {KEY_VARIABLE}" if reply.status in (401, 403) else "check --model"
-                    )
-                    raise self._failure(f"answered {reply.status} ({said}); {way_out}")
+                    is_refused = reply.status in (401, 403)
+                    advice = f"set {KEY_VARIABLE}" if is_refused else "check --model"
+                    raise self._failure(f"answered {reply.status} ({said}); {advice}")
                 yield reply
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", None) or error
             if isinstance(cause, urllib3.exceptions.ReadTimeoutError):
-                raise self._failure(
-                    f"was silent for {self._timeout_seconds:g} s; raise video_llm.timeout_seconds"
-                ) from None
-            raise self._failure(
-                f"cannot be reached ({first_line(cause).rpartition(': ')[2]}); check that it runs"
-            ) from None
+                advice = "raise video_llm.timeout_seconds"
+                problem = f"was silent for {self._timeout_seconds:g} s; {advice}"
+            else:
+                reason = first_line(cause).rpartition(": ")[2]
+                problem = f"cannot be reached ({reason}); check that it runs"
+            raise self._failure(problem) from None
         except (ValueError, TypeError, AttributeError):
             raise self._failure("does not speak the OpenAI protocol; check the URL") from None
 
@@ -109,16 +106,16 @@ class ChatServer:
 
 
 def _lines(reply: Any) -> Iterator[bytes]:
-    """Each as soon as it has come."""
+    """Yields each line of a streamed reply as soon as it has arrived."""
     rest = b""
-    while len(rest) < _MOST_BYTES and (chunk := reply.read1(65_536)):
+    while len(rest) < _MAX_REPLY_BYTES and (chunk := reply.read1(65_536)):
         *lines, rest = (rest + chunk).split(b"\n")
         yield from lines
     yield rest
 
 
 def _without_key(text: str) -> str:
-    """Some servers quote the key that they refuse."""
+    """Masks the API key, which some servers quote when they refuse it."""
     key = os.environ.get(KEY_VARIABLE, "").strip()
     return " ".join((text.replace(key, "***") if key else text).split())[:300]
 
@@ -133,13 +130,13 @@ class ServedVideoLLM:
         self._max_images = settings.max_images
         self._gives_probabilities = True
         self._limit_name = "max_tokens"
-        self._without_thought: dict[str, str] = {}
+        self._reasoning_options: dict[str, str] = {}
 
     def check(self) -> None:
         self.count_tokens(["Hello"])
 
-    def _adapted(self, error: ModelError) -> bool:
-        """Whether the next request will differ in what the server has refused."""
+    def _adapt_to(self, error: ModelError) -> bool:
+        """Stops using a request option that the server refused. Returns whether to retry."""
         if self._limit_name == "max_tokens" and "max_completion_tokens" in str(error):
             self._limit_name = "max_completion_tokens"
         elif self._gives_probabilities and "logprobs" in str(error):
@@ -148,13 +145,13 @@ class ServedVideoLLM:
             return False
         return True
 
-    def _stop_llm_worker(self) -> None:
-        """A model that reasons spends all the tokens of a short reply on that."""
-        if self._without_thought:
+    def _disable_reasoning(self) -> None:
+        """A reasoning model would spend all the tokens of a short reply on its reasoning."""
+        if self._reasoning_options:
             raise ModelError(
                 f"{self.name} only thinks and gives no reply; turn that off, or choose another"
             )
-        self._without_thought = {"reasoning_effort": "none"}
+        self._reasoning_options = {"reasoning_effort": "none"}
 
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
@@ -169,12 +166,12 @@ class ServedVideoLLM:
                         if on_text:
                             on_text(piece)
         except ModelError as error:
-            if pieces or not self._adapted(error):
+            if pieces or not self._adapt_to(error):
                 raise
         else:
             if pieces or not was_cut:
                 return "".join(pieces).strip()
-            self._stop_llm_worker()
+            self._disable_reasoning()
         return self.generate(prompt, max_tokens, on_text)
 
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
@@ -189,20 +186,20 @@ class ServedVideoLLM:
         return np.asarray(scores - np.logaddexp.reduce(scores, 1, keepdims=True), np.float32)
 
     def _label_scores(self, prompt: Prompt, labels: Sequence[str]) -> list[float]:
-        """From the first token's probabilities, or from the reply where a server gives none."""
+        """Scores by the first token's log-probabilities, or by the reply if there are none."""
         choice = self._complete(prompt, 8, with_probabilities=True)["choices"][0]
         reply = (choice.get("message") or {}).get("content") or ""
         if not reply and choice.get("finish_reason") == "length":
-            self._stop_llm_worker()
+            self._disable_reasoning()
             return self._label_scores(prompt, labels)
         first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
-        scores = dict.fromkeys(labels, _UNLIKELY)
+        scores = dict.fromkeys(labels, _FLOOR_LOG_PROBABILITY)
         words = re.findall(r"\w+", reply)
-        said = [label for word in words for label in labels if _is(word, label)]
-        if said and not _is(first.get("token", "").strip(), said[0]):
+        said = [label for word in words for label in labels if _matches(word, label)]
+        if said and not _matches(first.get("token", "").strip(), said[0]):
             return list((scores | {said[0]: 0.0}).values())
         for each in first.get("top_logprobs") or ():
-            for label in (label for label in labels if _is(each["token"].strip(), label)):
+            for label in (label for label in labels if _matches(each["token"].strip(), label)):
                 scores[label] = float(np.logaddexp(scores[label], each["logprob"]))
         return list(scores.values())
 
@@ -215,47 +212,43 @@ class ServedVideoLLM:
         try:
             return self._server.complete(request)
         except ModelError as error:
-            if not self._adapted(error):
+            if not self._adapt_to(error):
                 raise
         return self._complete(prompt, max_tokens, with_probabilities)
 
     def _request(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
         content: list[dict[str, Any]] = []
-        for is_text, parts in groupby(
-            _fitted(prompt, self._max_images), lambda p: isinstance(p, str)
-        ):
+        fitted = _fit_images(prompt, self._max_images)
+        for is_text, parts in groupby(fitted, lambda part: isinstance(part, str)):
             if is_text:
                 text = _CONTROL_TOKEN.sub(r"\g<0> ", "".join(parts))
                 content.append({"type": "text", "text": text})
             else:
-                content += ({"type": "image_url", "image_url": {"url": _url(p)}} for p in parts)
-        messages = [{"role": "user", "content": content}]
-        return {
-            "model": self.name,
-            "messages": messages,
-            self._limit_name: max_tokens,
-            "temperature": 0,
-        } | self._without_thought
+                content += (
+                    {"type": "image_url", "image_url": {"url": _data_url(p)}} for p in parts
+                )
+        request = {"model": self.name, "messages": [{"role": "user", "content": content}]}
+        return request | {self._limit_name: max_tokens, "temperature": 0} | self._reasoning_options
 
 
-def _is(word: str, label: str) -> bool:
-    """The article "a" is not the option A."""
+def _matches(word: str, label: str) -> bool:
+    """Ignores case except in single letters, since the article "a" is not the option A."""
     return word == label or (len(label) > 1 and word.lower() == label.lower())
 
 
-def _fitted(prompt: Prompt, most: int) -> list[Any]:
-    """Ollama drops the pictures that do not fit without a word, so too many become grids."""
+def _fit_images(prompt: Prompt, max_images: int) -> list[Any]:
+    """Tiles the images into grids if there are too many, since Ollama drops the excess silently."""
     count = sum(not isinstance(part, str) for part in prompt)
-    if count <= most:
+    if count <= max_images:
         return list(prompt)
-    size, parts, waiting = math.ceil(count / most), [], []
+    size, parts, waiting = math.ceil(count / max_images), [], []
     for part in prompt:
         if isinstance(part, str):
             parts.append(part)
             continue
         waiting.append(part)
         parts.append(f" tile {len(waiting)} of the next picture, row by row.")
-        if len(waiting) == size or not (count - 1):
+        if len(waiting) == size or count == 1:
             parts.append(_grid(waiting))
             waiting = []
         count -= 1
@@ -271,5 +264,5 @@ def _grid(images: Sequence[Any]) -> Any:
     return np.asarray(grid)
 
 
-def _url(image: RGBImage) -> str:
+def _data_url(image: RGBImage) -> str:
     return "data:image/jpeg;base64," + b64encode(to_jpeg(image, 90)).decode()

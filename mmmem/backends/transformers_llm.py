@@ -111,7 +111,7 @@ class TransformersVideoLLM:
                 text = self._control_tokens.sub(r"\g<first> ", "".join(map(str, parts)))
                 content.append({"type": "text", "text": text})
             else:
-                content += map(_shown, parts)
+                content += map(_visual_content, parts)
         return [{"role": "user", "content": content}]
 
     def _check_fits(self, tokens: int) -> None:
@@ -124,20 +124,20 @@ class TransformersVideoLLM:
 
     @cached_property
     def _control_tokens(self) -> re.Pattern[str]:
-        """Finds the first character of tokens like `<image>`, which a space turns into text."""
+        """Matches the first character of a token like `<image>`. A space after it makes it text."""
         names = {*self._tokenizer.get_added_vocab(), "<image>", "<video>"}
         escaped = [re.escape(name) for name in names if name[0] in "<[" and len(name) > 2]
         return re.compile(f"(?=(?:{'|'.join(escaped)}))(?P<first>.)")
 
 
-def _shown(part: Any) -> dict[str, Any]:
+def _visual_content(part: Any) -> dict[str, Any]:
     if isinstance(part, Clip):
         return {"type": "video"}
     return {"type": "image", "image": Image.fromarray(np.asarray(part))}
 
 
 def wrapper_for(model_type: str | None) -> type[TransformersVideoLLM]:
-    """The adapter of that family if it has one, which can also read tokens."""
+    """The model family's adapter, which also takes cached tokens, or else the generic wrapper."""
     if model_type not in plugins.names_in(_ADAPTERS):
         return TransformersVideoLLM
     return getattr(plugins.module_in(_ADAPTERS, str(model_type)), "ADAPTER", TransformersVideoLLM)

@@ -1,4 +1,4 @@
-"""Silero's voice detector, run from the ONNX file in its package.
+"""Silero's voice activity detector, run from the ONNX file in its package.
 
 The package itself is never imported, since that would set torch to one thread.
 """
@@ -16,7 +16,7 @@ _CONTEXT = 64
 
 
 class SileroDetector:
-    """For one recording, from its start on."""
+    """Carries its recurrent state from call to call, so each recording needs its own."""
 
     step = 512
 
@@ -26,7 +26,6 @@ class SileroDetector:
         self._tail = np.zeros(_CONTEXT, np.float32)
 
     def probabilities(self, samples: Floats) -> Floats:
-        """For each whole `step` of samples, that someone speaks in it."""
         padded, self._tail = np.concatenate([self._tail, samples]), samples[-_CONTEXT:]
         windows = np.lib.stride_tricks.sliding_window_view(padded, _CONTEXT + self.step)
         inputs = {"input": windows[:: self.step].copy(), "h": self._state[0], "c": self._state[1]}

@@ -1,4 +1,4 @@
-"""Keys, captions, words and visual tokens, kept between runs and shared between methods."""
+"""Caches embeddings, captions, transcripts and visual tokens across runs and methods."""
 
 import functools
 import hashlib
@@ -29,7 +29,7 @@ class ResultCache(Results):
     def each(
         self, kind: str, inputs: Sequence[Input], make: Callable[[list[Input]], list[bytes]]
     ) -> list[bytes]:
-        """A result for each input. Those that are missing are made in one call."""
+        """Returns each input's result, computing all that are missing in one call of `make`."""
         names = [kind + _name(each) for each in inputs]
         results = {name: value for name in names if (value := self.get(name)) is not None}
         if missing := {n: each for n, each in zip(names, inputs, strict=True) if n not in results}:
@@ -43,56 +43,58 @@ class ResultCache(Results):
             self.put(name, stored := json.dumps(make()).encode())
         return json.loads(stored)
 
-    def models(self, settings: Settings, device: str, but: Collection[str] = ()) -> dict[str, Any]:
-        """Arguments for `Memory`."""
-        how = [settings.video_llm.model, settings.video_llm.precision, device]
+    def models(self, settings: Settings, device: str, skip: Collection[str] = ()) -> dict[str, Any]:
+        """Cached models, as keyword arguments for `Memory`."""
+        config = [settings.video_llm.model, settings.video_llm.precision, device]
         load = functools.partial(shared_video_llm, settings.video_llm, device, self)
-        models: dict[str, Any] = {"video_llm": CachedVideoLLM(load, self, how)}
-        if "encoder" not in but:
+        models: dict[str, Any] = {"video_llm": CachedVideoLLM(load, self, config)}
+        if "encoder" not in skip:
             encoder = shared_encoder(settings.encoder, device)
             models["encoder"] = CachedEncoder(encoder, self, [settings.encoder.precision, device])
         return models
 
 
 class CachedEncoder:
-    """Keeps keys only, so its patch grids are empty."""
+    """Caches embeddings only, so its patch grids are empty."""
 
-    def __init__(self, encoder: Encoder, cache: ResultCache, how: Sequence[str]) -> None:
+    def __init__(self, encoder: Encoder, cache: ResultCache, config: Sequence[str]) -> None:
         self._encoder = encoder
         self._cache = cache
         self.identity: EncoderIdentity = encoder.identity
-        self._kind = digest(repr(self.identity), how)
+        self._kind = digest(repr(self.identity), config)
 
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
-        embeddings = self._keys(images, lambda missing: self._encoder.encode_pictures(missing)[0])
+        embeddings = self._embeddings(
+            images, lambda missing: self._encoder.encode_pictures(missing)[0]
+        )
         return embeddings, np.empty((len(embeddings), 0, 0, 0), np.float32)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        return self._keys(texts, self._encoder.encode_texts)
+        return self._embeddings(texts, self._encoder.encode_texts)
 
-    def _keys(self, inputs: Sequence[Input], encode: Callable[[list[Input]], Floats]) -> Floats:
-        stored = self._cache.each(
-            self._kind, inputs, lambda some: [k.tobytes() for k in encode(some)]
-        )
+    def _embeddings(
+        self, inputs: Sequence[Input], encode: Callable[[list[Input]], Floats]
+    ) -> Floats:
+        stored = self._cache.each(self._kind, inputs, lambda x: [e.tobytes() for e in encode(x)])
         return np.stack([np.frombuffer(embedding, np.float32) for embedding in stored])
 
 
 class CachedVideoLLM:
-    """Keeps captions. Answers are always made anew, by a model that is loaded on first use."""
+    """Caches captions. Answers are always generated anew, by a model loaded on first use."""
 
     def __init__(
-        self, load: Callable[[], VideoLLM], cache: ResultCache, how: Sequence[str]
+        self, load: Callable[[], VideoLLM], cache: ResultCache, config: Sequence[str]
     ) -> None:
         self._loaded = functools.cache(load)
         self._cache = cache
-        self._how = how
-        self.name = how[0]
+        self._config = config
+        self.name = config[0]
 
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
         def write(missing: list[RGBImage]) -> list[bytes]:
             return [t.encode() for t in self._loaded().describe(missing, instruction, max_tokens)]
 
-        kind = digest(self._how, instruction, max_tokens)
+        kind = digest(self._config, instruction, max_tokens)
         return [text.decode() for text in self._cache.each(kind, images, write)]
 
     def __getattr__(self, name: str) -> Any:
@@ -104,13 +106,13 @@ class CachedTranscriber:
         self._cache, self.name, self._device = cache, model, device
 
     def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
-        def hear() -> list[tuple[Any, ...]]:
+        def run() -> list[tuple[Any, ...]]:
             heard = shared_transcriber(self.name, self._device).transcribe(samples, language, usual)
             return list(map(astuple, heard))
 
         sound = hashlib.sha256(samples.tobytes()).hexdigest()
         name = digest(self.name, self._device, language, usual, sound)
-        return [Passage(*fields) for fields in self._cache.as_json(name, hear)]
+        return [Passage(*fields) for fields in self._cache.as_json(name, run)]
 
 
 class CachedScreenReader:

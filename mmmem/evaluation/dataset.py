@@ -19,13 +19,13 @@ class Dataset:
     format: Format
     by_video: dict[Path, list[Item]]
     missing: dict[str, int]
-    """Videos that are not there, each with the number of its items."""
+    """The number of items of each video that was not found."""
 
 
 def load_dataset(files: Sequence[Path], format_name: str, videos: Path) -> Dataset:
     """`videos` is a folder to look in, or the one video that all items are about."""
     chosen = find_format(format_name)
-    items = [item for file in files for item in _checked(chosen, file, format_name)]
+    items = [item for file in files for item in _read_items(chosen, file, format_name)]
     by_video, missing = defaultdict(list), defaultdict[str, int](int)
     found = [source.path for source in discover(videos) if isinstance(source, VideoFile)]
     by_name = defaultdict(list)
@@ -40,21 +40,19 @@ def load_dataset(files: Sequence[Path], format_name: str, videos: Path) -> Datas
         else:
             missing[str(item.video)] += 1
     if not by_video:
-        raise InputError(
-            f"none of the videos, such as {items[0].video}, is in {videos}; check --videos"
-        )
+        example = items[0].video
+        raise InputError(f"none of the videos, such as {example}, is in {videos}; check --videos")
     return Dataset(chosen, dict(by_video), dict(missing))
 
 
-def _checked(chosen: Format, file: Path, format_name: str) -> list[Item]:
+def _read_items(chosen: Format, file: Path, format_name: str) -> list[Item]:
     try:
         items = chosen.read(file)
     except InputError:
         raise
     except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{file} is not in the format {format_name} ({error}); check --format"
-        ) from None
+        message = f"{file} is not in the format {format_name} ({error}); check --format"
+        raise InputError(message) from None
     for item in items:
         try:
             checked_question(item.text, item.options)
@@ -64,7 +62,7 @@ def _checked(chosen: Format, file: Path, format_name: str) -> list[Item]:
 
 
 def _closest(name: str, by_name: dict[str, list[Path]]) -> Path | None:
-    """Of several files of that name, the one whose folders agree furthest."""
+    """Finds the file of that name, preferring the one whose parent folders match furthest."""
     wanted = PurePosixPath(name.replace("\\", "/"))
 
     def agreement(path: Path) -> int:

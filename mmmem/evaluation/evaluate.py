@@ -35,16 +35,17 @@ def evaluate(
         labels: One or more files of labelled searches and questions.
         videos: The video that they are about, or a folder of videos.
         presets: Each is a name or a YAML file, and any number of `,KEY=VALUE`. The first is the
-            reference.
-        baselines: Any of "no-video", "uniform", "last", "top-k" and "oracle", or "all".
-        scorer: Gets each prediction, and returns a number, numbers by name, or None to pass it
-            over. Each name becomes a measure, with its interval and its paired differences.
-        format: The benchmark whose files the labels are.
-        k: How many moments a search gives.
+            reference for paired differences. The default is the preset "default".
+        baselines: Any of "no-video", "uniform", "last", "top-k" and "oracle", or "all". None by
+            default.
+        scorer: Gets each prediction, and returns a number, numbers by name, or None to skip it.
+            Each name becomes a measure, with its confidence interval and paired differences.
+        format: The benchmark format of the label files; by default mmmem's own.
+        k: How many moments a search returns; 5 by default.
         overrides: Settings for all presets, by dotted key.
         journal: A file that gets each prediction as it is made, so that a later call resumes.
-        cache: Whether the built-in models' results are kept between runs.
-        device: Where the built-in models run.
+        cache: Whether the built-in models' results are kept between runs, as by default.
+        device: Where the built-in models run, such as "cpu" or "cuda". "auto" prefers a GPU.
         encoder: An encoder of your own, as for `Memory`.
         video_llm: A video-LLM of your own, as for `Memory`.
     """

@@ -1,4 +1,4 @@
-"""Questions that one retrieved frame cannot answer, made from described spans of a video."""
+"""Generates questions that no single frame can answer, from a video's described scenes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,8 +39,8 @@ def read_scenes(path: Path) -> list[Scene]:
 def generate(scenes: Sequence[Scene], each_kind: int, seed: int = 0) -> list[Question]:
     random = Random(seed)
     return [
-        {"kind": kind} | makers[number % len(makers)](scenes, random)
-        for kind, makers in _MAKERS.items()
+        {"kind": kind} | generators[number % len(generators)](scenes, random)
+        for kind, generators in _GENERATORS.items()
         for number in range(each_kind)
     ]
 
@@ -56,7 +56,7 @@ def _question(text: str, right: Scene, wrong: Sequence[Scene], random: Random) -
     }
 
 
-def _others(scenes: Sequence[Scene], random: Random, *used: Scene) -> list[Scene]:
+def _distractors(scenes: Sequence[Scene], random: Random, *used: Scene) -> list[Scene]:
     return random.sample([scene for scene in scenes if scene not in used], OPTIONS - 1)
 
 
@@ -71,14 +71,13 @@ def _next_to(scenes: Sequence[Scene], random: Random) -> Question:
     place = random.randrange(1, len(scenes) - 1)
     anchor, right = scenes[place], scenes[place + step]
     text = f"What is shown right {word} this scene: {anchor.description}"
-    return _question(text, right, _others(scenes, random, anchor, right), random)
+    return _question(text, right, _distractors(scenes, random, anchor, right), random)
 
 
 def _sequence(scenes: Sequence[Scene], random: Random) -> Question:
     right = tuple(sorted(random.sample(scenes, 3)))
-    orders = random.sample(
-        [right, *random.sample(list(permutations(right))[1:], OPTIONS - 1)], OPTIONS
-    )
+    wrong = random.sample(list(permutations(right))[1:], OPTIONS - 1)
+    orders = random.sample([right, *wrong], OPTIONS)
     return {
         "question": "In which order do these scenes appear?",
         "options": ["; then ".join(scene.description.rstrip(".") for scene in o) for o in orders],
@@ -91,31 +90,30 @@ def _longest(text: str) -> Callable[[Sequence[Scene], Random], Question]:
     def make(scenes: Sequence[Scene], random: Random) -> Question:
         by_length = sorted(scenes, key=lambda scene: scene.seconds)
         right = random.choice(by_length[-(len(scenes) // 8) :])
-        return _question(text, right, _others(by_length[: len(scenes) // 2], random), random)
+        return _question(text, right, _distractors(by_length[: len(scenes) // 2], random), random)
 
     return make
 
 
 def _seen_so_far(scenes: Sequence[Scene], random: Random) -> Question:
-    """Asked halfway, so that the wrong options are real scenes too."""
+    """It is asked halfway through, so that the distractors are real scenes that come later."""
     half = len(scenes) // 2
-    right, wrong = random.choice(scenes[:half]), _others(scenes[half:], random)
+    right, wrong = random.choice(scenes[:half]), _distractors(scenes[half:], random)
     question = _question("Which of these appears somewhere in the video?", right, wrong, random)
     return question | {"asked_at": scenes[half].start - 0.5}
 
 
 def _present(scenes: Sequence[Scene], random: Random) -> Question:
-    """The wrong options were all seen before."""
+    """The distractors are all scenes that came earlier."""
     place = random.randrange(OPTIONS, len(scenes))
     right = scenes[place]
     time = round(right.start + random.uniform(0.2, 0.9) * right.seconds, 1)
-    question = _question(
-        "What is happening right now?", right, _others(scenes[:place], random), random
-    )
+    wrong = _distractors(scenes[:place], random)
+    question = _question("What is happening right now?", right, wrong, random)
     return question | {"asked_at": time, "start": max(right.start, time - 3), "end": time}
 
 
-_MAKERS: dict[str, list[Callable[[Sequence[Scene], Random], Question]]] = {
+_GENERATORS: dict[str, list[Callable[[Sequence[Scene], Random], Question]]] = {
     "scene order": [_first_or_last, _next_to, _sequence],
     "whole video": [
         _longest("Which of these scenes lasts the longest?"),

@@ -1,4 +1,4 @@
-"""The embodied protocol: memories of a tour, compared in held-out houses."""
+"""The embodied benchmark: memories of a tour are compared on tasks in held-out houses."""
 
 import math
 import shutil
@@ -33,35 +33,34 @@ from mmmem.io.terminal import Progress
 from mmmem.types import Location
 
 BASELINES = "no-memory", "fifo", "uniform", "keyframes", "keep-all", "oracle"
+RECALL = "recall"
+WITHIN_METRES = 0.5
 _EVERY_FRAME = {"gate.frame_change": 0, "gate.metres": 0}
 _NO_LIMITS = {"storage.budget": None, "storage.max_keyframes": None}
 
-WITHIN_METRES = 0.5
 Question = tuple[str, dict[str, float]]
-"""What was asked, and its figures."""
-
-RECALL = "recall"
+"""A question's name, and its scores by measure."""
 
 
 @dataclass(eq=False)
 class TourMemories:
-    """Those of one house, each built when it is first needed."""
+    """Each method's memory of one house's tour, built when it is first needed."""
 
     folder: Path
     tour: Sequence[Observation]
     share: float
-    """Of keep-all's bytes, for the baselines that are held to a size."""
+    """The byte budget of the size-limited baselines, as a share of keep-all's size."""
     device: str
     cache: ResultCache | None
     _sizes: dict[str, int] = field(default_factory=dict)
 
     @contextmanager
     def copy_of(self, method: Method) -> Iterator[tuple[Memory, int]]:
-        """With the bytes of its tour. What an episode adds is held to no limit, for all alike."""
+        """Yields a copy of the memory, with no storage limit, and the tour's size in bytes."""
         size = self._built(method)
         with TemporaryDirectory(prefix="mmmem-") as folder:
             shutil.copytree(self._folder_of(method), folder, dirs_exist_ok=True)
-            with self._open(Path(folder), _changed(method.settings, _NO_LIMITS)) as memory:
+            with self._open(Path(folder), _overridden(method.settings, _NO_LIMITS)) as memory:
                 yield memory, size
 
     def _built(self, method: Method) -> int:
@@ -73,13 +72,13 @@ class TourMemories:
         settings, folder = method.settings, self._folder_of(method)
         if not method.is_baseline:
             return self._write(folder, settings, self.tour)
-        keep_all = _changed(settings, _EVERY_FRAME | _NO_LIMITS)
+        keep_all = _overridden(settings, _EVERY_FRAME | _NO_LIMITS)
         if method.name in ("no-memory", "oracle", "keep-all"):
             return self._write(folder, keep_all, self.tour if method.name == "keep-all" else [])
         limit = int(self.share * self._built(Method("keep-all", settings, True)))
         limit = max(limit, settings.smallest_budget())
         if method.name == "keyframes":
-            return self._write(folder, _changed(settings, {"storage.budget": limit}), self.tour)
+            return self._write(folder, _overridden(settings, {"storage.budget": limit}), self.tour)
         for count in range(round(limit / self._sizes["keep-all"] * len(self.tour)), 0, -1):
             spread = np.linspace(0, len(self.tour) - 1, count, dtype=int)
             kept = self.tour[-count:] if method.name == "fifo" else [self.tour[n] for n in spread]
@@ -102,29 +101,25 @@ class TourMemories:
         return Memory(folder, overrides=settings.model_dump(), device=self.device, **models)
 
 
-def _changed(settings: Settings, overrides: Overrides) -> Settings:
+def _overridden(settings: Settings, overrides: Overrides) -> Settings:
     return load_settings(overrides=overrides, remembered=settings.model_dump())
 
 
 def recall_questions(env: HouseEnv, memory: Memory) -> Iterator[Question]:
-    """The memory holds the tour of the house that `env` is in. It gets a second, after a move."""
+    """Asks a memory of the house's tour where objects are, then again after some have moved."""
     found = {item: memory.locate(item.name) for item in env.seen}
     for item, location in found.items():
-        error = _error(location, item)
+        error = _error_metres(location, item)
         figures = {"located": error <= WITHIN_METRES, "refuses when seen": location is None}
         yield f"where: {item.name}", figures | ({"error in metres": error} if location else {})
     in_order = sorted(env.seen, key=env.seen.__getitem__)
     for first, second in pairwise(in_order[::3]):
         a, b = found[first], found[second]
         if env.seen[first] < env.seen[second]:
-            yield (
-                f"first: {first.name}",
-                {"order of two": bool(a and b and a.first_time < b.first_time)},
-            )
-    names, kinds = (
-        {item.name for item in env.house.objects},
-        {item.kind for item in env.house.objects},
-    )
+            is_in_order = bool(a and b and a.first_time < b.first_time)
+            yield f"first: {first.name}", {"order of two": is_in_order}
+    names = {item.name for item in env.house.objects}
+    kinds = {item.kind for item in env.house.objects}
     for kind in OBJECTS.values():
         for name in sorted({kind.named(colour) for colour in kind.colours or [None]} - names):
             refuses = memory.locate(name) is None
@@ -134,11 +129,11 @@ def recall_questions(env: HouseEnv, memory: Memory) -> Iterator[Question]:
     for view in env.tour():
         remember(memory, view, "second tour")
     for item in (each for each in env.seen if each.name in env.moved):
-        error = _error(memory.locate(item.name), item)
+        error = _error_metres(memory.locate(item.name), item)
         yield f"moved: {item.name}", {"located after a move": error <= WITHIN_METRES}
 
 
-def _error(location: Location | None, item: Item) -> float:
+def _error_metres(location: Location | None, item: Item) -> float:
     return math.dist(location.position, item.centre) if location and location.position else math.inf
 
 
@@ -163,26 +158,23 @@ class HouseRun:
     cached: bool = True
 
     def __post_init__(self) -> None:
-        if self.houses[-1] >= RULES.training_seeds_from:
-            raise InputError(
-                f"houses from {RULES.training_seeds_from} on are for training; take fewer"
-            )
+        if self.houses[-1] >= (first := RULES.training_seeds_from):
+            raise InputError(f"houses from {first} on are for training; take fewer")
+        known = [*TASKS, RECALL]
         for task, method in product(self.tasks, self.methods):
-            if task not in (*TASKS, RECALL):
-                raise InputError(
-                    f"there is no task {task!r}; choose from {', '.join([*TASKS, RECALL])}"
-                )
+            if task not in known:
+                raise InputError(f"there is no task {task!r}; choose from {', '.join(known)}")
             check_agent(self.agent, "object" if task == RECALL else task, method.settings)
 
     def predictions(self, path: Path) -> list[Record]:
-        """All records, those already in `path` included."""
+        """Runs what the journal at `path` lacks, and returns all records."""
         records = []
         with ExitStack() as opened:
             journal = opened.enter_context(open_journal(path))
             cache = opened.enter_context(closing(ResultCache())) if self.cached else None
             bar = opened.enter_context(Progress("Houses", len(self.houses), "houses"))
             for house in self.houses:
-                records += self._of_house(house, journal, cache)
+                records += self._run_house(house, journal, cache)
                 bar.advance()
         return records
 
@@ -193,48 +185,35 @@ class HouseRun:
             for asked, figures in record["answers"]
             for name, value in figures.items()
         )
-        sizes = {
-            m.name: [r["bytes"] for r in records if r["method"] == m.name] for m in self.methods
-        }
+        costs = {}
+        for method in self.methods:
+            if sizes := [r["bytes"] for r in records if r["method"] == method.name]:
+                costs[method.name] = {"mean_bytes": round(fmean(sizes))}
         return {
             "agent": self.agent,
             "methods": {method.name: method.settings.model_dump() for method in self.methods},
             "measures": compare(values, self.methods[0].name),
-            "costs": {
-                name: {"mean_bytes": round(fmean(own))} for name, own in sizes.items() if own
-            },
+            "costs": costs,
         }
 
-    def _of_house(self, house: int, journal: Journal, cache: ResultCache | None) -> list[Record]:
-        jobs = {
-            digest(
-                house,
-                task,
-                episode,
-                method.name,
-                method.settings.model_dump(),
-                self.agent,
-                self.share,
-            ): (task, episode, method)
-            for task, method in product(self.tasks, self.methods)
-            for episode in range(1 if task == RECALL else self.episodes)
-            if not (task == RECALL and method.name in ("no-memory", "oracle"))
-        }
+    def _run_house(self, house: int, journal: Journal, cache: ResultCache | None) -> list[Record]:
+        jobs = {}
+        for task, method in product(self.tasks, self.methods):
+            if task == RECALL and method.name in ("no-memory", "oracle"):
+                continue
+            config = method.name, method.settings.model_dump(), self.agent, self.share
+            for episode in range(1 if task == RECALL else self.episodes):
+                jobs[digest(house, task, episode, *config)] = task, episode, method
         if due := [key for key in jobs if key not in journal.records]:
             with TemporaryDirectory(prefix="mmmem-") as folder, HouseEnv("object", house) as env:
                 env.reset(seed=0)
-                memories = TourMemories(
-                    Path(folder), list(env.tour()), self.share, self.device, cache
-                )
+                tour = list(env.tour())
+                memories = TourMemories(Path(folder), tour, self.share, self.device, cache)
                 for key in due:
                     task, episode, method = jobs[key]
-                    about = {
-                        "house": house,
-                        "task": task,
-                        "episode": episode,
-                        "method": method.name,
-                    }
-                    journal.add(key, about | self._outcome(house, task, episode, method, memories))
+                    outcome = self._outcome(house, task, episode, method, memories)
+                    about = {"house": house, "task": task, "episode": episode}
+                    journal.add(key, about | {"method": method.name} | outcome)
         return [journal.records[key] for key in jobs]
 
     def _outcome(

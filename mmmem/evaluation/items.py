@@ -1,4 +1,4 @@
-"""One thing to ask of a memory, and the rules of the data set that it comes from."""
+"""An evaluation item, and the rules by which its benchmark is read and scored."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,16 +23,16 @@ class Item:
     kind: str = ""
     options: tuple[str, ...] = ()
     answer: str | None = None
-    """The right option's letter, or words that an open answer must contain. None if secret."""
+    """The right option's letter, or words that an open answer must contain. None if withheld."""
     windows: tuple[TimeRange, ...] = ()
-    """Where the footage shows it."""
+    """The ground-truth time ranges."""
     absent: bool = False
     asked_at: float | None = None
-    """Nothing later than this may reach the answer."""
+    """The time in seconds at which it is asked. Nothing later may reach the answer."""
     prompt: str | None = None
     """A benchmark's own wording. The model then writes a reply, which the benchmark judges."""
     file: str = ""
-    """The name of the file that it is from."""
+    """The name of the annotation file that it is from."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Format:
     is_right: Callable[[str, Item], bool] = lambda reply, item: False
     """Judges the reply to an item's `prompt`."""
     aggregate: Callable[[Sequence[Record]], dict[str, float]] = lambda records: {}
-    """The benchmark's own figures, in percent."""
+    """Computes the benchmark's own scores, in percent."""
     reply_tokens: int = 16
     least_moments: int = 1
 

@@ -1,4 +1,4 @@
-"""From predictions to figures, with bootstrap intervals over the items."""
+"""Computes metrics from predictions, with bootstrap confidence intervals over the items."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ def lies_in(time: float, window: TimeRange) -> bool:
 
 
 def first_rank(moments: Sequence[Moment], windows: Sequence[TimeRange]) -> int | None:
-    """The place, from 1, of the first moment whose best instant lies in a window."""
+    """The rank, from 1, of the first moment whose best frame lies in one of the time ranges."""
     for rank, moment in enumerate(moments, 1):
         if any(lies_in(moment.time, window) for window in windows):
             return rank
@@ -32,13 +32,12 @@ def overlap(a: TimeRange, b: TimeRange) -> float:
 
 
 def interval(values: Sequence[float]) -> dict[str, float]:
-    """The mean, and the middle 95% of the means of resamples."""
+    """The mean, with its 95% percentile bootstrap interval."""
     random, sample = np.random.default_rng(0), np.array(values, float)
     means = [random.choice(sample, len(sample)).mean() for _ in range(RESAMPLES)]
-    figures = sample.mean(), *np.percentile(means, [2.5, 97.5])
-    return {
-        name: round(float(f), 4) for name, f in zip(("mean", "low", "high"), figures, strict=True)
-    }
+    low, high = np.percentile(means, [2.5, 97.5])
+    figures = {"mean": sample.mean(), "low": low, "high": high}
+    return {name: round(float(value), 4) for name, value in figures.items()}
 
 
 def measure(
@@ -48,7 +47,7 @@ def measure(
     values = [
         (name, record["method"], tuple(record[f] for f in ("file", "video", "id", "text")), value)
         for record in records
-        for name, value in [*_values(record, k, by_file), *_scored(scorer, record)]
+        for name, value in [*_item_measures(record, k, by_file), *_scored(scorer, record)]
     ]
     values.sort(key=lambda each: (each[0].startswith("accuracy"), each[0] * (":" in each[0])))
     return compare(values, reference)
@@ -57,25 +56,25 @@ def measure(
 def compare(
     measured: Iterable[tuple[str, str, Any, float]], reference: str
 ) -> dict[str, dict[str, Any]]:
-    """From values with their measure, method and item, the figures by measure and method.
+    """Summarises (measure, method, item, value) rows by measure and method.
 
-    `difference` is from the method `reference`, on the items that both have.
+    `difference` is the paired difference from the method `reference`, on the items that both have.
     """
     values: dict[str, dict[str, dict[Any, float]]] = defaultdict(lambda: defaultdict(dict))
     for name, method, item, value in measured:
         values[name][method][item] = value
     figures: dict[str, dict[str, Any]] = defaultdict(dict)
     for name in values:
-        theirs = values[name].get(reference, {})
-        for method, ours in values[name].items():
-            figures[name][method] = {"items": len(ours)} | interval(list(ours.values()))
-            paired = [ours[item] - theirs[item] for item in ours if item in theirs]
+        baseline = values[name].get(reference, {})
+        for method, own in values[name].items():
+            figures[name][method] = {"items": len(own)} | interval(list(own.values()))
+            paired = [own[item] - baseline[item] for item in own if item in baseline]
             if paired and method != reference:
                 figures[name][method]["difference"] = interval(paired)
     return dict(figures)
 
 
-def _values(record: Record, k: int, by_file: bool) -> Iterator[tuple[str, float]]:
+def _item_measures(record: Record, k: int, by_file: bool) -> Iterator[tuple[str, float]]:
     if record["absent"]:
         yield "abstains when absent", record["abstained"]
     elif "rank" in record:

@@ -29,7 +29,7 @@ Rows = NDArray[np.intp]
 
 
 def _spread(rows: Rows, count: int) -> Rows:
-    """The middle one of each of `count` equal parts."""
+    """Samples uniformly: the middle row of each of `count` equal parts."""
     return np.unique(rows[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
 
 
@@ -47,7 +47,7 @@ def _oracle(view: View, item: Item, count: int) -> Rows:
     return np.unique(np.concatenate(rows))
 
 
-# The frames that each may use, given how many the preset retrieves.
+# The frames that each baseline may use, given how many the preset retrieves.
 BASELINES: dict[str, Callable[[View, Item, int], Rows]] = {
     "no-video": lambda view, item, count: _all(view)[:0],
     "uniform": lambda view, item, count: _spread(_all(view), UNIFORM_FRAMES),
@@ -64,7 +64,7 @@ def applies(baseline: str, item: Item) -> bool:
 
 
 def baseline_moments(baseline: str, memory: Memory, item: Item, k: int) -> list[Moment]:
-    """For a search, the `k` nearest of its frames. For a question, those to be shown."""
+    """The baseline's `k` best frames for a search, or the frames that it shows for a question."""
     count = k if item.task == "search" else memory.settings.answer.retrieved_frames
     with view_of(memory.store, Query()) as view:
         if not view.inside.any():
@@ -72,10 +72,8 @@ def baseline_moments(baseline: str, memory: Memory, item: Item, k: int) -> list[
         rows = BASELINES[baseline](view, item, count)
         scores = np.zeros(len(view.inside))
         if item.task == "search" or baseline == "top-k":
-            scores = (
-                view.table.embeddings(slice(None))
-                @ memory.models.encoder.encode_texts([item.text])[0]
-            )
+            query = memory.models.encoder.encode_texts([item.text])[0]
+            scores = view.table.embeddings(slice(None)) @ query
             rows = rows[np.argsort(-scores[rows], kind="stable")][:count]
         return [view.moment(row, scores[row]) for row in rows.tolist()]
 
@@ -98,16 +96,17 @@ def parse_methods(
 
     The `known` baselines take the settings of the first preset, with `changes`.
     """
-    methods = [
-        Method(text, _settings(text, shared)) for text in dict.fromkeys(presets or ["default"])
-    ]
+    names = dict.fromkeys(presets or ["default"])
+    methods = [Method(name, _settings(name, shared)) for name in names]
     if len({method.settings.video_llm.model for method in methods}) > 1:
         raise InputError("the presets name different video-LLMs; give one for all with --model")
-    theirs = load_settings(overrides=changes, remembered=methods[0].settings.model_dump())
+    baseline_settings = load_settings(
+        overrides=changes, remembered=methods[0].settings.model_dump()
+    )
     for name in known if "all" in baselines else dict.fromkeys(baselines):
         if name not in known:
             raise InputError(f"there is no baseline {name!r}; choose from all, {', '.join(known)}")
-        methods.append(Method(name, theirs, is_baseline=True))
+        methods.append(Method(name, baseline_settings, is_baseline=True))
     return methods
 
 

@@ -1,4 +1,4 @@
-"""Hides a short clip in a long video, among look-alikes, and searches for it."""
+"""Needle in a haystack: hides a short clip among distractors in a long video, and searches."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -29,7 +29,7 @@ class Trial:
     depth: float
     memory: Memory
     hidden: dict[int, RGBImage]
-    """The pictures that replace the video's, by their number."""
+    """The images that replace the video's frames, by frame number."""
     needle: range
     peak_bytes: int = 0
 
@@ -56,25 +56,23 @@ def needle_test(
         for length in lengths:
             for depth in np.linspace(0, 1, depths).tolist():
                 memory = opened.enter_context(scratch_memory(settings, device, cache))
-                trials.append(
-                    Trial(length, depth, memory, *_hide(inserts, round(length * fps), depth))
-                )
-        _play(_endless(video, settings), trials, fps)
+                hidden, needle = _hide(inserts, round(length * fps), depth)
+                trials.append(Trial(length, depth, memory, hidden, needle))
+        _play(_looped(video, settings), trials, fps)
         return [_outcome(trial, query, fps) for trial in trials]
 
 
 def _hide(
     inserts: list[list[RGBImage]], total: int, depth: float
 ) -> tuple[dict[int, RGBImage], range]:
-    """Look-alikes are spaced evenly from the needle on, going round at the end."""
+    """Puts the needle at `depth`, and spaces the distractors evenly after it, wrapping around."""
     room = total - max(map(len, inserts))
-    starts = [
-        (round(depth * room) + n * room // len(inserts)) % (room + 1) for n in range(len(inserts))
-    ]
+    first = round(depth * room)
     hidden: dict[int, RGBImage] = {}
-    for start, images in zip(starts, inserts, strict=True):
+    for number, images in enumerate(inserts):
+        start = (first + number * room // len(inserts)) % (room + 1)
         hidden |= dict(enumerate(images, start))
-    return hidden, range(starts[0], starts[0] + len(inserts[0]))
+    return hidden, range(first, first + len(inserts[0]))
 
 
 def _play(images: Iterator[RGBImage], trials: list[Trial], fps: float) -> None:
@@ -84,9 +82,8 @@ def _play(images: Iterator[RGBImage], trials: list[Trial], fps: float) -> None:
             for trial in trials:
                 if number < round(trial.length * fps):
                     trial.memory.observe(trial.hidden.get(number, image), number / fps)
-                    trial.peak_bytes = max(
-                        trial.peak_bytes, trial.memory.store.database.size_bytes()
-                    )
+                    size = trial.memory.store.database.size_bytes()
+                    trial.peak_bytes = max(trial.peak_bytes, size)
             bar.advance(1 / fps)
 
 
@@ -113,16 +110,16 @@ def _images(path: Path, settings: Settings) -> Iterator[RGBImage]:
         yield from (frame.picture for frame in frames)
 
 
-def _endless(video: Path, settings: Settings) -> Iterator[RGBImage]:
-    """Each repeat is cropped, tinted and mirrored in its own way, so that it is no duplicate."""
+def _looped(video: Path, settings: Settings) -> Iterator[RGBImage]:
+    """Loops the video. Each repeat has its own crop, tint and flip, so that it is no duplicate."""
     yield from _images(video, settings)
     for repeat in count(1):
         random = np.random.default_rng(repeat)
         left, top, right, bottom = random.uniform(0, 0.15, 4)
         tint = np.diag(random.uniform(0.85, 1.15, 3))
         matrix = tuple(np.pad(tint, [(0, 0), (0, 1)]).ravel().tolist())
-        for picture in _images(video, settings):
-            height, width, _ = picture.shape
+        for frame in _images(video, settings):
+            height, width, _ = frame.shape
             box = left * width, top * height, (1 - right) * width, (1 - bottom) * height
-            image = Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR, box)
+            image = Image.fromarray(frame).resize((width, height), Image.Resampling.BILINEAR, box)
             yield np.asarray(image.convert("RGB", matrix))[:, :: -1 if repeat % 2 else 1]

@@ -22,44 +22,41 @@ from mmmem.types import Passage
 def scratch_memory(
     settings: Settings, device: str, cache: ResultCache | None, **own: Any
 ) -> Iterator[Memory]:
-    """`own` are the user's models, whose results are not cached."""
+    """A temporary memory. `own` holds the user's models, whose results are not cached."""
     models = (cache.models(settings, device, own) if cache else {}) | own
     with (
         TemporaryDirectory(prefix="mmmem-") as folder,
         Memory(folder, overrides=settings.model_dump(), device=device, **models) as memory,
     ):
         if cache:
-            memory.models.transcriber = CachedTranscriber(
-                cache, settings.words.speech_model, device
-            )
+            speech_model = settings.words.speech_model
+            memory.models.transcriber = CachedTranscriber(cache, speech_model, device)
             memory.models.screen_reader = CachedScreenReader(cache)
         yield memory
 
 
 class Replay:
-    """Later frames never reach the memory, so no tier can leak them."""
+    """Feeds a memory only up to a question's time, so that no tier can leak later frames."""
 
     def __init__(self, source: Source, memory: Memory) -> None:
         sampling = memory.settings.sampling
         self._memory = memory
         self._info = source.describe(sampling.fps)
         frames = source.frames(sampling.fps, memory.settings.pictures.longest_side)
-        self._frames = (
-            each for chunk in read_ahead(frames, sampling.chunk_seconds) for each in chunk
-        )
-        self._coming = next(self._frames, None)
+        self._frames = (f for chunk in read_ahead(frames, sampling.chunk_seconds) for f in chunk)
+        self._next_frame = next(self._frames, None)
         self._source = source
-        self._to_come: list[tuple[Passage, bytes | None]] | None = None
+        self._pending: list[tuple[Passage, bytes | None]] | None = None
         self.seconds_spent = 0.0
 
     def play_until(self, time: float) -> None:
         started, memory = perf_counter(), self._memory
-        done = self._coming.time if self._coming else 0
+        done = self._next_frame.time if self._next_frame else 0
         with Progress(f"Watching {self._info.name}", self._info.seconds, "s", done) as bar:
-            while self._coming and self._coming.time <= time:
-                memory.observe(self._coming.picture, self._coming.time, self._info.name)
-                bar.advance_to(self._coming.time)
-                self._coming = next(self._frames, None)
+            while self._next_frame and self._next_frame.time <= time:
+                memory.observe(self._next_frame.picture, self._next_frame.time, self._info.name)
+                bar.advance_to(self._next_frame.time)
+                self._next_frame = next(self._frames, None)
         memory.flush()
         self._add_words(time)
         if memory.settings.captions.enabled:
@@ -67,14 +64,14 @@ class Replay:
         self.seconds_spent += perf_counter() - started
 
     def _add_words(self, time: float) -> None:
-        """A sentence comes once it has ended, and on-screen text once it has appeared."""
+        """Adds each spoken sentence once it has ended, and on-screen text once it has appeared."""
         store, models = self._memory.store, self._memory.models
         if (stream := store.streams.with_name(self._info.name)) is None:
             return
-        if self._to_come is None:
-            self._to_come = list(self._all_words(stream))
-        due = [(p, jpeg) for p, jpeg in self._to_come if (p.start if jpeg else p.end) <= time]
-        self._to_come = [each for each in self._to_come if each not in due]
+        if self._pending is None:
+            self._pending = list(self._all_words(stream))
+        due = [(p, jpeg) for p, jpeg in self._pending if (p.start if jpeg else p.end) <= time]
+        self._pending = [each for each in self._pending if each not in due]
         cut = [(replace(passage, end=min(passage.end, time)), jpeg) for passage, jpeg in due]
         save = store.texts.embedded(stream, cut, "evaluation", models)
         with store.write():

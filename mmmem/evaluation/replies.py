@@ -16,19 +16,17 @@ def lettered(options: Sequence[str], layout: str = "{}. {}", between: str = "\n"
 
 
 def bare_options(row: Row) -> tuple[str, ...]:
-    """Without the letters that some files put before them."""
+    """The row's options, without the letters that some files put before them."""
     options = row.options()
     if not 1 < len(options) <= len(LETTERS):
         raise row.error(f"there are {len(options)} options; give 2 to {len(LETTERS)}")
-    if all(
-        option.startswith(f"{letter}.") for letter, option in zip(LETTERS, options, strict=False)
-    ):
+    if all(map(str.startswith, options, (f"{letter}." for letter in LETTERS))):
         return tuple(option[2:].strip() for option in options)
     return tuple(options)
 
 
 def letter_at(row: Row, index: object) -> str | None:
-    """For an answer that counts the options from 0."""
+    """The letter of the option at `index`, counted from 0."""
     if index is None:
         return None
     if str(index) not in map(str, range(len(row.options()))):
@@ -37,7 +35,7 @@ def letter_at(row: Row, index: object) -> str | None:
 
 
 def guess(item: Item) -> str:
-    """Some benchmarks score an unreadable reply as a random choice. Ours repeats between runs."""
+    """Some benchmarks score an unreadable reply as a random choice. The item's id seeds ours."""
     return random.Random(item.id).choice(LETTERS[: len(item.options)])
 
 
@@ -45,6 +43,10 @@ def trimmed(reply: str) -> str:
     for mark in ",.!?;:'":
         reply = reply.strip(mark)
     return reply
+
+
+def is_explicitly_right(reply: str, item: Item) -> bool:
+    return most_explicit_letter(reply) == item.answer
 
 
 def most_explicit_letter(reply: str) -> str | None:

@@ -20,10 +20,9 @@ def make_report(
     labelled = {
         name: [r for r in own if "right" in r or "rank" in r] for name, own in by_method.items()
     }
+    default_name = run.methods[0].settings.video_llm.model
     return {
-        "video_llm": getattr(
-            run.models.get("video_llm"), "name", run.methods[0].settings.video_llm.model
-        ),
+        "video_llm": getattr(run.models.get("video_llm"), "name", default_name),
         "cached": run.cached,
         "left_out": left_out,
         "methods": {method.name: method.settings.model_dump() for method in run.methods},
@@ -36,9 +35,7 @@ def make_report(
 def _costs(records: Sequence[Record]) -> dict[str, float]:
     videos = {record["video"] for record in records}
     costs = {
-        name: sum(
-            max(record[name] for record in records if record["video"] == video) for video in videos
-        )
+        name: sum(max(r[name] for r in records if r["video"] == video) for video in videos)
         for name in ("bytes", "keyframes", "ingest_seconds")
     }
     for name, task, field in (
@@ -63,9 +60,7 @@ def as_markdown(report: Report) -> str:
         for name in dict.fromkeys(name for figures in by_method.values() for name in figures):
             values = (by_method.get(method, {}).get(name) for method in methods)
             label = f"benchmark: {name}" if part == "benchmark" else name.replace("_", " ")
-            rows.append(
-                [label, *("" if value is None else layout.format(value) for value in values)]
-            )
+            rows.append([label, *("" if v is None else layout.format(v) for v in values)])
     cells = [[cell.replace("|", "/") for cell in row] for row in [["", *methods], *rows]]
     notes = [
         f"In brackets: the 95% interval for {methods[0]}, and for the others "

@@ -42,32 +42,31 @@ def predict(method: Method, memory: Memory, item: Item, rules: Format, k: int) -
     else:
         query = make_query(item.text)
         evidence = find_evidence(memory.store, query, item.options, memory.models, memory.settings)
-    moments, spoke_at = evidence.moments, []
-    outcome = (
-        _searched(item, moments)
-        if item.task == "search"
-        else _asked(
-            method, memory, item, rules, evidence, lambda _: spoke_at.append(perf_counter())
+    moments, token_times = evidence.moments, []
+    if item.task == "search":
+        outcome = _score_search(item, moments)
+    else:
+        outcome = _ask_and_score(
+            method, memory, item, rules, evidence, lambda _: token_times.append(perf_counter())
         )
-    )
     seconds = round(perf_counter() - started, 3)
     if item.task == "question":
-        outcome["tokens"] = 0 if outcome["abstained"] else _tokens(memory, item, evidence)
-        outcome["first_token_seconds"] = round(spoke_at[0] - started, 3) if spoke_at else seconds
+        outcome["tokens"] = 0 if outcome["abstained"] else _prompt_tokens(memory, item, evidence)
+        outcome["first_token_seconds"] = (
+            round(token_times[0] - started, 3) if token_times else seconds
+        )
     return outcome | {"seconds": seconds, "moments": [moment.to_json() for moment in moments]}
 
 
-def _searched(item: Item, moments: list[Moment]) -> Record:
+def _score_search(item: Item, moments: list[Moment]) -> Record:
     if not item.windows:
         return {"abstained": not moments}
     rank = first_rank(moments, item.windows)
-    overlaps = [
-        overlap((first.start, first.end), each) for first in moments[:1] for each in item.windows
-    ]
+    overlaps = [overlap((m.start, m.end), each) for m in moments[:1] for each in item.windows]
     return {"abstained": not moments, "rank": rank, "iou": max(overlaps, default=0)}
 
 
-def _asked(
+def _ask_and_score(
     method: Method,
     memory: Memory,
     item: Item,
@@ -78,9 +77,8 @@ def _asked(
     video_llm, settings = memory.models.video_llm, memory.settings.answer
     abstained = False
     if item.prompt:
-        reply = video_llm.generate(
-            [*evidence.shown(settings), item.prompt], rules.reply_tokens, on_text
-        )
+        prompt = [*evidence.shown(settings), item.prompt]
+        reply = video_llm.generate(prompt, rules.reply_tokens, on_text)
         right = item.answer is not None and rules.is_right(reply, item)
     elif item.options:
         choice = answer_from(evidence, item.text, item.options, memory.models, settings).choice
@@ -98,7 +96,7 @@ def _asked(
     return outcome if item.answer is None else outcome | {"right": right}
 
 
-def _tokens(memory: Memory, item: Item, evidence: Evidence) -> int:
+def _prompt_tokens(memory: Memory, item: Item, evidence: Evidence) -> int:
     asking = lettered_question(item.text, item.options) if item.options else item.text
     shown = evidence.shown(memory.settings.answer)
     return memory.models.video_llm.count_tokens([*shown, item.prompt or asking])
@@ -123,10 +121,10 @@ class Run:
     device: str = "auto"
     cached: bool = True
     models: Mapping[str, Any] = field(default_factory=dict)
-    """The user's own, as arguments for `Memory`."""
+    """The user's own models, as keyword arguments for `Memory`."""
 
     def predictions(self, path: Path) -> tuple[list[Record], dict[str, int]]:
-        """All records, those already in `path` included, and the videos that were left out."""
+        """Runs what the journal at `path` lacks. Returns all records, and the skipped videos."""
         records, left_out = [], dict(self.dataset.missing)
         with ExitStack() as opened:
             journal = opened.enter_context(open_journal(path))
@@ -134,13 +132,13 @@ class Run:
             for number, (video, items) in enumerate(self.dataset.by_video.items(), 1):
                 log.info("Video %d of %d: %s", number, len(self.dataset.by_video), video)
                 try:
-                    records += self._of_video(VideoFile(video), items, journal, cache)
+                    records += self._run_video(VideoFile(video), items, journal, cache)
                 except SourceError as error:
                     log.warning("%s", error)
                     left_out[str(video)] = len(items)
         return records, left_out
 
-    def _of_video(
+    def _run_video(
         self, video: VideoFile, items: list[Item], journal: Journal, cache: ResultCache | None
     ) -> list[Record]:
         marks = "identity", "name", "revision"
@@ -149,9 +147,7 @@ class Run:
         for method in self.methods:
             how = method.settings.model_dump(), method.settings.code_fingerprint()
             context = digest(video.fingerprint(), method.name, how, self.k, self.cached, *own)
-            suited = (
-                item for item in items if not method.is_baseline or applies(method.name, item)
-            )
+            suited = (i for i in items if not method.is_baseline or applies(method.name, i))
             jobs += [Job(digest(context, asdict(item)), method, item) for item in suited]
         by_memory: dict[Settings, list[Job]] = defaultdict(list)
         for job in jobs:
@@ -159,10 +155,10 @@ class Run:
                 by_memory[job.method.settings].append(job)
         for settings, due in by_memory.items():
             with scratch_memory(settings, self.device, cache, **self.models) as memory:
-                self._work_through(due, video, memory, journal)
+                self._run_jobs(due, video, memory, journal)
         return [journal.records[job.key] for job in jobs]
 
-    def _work_through(
+    def _run_jobs(
         self, jobs: list[Job], video: VideoFile, memory: Memory, journal: Journal
     ) -> None:
         replay = Replay(video, memory)

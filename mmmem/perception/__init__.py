@@ -1,1 +1,1 @@
-"""Frames in, features out; only what has changed reaches the model."""
+"""Perception before memory: the change gate, encoding, regions, tracking, speech and OCR."""

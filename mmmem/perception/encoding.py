@@ -1,4 +1,4 @@
-"""Frames, and crops of them, through the encoder in batches."""
+"""Encodes frames, and crops of them, in batches."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -41,10 +41,8 @@ def _in_batches(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     while batch := list(islice(images, size)):
         embeddings, grids = encoder.encode_pictures(batch)
-        if not (
-            isinstance(embeddings, np.ndarray)
-            and np.allclose(np.square(embeddings).sum(1), 1, atol=0.02)
-        ):
+        is_array = isinstance(embeddings, np.ndarray)
+        if not (is_array and np.allclose(np.square(embeddings).sum(1), 1, atol=0.02)):
             raise ModelError(f"{encoder.identity} must give a NumPy array of keys of unit length")
         for embedding, grid in zip(embeddings.astype(np.float32, copy=False), grids, strict=True):
             # Copies, so that one frame in the FIFO does not keep its whole batch alive.

@@ -1,4 +1,4 @@
-"""The change gate: a frame that looks like the last encoded one is not worth the model's time."""
+"""The change gate, which skips a frame that looks like the last encoded one."""
 
 import numpy as np
 import torch
@@ -12,12 +12,11 @@ from mmmem.types import Box, Frame, RGBImage
 
 THUMBNAIL_SIDE = 28
 REGION_SIDE = 4
-_AT_REST = 0.02, 1
-"""Metres and degrees from one frame to the next."""
+_AT_REST_METRES, _AT_REST_DEGREES = 0.02, 1  # from one frame to the next
 
 
 class ChangeGate:
-    """Compares thumbnails, as a whole and in every region, so that a small thing gets through.
+    """Compares thumbnails as a whole and region by region, so that a small object is noticed.
 
     The reference is the last frame that passed and not the last frame, so slow change adds up.
     """
@@ -28,11 +27,11 @@ class ChangeGate:
         self._poses = np.zeros((2, 7))  # of the reference and of the last frame
         self._background = Background(settings.crops) if settings.crops else None
         self.boxes: list[Box] = []
-        """What differs from the background in the last frame that passed."""
+        """The foreground regions of the last frame that passed."""
 
     def passes(self, frame: Frame) -> bool:
         image, pose = frame.picture, frame.pose
-        if pose and self._is_on_its_way(np.array(pose.numbers())) and not frame.gap:
+        if pose and self._is_between_views(np.array(pose.numbers())) and not frame.gap:
             return False
         background = None if pose else self._background
         has_news = background is not None and background.has_news(image, frame.time)
@@ -46,17 +45,16 @@ class ChangeGate:
         self._reference, self._poses[0] = thumbnail, self._poses[1]
         return True
 
-    def _is_on_its_way(self, pose: NDArray[np.float64]) -> bool:
-        """Every frame of a moving camera differs, so its poses must tell which are worth a key."""
+    def _is_between_views(self, pose: NDArray[np.float64]) -> bool:
+        """Whether the camera is moving but still near the reference pose. Pixels cannot tell."""
         pose[3:] /= np.linalg.norm(pose[3:])
         metres, last_metres = np.linalg.norm(self._poses[:, :3] - pose[:3], axis=1)
         cosines = abs(self._poses[:, 3:] @ pose[3:]).clip(max=1)
         degrees, last_degrees = np.degrees(2 * np.arccos(cosines))
         self._poses[1] = pose
-        is_moving = last_metres > _AT_REST[0] or last_degrees > _AT_REST[1]
-        return bool(
-            is_moving and metres < self._settings.metres and degrees < self._settings.degrees
-        )
+        is_moving = last_metres > _AT_REST_METRES or last_degrees > _AT_REST_DEGREES
+        is_near = metres < self._settings.metres and degrees < self._settings.degrees
+        return bool(is_moving and is_near)
 
     def _differs(self, thumbnail: RGBImage) -> bool:
         change = np.abs(thumbnail.astype(np.float32) - self._reference).mean(axis=2) / 127.5
@@ -73,7 +71,7 @@ class ChangeGate:
         } | (self._background.state_dict() if self._background else {})
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        """The state of a stream that had ended or was rebuilt has no gate, which starts afresh."""
+        """A stream that had ended or was rebuilt has no saved gate, so the gate starts afresh."""
         if "gate.reference" not in state:
             return
         self._reference = state["gate.reference"].numpy()

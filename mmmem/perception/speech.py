@@ -1,4 +1,4 @@
-"""Sound becomes timed sentences. Only what holds a voice goes to the model, which invents else."""
+"""Turns audio into timed sentences. Whisper gets only speech, since it hallucinates on the rest."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from mmmem.types import SAMPLE_RATE, Floats, Passage
 if TYPE_CHECKING:
     from mmmem.backends.protocols import Transcriber, VoiceDetector
 
-_BEGINS, _GOES_ON = 0.5, 0.35
+_ONSET, _OFFSET = 0.5, 0.35
 _PAUSE_SECONDS, _MARGIN_SECONDS, _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.5, 0.3, 0.25, 28.0
-_STEPS_IN_A_BLOCK = 256
-_LOUDEST_GAIN = 30
+_STEPS_PER_BLOCK = 256
+_MAX_GAIN = 30
 _CARRIED_SECONDS = 2.0
-"""With the longest stretch, this is all that Whisper reads at once."""
-_VOICE_TO_HEAR_AGAIN = 1.0
+"""This and the longest utterance add up to Whisper's input of 30 s."""
+_RETRY_VOICED_SECONDS = 1.0
 _SAME_WORDS, _NEAR_SECONDS = 0.6, 1.0
 
 
@@ -32,7 +32,7 @@ class Utterance(NamedTuple):
     end: float
     samples: Floats
     voiced: NDArray[np.bool_]
-    """For each step of the detector, whether it is sure of a voice."""
+    """For each step of the voice detector, whether it is confident of speech."""
 
     def part(self, start: float, end: float) -> Utterance:
         step = len(self.samples) // len(self.voiced)
@@ -46,21 +46,21 @@ class Utterance(NamedTuple):
 
 
 def utterances(sound: Iterator[tuple[int, Floats]], detector: VoiceDetector) -> Iterator[Utterance]:
-    """Each stretch of speech. Empty ones tell how far it has come.
+    """Yields each utterance, and after each block an empty one that reports progress.
 
-    A stretch ends at a pause, or where the voice is least sure once it is as long as Whisper reads.
+    An utterance ends at a pause, or where speech is least probable if it gets too long for Whisper.
     """
     step, rate = detector.step, SAMPLE_RATE / detector.step
     pause, margin, longest = (
         round(seconds * rate) for seconds in (_PAUSE_SECONDS, _MARGIN_SECONDS, _LONGEST_SECONDS)
     )
     samples, probabilities = np.empty(0, np.float32), np.empty(0, np.float32)
-    for start, block, is_last in _unbroken(sound, step * _STEPS_IN_A_BLOCK):
+    for start, block, is_last in _marked_blocks(sound, step * _STEPS_PER_BLOCK):
         first = start // step - len(probabilities)
         samples = np.concatenate([samples, block])
-        probabilities = np.concatenate([probabilities, detector.probabilities(_louder(block))])
+        probabilities = np.concatenate([probabilities, detector.probabilities(_amplified(block))])
         while True:
-            voiced = np.flatnonzero(probabilities >= _GOES_ON)
+            voiced = np.flatnonzero(probabilities >= _OFFSET)
             begin = max(0, (voiced[0] if voiced.size else len(probabilities)) - margin)
             beyond = len(probabilities) + pause * is_last
             ends = voiced[np.diff(voiced, append=beyond) > pause] + 1 + margin
@@ -71,91 +71,82 @@ def utterances(sound: Iterator[tuple[int, Floats]], detector: VoiceDetector) -> 
                 calm = np.convolve(probabilities[half : begin + longest], np.ones(5), "valid")
                 end = half + 2 + int(calm.argmin())
             else:
-                end = len(probabilities) if is_last else begin
-                first, samples, probabilities = (
-                    first + end,
-                    samples[end * step :],
-                    probabilities[end:],
-                )
                 break
-            if (probabilities[begin:end] >= _BEGINS).sum() >= _SHORTEST_SECONDS * rate:
-                yield Utterance(
-                    float(first + begin) / rate,
-                    float(first + end) / rate,
-                    samples[begin * step : end * step],
-                    probabilities[begin:end] >= _BEGINS,
-                )
+            if (is_speech := probabilities[begin:end] >= _ONSET).sum() >= _SHORTEST_SECONDS * rate:
+                times = float(first + begin) / rate, float(first + end) / rate
+                yield Utterance(*times, samples[begin * step : end * step], is_speech)
             first, samples, probabilities = first + end, samples[end * step :], probabilities[end:]
-        yield Utterance(
-            float(first) / rate, float(first) / rate, samples[:0], probabilities[:0] > 0
-        )
+        done = len(probabilities) if is_last else begin
+        samples, probabilities = samples[done * step :], probabilities[done:]
+        reached = float(first + done) / rate
+        yield Utterance(reached, reached, samples[:0], probabilities[:0] > 0)
 
 
-def _unbroken(sound: Iterator[tuple[int, Floats]], size: int) -> Iterator[tuple[int, Floats, bool]]:
-    """Blocks with their first sample's number, and whether a hole or the end follows."""
-    blocks = in_blocks(sound, size)
+def _marked_blocks(
+    sound: Iterator[tuple[int, Floats]], size: int
+) -> Iterator[tuple[int, Floats, bool]]:
+    """Yields each block with its first sample's index, and whether a gap or the end follows."""
+    blocks = _in_blocks(sound, size)
     held = next(blocks, None)
     while held:
         (number, block), held = held, next(blocks, None)
         yield number * size, block, held is None or held[0] != number + 1
 
 
-def _louder(block: Floats) -> Floats:
-    """The detector misses a voice that is far from the microphone."""
-    return block * np.float32(np.clip(0.5 / (np.abs(block).max() + 1e-9), 1, _LOUDEST_GAIN))
+def _amplified(block: Floats) -> Floats:
+    """Raises the gain, since the detector misses a voice that is far from the microphone."""
+    return block * np.float32(np.clip(0.5 / (np.abs(block).max() + 1e-9), 1, _MAX_GAIN))
 
 
 class Hearing:
-    """Keeps to the language that has been spoken most, unless another plainly is."""
+    """Transcribes utterances, in the language spoken most so far unless another is clear."""
 
     def __init__(
         self, transcriber: Callable[[], Transcriber], language: str | None, spoken: Counter[str]
     ) -> None:
         self._transcriber, self._language, self._spoken = transcriber, language, spoken
 
-    def hear(self, stretches: Iterable[Utterance]) -> Iterator[tuple[list[Passage], float]]:
-        """Passages, each time with the time up to which all has been heard.
+    def hear(self, speech: Iterable[Utterance]) -> Iterator[tuple[list[Passage], float]]:
+        """Yields passages, each time with the time up to which the transcript is complete.
 
         Whisper leaves out a sentence that it takes for unfinished, and expects to get it again. So
-        a short rest of a stretch goes before the next, and a long one is heard by itself.
+        a short remainder is prepended to the next utterance, and a long one is transcribed alone.
         """
         rest: Utterance | None = None
-        for each in stretches:
+        for each in speech:
             passages: list[Passage] = []
             if rest and each.start > rest.end + 0.001:
-                passages, rest = self._again(rest), None
+                passages, rest = self._retry(rest), None
             if len(each.samples):
                 if rest:
                     joined = (np.concatenate(pair) for pair in zip(rest[2:], each[2:], strict=True))
                     each = Utterance(rest.start, each.end, *joined)
-                own, rest = self._all_of(each)
+                own, rest = self._transcribe_fully(each)
                 passages += own
             yield passages, rest.start if rest else each.end
         if rest:
-            yield self._again(rest), rest.end
+            yield self._retry(rest), rest.end
 
-    def _all_of(self, utterance: Utterance) -> tuple[list[Passage], Utterance | None]:
-        """Its passages, and its short rest if a voice is left in that."""
-        if not (passages := self._transcribed(utterance)):
+    def _transcribe_fully(self, utterance: Utterance) -> tuple[list[Passage], Utterance | None]:
+        """Returns the passages, and the untranscribed remainder if it is short and has speech."""
+        if not (passages := self._transcribe(utterance)):
             return [], None
         ends, starts = (each.end for each in passages), (each.start for each in passages)
         gaps = zip([utterance.start, *ends], [*starts, utterance.end], strict=True)
         *skipped, rest = (utterance.part(start, end) for start, end in gaps)
         is_short = rest.end - rest.start <= _CARRIED_SECONDS
         for gap in skipped if is_short else [*skipped, rest]:
-            passages += [each for each in self._again(gap) if not repeats(each, passages)]
+            passages += [each for each in self._retry(gap) if not repeats(each, passages)]
         is_carried = is_short and rest.voiced_seconds() >= _SHORTEST_SECONDS
         return sorted(passages, key=lambda each: each.start), rest if is_carried else None
 
-    def _again(self, gap: Utterance) -> list[Passage]:
-        """Whisper's times are rough, so a little voice is only the end of a word that it has."""
-        return self._transcribed(gap) if gap.voiced_seconds() >= _VOICE_TO_HEAR_AGAIN else []
+    def _retry(self, gap: Utterance) -> list[Passage]:
+        """Transcribes a gap, unless its speech is so short that it is only a timestamp's error."""
+        return self._transcribe(gap) if gap.voiced_seconds() >= _RETRY_VOICED_SECONDS else []
 
-    def _transcribed(self, utterance: Utterance) -> list[Passage]:
-        usual, start = (
-            max(self._spoken, key=self._spoken.__getitem__, default=None),
-            utterance.start,
-        )
+    def _transcribe(self, utterance: Utterance) -> list[Passage]:
+        start = utterance.start
+        usual = max(self._spoken, key=self._spoken.__getitem__, default=None)
         heard = self._transcriber().transcribe(utterance.samples, self._language, usual)
         passages = as_sentences(each for each in heard if any(map(str.isalnum, each.text)))
         for each in passages:
@@ -164,7 +155,7 @@ class Hearing:
 
 
 def repeats(passage: Passage, others: Sequence[Passage]) -> bool:
-    """Whether those that are said meanwhile have most of its words, as in another mix of them."""
+    """Whether simultaneous passages hold most of its words, as another audio mix would."""
     first, last = passage.start - _NEAR_SECONDS, passage.end + _NEAR_SECONDS
     meanwhile = " ".join(each.text for each in others if each.start < last and each.end > first)
     own = _words(passage.text)
@@ -179,12 +170,12 @@ def is_dubbed(passage: Passage, others: Sequence[Passage]) -> bool:
 
 
 def _words(text: str) -> Counter[str]:
-    """In a script without spaces, each character."""
+    """Counts words, or characters in a script without spaces."""
     return Counter(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W_]+", text.casefold()))
 
 
-def in_blocks(pieces: Iterator[tuple[int, Floats]], size: int) -> Iterator[tuple[int, Floats]]:
-    """Whole blocks of mono sound, with their numbers. Those with no sound at all are left out."""
+def _in_blocks(pieces: Iterator[tuple[int, Floats]], size: int) -> Iterator[tuple[int, Floats]]:
+    """Regroups mono audio into numbered blocks of `size`, omitting those with no samples at all."""
     number, block = -1, np.zeros(size, np.float32)
     for position, samples in pieces:
         while len(samples):

@@ -1,8 +1,8 @@
-"""Detections become sightings, and sightings become objects.
+"""Links detections into tracks, and re-identifies tracks as objects.
 
-A detection goes on an open sighting of its label if it overlaps that one's last box and resembles
-it, or plainly looks the same elsewhere. A sighting is a known object if its mean key is nearly that
-of one of the object's sightings, and the two were never in view together.
+A detection extends an open track of its label if it overlaps the track's last box and is similar,
+or if it is very similar anywhere. A track is a known object if its mean embedding is close to that
+of one of the object's tracks, and the two were never in view together.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from scipy.optimize import linear_sum_assignment
 from mmmem.types import Box, Floats
 
 PAUSE_SECONDS = 2.5
-_TOUCHING, _ALIKE, _ALIKE_ELSEWHERE = 0.1, 0.75, 0.87
-# A detector sees things in clutter for one frame, but seldom large ones and with no doubt.
-_SURE, _LARGE = 0.97, 0.02
+_MIN_IOU, _MIN_SIMILARITY, _MIN_SIMILARITY_APART = 0.1, 0.75, 0.87
+# One-frame false positives are common in clutter, but are seldom both large and confident.
+_CONFIDENT_SCORE, _LARGE_AREA = 0.97, 0.02
 
 
 @dataclass(eq=False)
@@ -26,49 +26,45 @@ class Track:
     start: float
     end: float
     looks: int
+    """The number of detections."""
     last_box: Box
     time: float
-    """With `box` and `score`, its clearest look."""
+    """The time of its clearest detection, which `box` and `score` also describe."""
     box: Box
     score: float
     embedding: Floats
-    """The mean of its crops' keys."""
+    """The mean embedding of its crops."""
     id: int | None = None
     object: int | None = None
-    """None until it is believed."""
+    """None until the track is confirmed."""
 
     def is_confirmed(self) -> bool:
-        return self.looks > 1 or (self.score >= _SURE and area(self.box) >= _LARGE)
+        return self.looks > 1 or (self.score >= _CONFIDENT_SCORE and area(self.box) >= _LARGE_AREA)
 
-    def likeness(self, other: "Track") -> float:
-        return float(
-            self.embedding
-            @ other.embedding
-            / np.linalg.norm(self.embedding)
-            / np.linalg.norm(other.embedding)
-        )
+    def similarity(self, other: "Track") -> float:
+        dot = self.embedding @ other.embedding
+        return float(dot / np.linalg.norm(self.embedding) / np.linalg.norm(other.embedding))
 
-    def take(self, look: "Track") -> None:
-        self.looks, self.end, self.last_box = self.looks + 1, look.end, look.box
-        self.embedding = self.embedding + (look.embedding - self.embedding) / np.float32(self.looks)
-        if _clarity(look) > _clarity(self):
-            self.time, self.box, self.score = look.time, look.box, look.score
+    def extend(self, detection: "Track") -> None:
+        self.looks, self.end, self.last_box = self.looks + 1, detection.end, detection.box
+        change = detection.embedding - self.embedding
+        self.embedding = self.embedding + change / np.float32(self.looks)
+        if _clarity(detection) > _clarity(self):
+            self.time, self.box, self.score = detection.time, detection.box, detection.score
 
 
-def follow(open_ones: Sequence[Track], looks: Sequence[Track]) -> list[Track]:
-    """Adds one frame's looks to the sightings that they continue, and returns the other looks."""
-    match_scores = np.array([[_match_score(each, look) for look in looks] for each in open_ones])
-    pairs = zip(
-        *linear_sum_assignment(match_scores.reshape(len(open_ones), len(looks)), True), strict=True
-    )
-    taken = {column: row for row, column in pairs if match_scores[row, column] > 0}
+def follow(tracks: Sequence[Track], detections: Sequence[Track]) -> list[Track]:
+    """Assigns one frame's detections to the open tracks, and returns the unmatched detections."""
+    scores = np.array([[_match_score(track, each) for each in detections] for track in tracks])
+    rows, columns = linear_sum_assignment(scores.reshape(len(tracks), len(detections)), True)
+    taken = {c: r for r, c in zip(rows, columns, strict=True) if scores[r, c] > 0}
     for column, row in taken.items():
-        open_ones[row].take(looks[column])
-    return [look for column, look in enumerate(looks) if column not in taken]
+        tracks[row].extend(detections[column])
+    return [each for column, each in enumerate(detections) if column not in taken]
 
 
-def identity(track: Track, known: Sequence[Track], least: float) -> int | None:
-    """The object that it shows, of those that `known` sightings of its label show."""
+def identity(track: Track, known: Sequence[Track], min_similarity: float) -> int | None:
+    """Re-identifies a track among the `known` tracks of its label, and returns the object's id."""
     others = [each for each in known if each.id != track.id and each.object is not None]
     beside = {
         each.object
@@ -76,8 +72,8 @@ def identity(track: Track, known: Sequence[Track], least: float) -> int | None:
         if each.stream == track.stream and each.start < track.end and track.start < each.end
     }
     candidates = [each for each in others if each.object not in beside]
-    best = max(candidates, key=track.likeness, default=None)
-    return best.object if best and track.likeness(best) >= least else None
+    best = max(candidates, key=track.similarity, default=None)
+    return best.object if best and track.similarity(best) >= min_similarity else None
 
 
 def area(box: Box) -> float:
@@ -92,11 +88,11 @@ def overlap(one: Box, other: Box) -> float:
     return shared / (area(one) + area(other) - shared + 1e-9)
 
 
-def _match_score(track: Track, look: Track) -> float:
-    shared, likeness = overlap(track.last_box, look.box), track.likeness(look)
-    fits = likeness >= (_ALIKE if shared >= _TOUCHING else _ALIKE_ELSEWHERE)
-    return likeness + shared / 4 if fits and track.label == look.label else 0
+def _match_score(track: Track, detection: Track) -> float:
+    shared, similarity = overlap(track.last_box, detection.box), track.similarity(detection)
+    fits = similarity >= (_MIN_SIMILARITY if shared >= _MIN_IOU else _MIN_SIMILARITY_APART)
+    return similarity + shared / 4 if fits and track.label == detection.label else 0
 
 
-def _clarity(look: Track) -> float:
-    return float(look.score**16 * area(look.box) ** 0.25)
+def _clarity(detection: Track) -> float:
+    return float(detection.score**16 * area(detection.box) ** 0.25)

@@ -1,11 +1,11 @@
-"""The text tier and its summary as files. Words come from outside, so they stay text in each."""
+"""Exports passages and summaries as text files. Each format escapes the untrusted text."""
 
 import csv
 import html
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from urllib.parse import quote
 
@@ -19,20 +19,14 @@ _QUOTED_AS = {"screen": "On screen", "note": "Note"}
 
 
 def as_markdown(summary: Summary, images: Sequence[str | None] = ()) -> str:
-    """`pictures` has the path of each chapter's."""
+    """`images` holds the path of each chapter's image, if it has one."""
     sources = dict.fromkeys(chapter.source for chapter in summary.chapters)
-    lines = [
-        f"# {_escaped(', '.join(sources)) or 'Nothing is recorded'}",
-        "",
-        _escaped(summary.text),
-    ]
+    title = _escaped(", ".join(sources)) or "Nothing is recorded"
+    lines = [f"# {title}", "", _escaped(summary.text)]
     for number, chapter in enumerate(summary.chapters):
         of_source = f" of {_escaped(chapter.source)}" * (len(sources) > 1)
-        lines += [
-            "",
-            f"## {format_seconds(chapter.start)}{of_source} {_escaped(chapter.title)}",
-            "",
-        ]
+        heading = f"## {format_seconds(chapter.start)}{of_source} {_escaped(chapter.title)}"
+        lines += ["", heading, ""]
         if images and (image := images[number]):
             lines += [f"![]({quote(image)})", ""]
         for entry in chapter.seen:
@@ -54,7 +48,7 @@ def as_vtt(passages: Sequence[Passage]) -> str:
 
 
 def as_srt(passages: Sequence[Passage]) -> str:
-    """It has no escapes, so a space disarms what a player would take for a tag or a time."""
+    """SRT has no escapes, so a space breaks up what a player would take for a tag or a time."""
     return _cues(passages, ",", lambda text: re.sub(r"([<{]|--(?=>))(?=\S)", r"\1 ", text))
 
 
@@ -67,7 +61,7 @@ def as_csv(passages: Sequence[Passage]) -> str:
     file = io.StringIO()
     rows = csv.writer(file, lineterminator="\n")
     rows.writerow(column.name for column in fields(Passage))
-    rows.writerows(map(_inert, each.to_json().values()) for each in passages)
+    rows.writerows(map(_without_formula, each.to_json().values()) for each in passages)
     return file.getvalue()
 
 
@@ -85,16 +79,13 @@ def _cues(passages: Sequence[Passage], decimal: str, escaped: Callable[[str], st
     cues = []
     for number, each in enumerate(passages, 1):
         end = each.end if each.end > each.start else each.start + 2  # long enough to be read
-        times = " --> ".join(_stamp(time, decimal) for time in (each.start, end))
-        cues.append(f"{number}\n{times}\n{_lines(escaped(each.text).splitlines())}\n\n")
+        times = " --> ".join(_timestamp(time, decimal) for time in (each.start, end))
+        text = "\n".join(line for line in escaped(each.text).splitlines() if line.strip())
+        cues.append(f"{number}\n{times}\n{text}\n\n")
     return "".join(cues)
 
 
-def _lines(lines: Iterable[str]) -> str:
-    return "\n".join(line for line in lines if line.strip())
-
-
-def _stamp(seconds: float, decimal: str) -> str:
+def _timestamp(seconds: float, decimal: str) -> str:
     whole, milliseconds = divmod(round(seconds * 1000), 1000)
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal}{milliseconds:03}"
 
@@ -103,6 +94,6 @@ def _escaped(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _inert(cell: object) -> object:
+def _without_formula(cell: object) -> object:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

@@ -1,4 +1,4 @@
-"""Pictures of results."""
+"""Plots of evaluation reports and of needle-in-a-haystack trials."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,10 +28,8 @@ def plot_measures(report: dict[str, Any], path: Path) -> None:
             panel.plot([figures["low"], figures["high"]], [place, place], color=f"C{place}")
             panel.plot(figures["mean"], place, "o", color=f"C{place}")
         panel.set_title(f"{name} ({max(each['items'] for each in by_method.values())})", size=10)
-        panel.set(
-            xlim=(-0.04, max(1, *(each["high"] for each in by_method.values())) + 0.04),
-            ylim=(len(methods) - 0.5, -0.5),
-        )
+        highest = max(1, *(each["high"] for each in by_method.values()))
+        panel.set(xlim=(-0.04, highest + 0.04), ylim=(len(methods) - 0.5, -0.5))
         panel.set_yticks(range(len(methods)), methods)
         panel.grid(axis="x", alpha=0.3)
     for unused in panels[len(measures) :]:

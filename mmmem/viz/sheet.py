@@ -1,4 +1,4 @@
-"""Evidence as files: one picture for each moment, and a contact sheet of them all."""
+"""Saves evidence as files: one image for each moment, and a contact sheet of them all."""
 
 import io
 from collections.abc import Sequence
@@ -17,11 +17,17 @@ SHEET_NAME = "sheet.jpg"
 MAX_TILES = 60
 _TILE, _MARGIN, _LINE, _NOTE_LINES, _COLUMNS = (480, 270), 16, 22, 4, 3
 _PIXELS_PER_CHARACTER = 8.4
-_PAPER, _INK, _FAINT_INK, _MARK = "#16181d", "#f4f4f5", "#b4b9c4", "#22c55e"
+_PAPER, _INK, _FAINT_INK, _BOX_COLOUR = "#16181d", "#f4f4f5", "#b4b9c4", "#22c55e"
 
 
 def save_evidence(moments: Sequence[Moment], folder: str | Path, title: str = "") -> Path:
-    """Writes `01_00-12.jpg` and so on, and returns the path of the contact sheet."""
+    """Saves each moment's image, as `01_00-12.jpg` and so on, and returns a contact sheet's path.
+
+    Args:
+        moments: Results of a search, or an answer's evidence. The sheet shows the first 60.
+        folder: Where the files go. It is created if it is missing.
+        title: The sheet's heading; none by default.
+    """
     folder, sheet = prepare_folder(folder), io.BytesIO()
     contact_sheet(moments[:MAX_TILES], title).save(sheet, "JPEG", quality=90)
     images = {
@@ -57,7 +63,7 @@ def _image(moment: Moment) -> Image.Image:
     image = Image.open(io.BytesIO(moment.jpeg))
     if moment.tier == "objects" and moment.box:
         corners = [share * side for share, side in zip(moment.box, 2 * image.size, strict=True)]
-        ImageDraw.Draw(image).rectangle(corners, outline=_MARK, width=3)
+        ImageDraw.Draw(image).rectangle(corners, outline=_BOX_COLOUR, width=3)
     return image
 
 
@@ -68,7 +74,7 @@ def _wrapped(text: str, width: int, lines: int) -> list[str]:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    """Pillow's own has no accents."""
+    """Matplotlib's font, since Pillow's own has no accented letters."""
     from matplotlib import get_data_path
 
     return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 15)

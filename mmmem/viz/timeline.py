@@ -1,4 +1,4 @@
-"""A picture of one stream: its timeline, what each slot stands for, and a question's attention."""
+"""A plot of one stream: its timeline, each slot's time ranges, and a question's attention."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ Rows = Sequence[Sequence[Span]]
 
 
 def plot_inside(view: View, text: str | None, models: Models, path: Path) -> None:
-    """Of the stream that the question would read, or else of the one written last."""
+    """Plots the stream that the question `text` would read, or else the one written last."""
     if not view.inside.any() or (stream := present_stream(view)) is None:
         raise InputError("the memory holds no frames to draw; ingest some first")
     question = StoredQuestion(text, (), view, models) if text else None
@@ -82,7 +82,7 @@ def _draw_timeline(strip: Axes, events: Axes, view: View, stream: Stream) -> Non
 
 
 def _draw_slots(panel: Axes, title: str, rows: Rows, colours: Sequence[Any]) -> None:
-    """A line for each slot."""
+    """Draws one row for each slot, with a bar for each of its time ranges."""
     for number, (spans, colour) in enumerate(zip(rows, colours, strict=True)):
         bars = [(span.start, span.end - span.start) for span in spans]
         panel.broken_barh(bars, (number + 0.1, 0.8), color=colour, linewidth=1.5)

@@ -1,4 +1,4 @@
-"""A video-LLM that reads clips of its own tokens, and does once what questions share."""
+"""The base adapter: it takes clips of visual tokens, and reuses the KV cache of a shared prefix."""
 
 import functools
 import hashlib
@@ -22,7 +22,7 @@ from mmmem.types import Block, Clip, Piece, RGBImage
 
 
 class Adapter(TransformersVideoLLM):
-    """Prompts with pictures take the model's own image path, unless a subclass lays them out."""
+    """Prompts with images take the model's own image path, unless a subclass lays them out."""
 
     layout: type[Layout]
 
@@ -30,14 +30,14 @@ class Adapter(TransformersVideoLLM):
         super().__init__(model, processor, name, revision)
         self._layout = self.layout(self._model, self._processor)
         self._decoder = Decoder(self._model, self._layout.language_inputs)
-        self._values: VisualTokenCache | None = None
+        self._token_cache: VisualTokenCache | None = None
         self._prefix: tuple[list[Run], Any] | None = None
         self.frames_per_grid = self._layout.frames_per_grid
 
-    def with_token_cache(self, values: VisualTokenCache) -> Self:
-        """The same weights, keeping each picture's visual tokens in `values`."""
+    def with_token_cache(self, cache: VisualTokenCache) -> Self:
+        """A copy that shares the weights, and keeps each image's visual tokens in `cache`."""
         twin = copy(self)
-        twin._values = values
+        twin._token_cache = cache
         return twin
 
     @torch.inference_mode()
@@ -45,12 +45,12 @@ class Adapter(TransformersVideoLLM):
         images = [*images, *[images[-1]] * (self.frames_per_grid - len(images))]
         content = f"{self.revision} {self._dtype} {[image_digest(each) for each in images]}"
         name = hashlib.sha256(content.encode()).hexdigest()[:32]
-        if self._values and (kept := self._values.get(name)):
+        if self._token_cache and (kept := self._token_cache.get(name)):
             tokens = safetensors.torch.load(kept)["value"]
         else:
             tokens = self._layout.encode(images).cpu().contiguous()
-            if self._values:
-                self._values.put(name, safetensors.torch.save({"value": tokens}))
+            if self._token_cache:
+                self._token_cache.put(name, safetensors.torch.save({"value": tokens}))
         return Piece(tokens, self._layout.time_of(times))
 
     @torch.inference_mode()
@@ -68,11 +68,11 @@ class Adapter(TransformersVideoLLM):
         blocks = [Block(part, frame.positions.T - frame.positions.min()) for part, frame in parts]
 
         @torch.inference_mode()
-        def paid() -> Tensor:
+        def attention() -> Tensor:
             stand_in = joined(layout.runs([*layout.closing(), tail], runs[-1].end))
             return self._decoder.attention(stand_in, cache)[len(runs[0].rows) :]
 
-        return blocks, functools.cache(paid)
+        return blocks, functools.cache(attention)
 
     @torch.inference_mode()
     def generate(
@@ -109,13 +109,13 @@ class Adapter(TransformersVideoLLM):
         return self._layout.video(shown)
 
     def _texts(self, prompt: Prompt) -> list[str]:
-        """Those before, between and after what is shown, with the chat template's own."""
+        """Applies the chat template, and returns the texts around the images and clips."""
         text = self._processor.apply_chat_template(self._chat(prompt), add_generation_prompt=True)
         marks = self._processor.image_token, self._layout.video_mark
         return re.split("|".join(map(re.escape, marks)), text)
 
     def _laid_out(self, prompt: Prompt, endings: Sequence[str]) -> tuple[list[Run], list[Run]]:
-        """All up to the last visual token, and the text that follows with each ending."""
+        """Returns the runs up to the last visual token, and the remaining text for each ending."""
         versions = [self._texts([*prompt, ending]) for ending in endings]
         shown = (part for part in prompt if not isinstance(part, str))
         parts: list[Part] = []
@@ -132,14 +132,16 @@ class Adapter(TransformersVideoLLM):
     def _reading(
         self, prompt: Prompt, endings: Sequence[str], to_write: int
     ) -> Iterator[tuple[Any, list[Run]]]:
-        """A cache of all that the endings share. The next prompt reuses as much as it can."""
+        """Prefills a KV cache with all that the endings share, reusing the last prompt's prefix."""
         prefix, last_runs = self._laid_out(prompt, endings)
         self._check_fits(_length(prefix) + max(len(run.rows) for run in last_runs) + to_write)
-        in_all = min(min(_shared([last_runs[0]], [run]), len(run.rows) - 1) for run in last_runs)
-        prefix += [last_runs[0].cut(0, in_all)] * bool(in_all)
-        last_runs = [run.cut(in_all) for run in last_runs]
+        common = min(
+            min(_common_prefix([last_runs[0]], [run]), len(run.rows) - 1) for run in last_runs
+        )
+        prefix += [last_runs[0].cut(0, common)] * bool(common)
+        last_runs = [run.cut(common) for run in last_runs]
         (earlier, cache), self._prefix = self._prefix or ([], None), None
-        if known := _shared(earlier, prefix):
+        if known := _common_prefix(earlier, prefix):
             _crop(cache, known)
         cache = self._decoder.read(_after(prefix, known), cache if known else None)
         self._prefix = prefix, cache
@@ -159,8 +161,8 @@ def _crop(cache: Any, length: int) -> None:
             layer.crop(-excess)
 
 
-def _shared(these: Sequence[Run], those: Sequence[Run]) -> int:
-    """How many tokens both begin with."""
+def _common_prefix(these: Sequence[Run], those: Sequence[Run]) -> int:
+    """Counts the leading tokens that both sequences of runs have in common."""
     count = 0
     for one, other in zip(these, those, strict=False):
         if not all(map(torch.equal, one, other)):

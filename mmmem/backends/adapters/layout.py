@@ -19,16 +19,16 @@ class Layout(ABC):
     frames_per_grid = 1
     position_axes = 1
     side_inputs = 0
-    """Further vectors that a visual token carries behind its embedding."""
+    """How many further vectors are concatenated to each visual token's embedding."""
 
     def __init__(self, model: Any, processor: Any) -> None:
         self.model, self.processor = model, processor
         self.video_mark: str = processor.video_token
-        """What stands for a video in the chat template."""
+        """The placeholder for a video in the chat template."""
 
     @abstractmethod
     def encode(self, images: Sequence[RGBImage]) -> Tensor:
-        """The grid [rows, columns, width] of `frames_per_grid` frames."""
+        """Encodes `frames_per_grid` frames as a grid [rows, columns, width] of visual tokens."""
 
     def video_inputs(self, images: Sequence[RGBImage]) -> Any:
         prepare = self.processor.video_processor
@@ -49,7 +49,7 @@ class Layout(ABC):
         return []
 
     def positions(self, pieces: Sequence[Piece]) -> Tensor:
-        """[axes, tokens] from 0, of pieces with no text between them."""
+        """The position ids [axes, tokens], from 0, of pieces with no text between them."""
         return torch.arange(sum(piece.tokens.shape[:2].numel() for piece in pieces))[None]
 
     def language_inputs(self, run: Run) -> dict[str, Any]:
@@ -60,11 +60,9 @@ class Layout(ABC):
         return [*(clip.blocks or self.opening(clip)), *frames, *self.closing()]
 
     def runs(self, parts: Iterable[Part], start: int = 0) -> list[Run]:
-        """Each goes on from the highest position so far."""
+        """Embeds the parts as runs, each starting after the highest position so far."""
         runs = []
-        for _, alike in groupby(
-            parts, lambda part: part if isinstance(part, Block) else type(part)
-        ):
+        for _, alike in groupby(parts, lambda p: p if isinstance(p, Block) else type(p)):
             group: list[Any] = list(alike)
             if isinstance(group[0], str):
                 runs.append(self.text("".join(group), start))
@@ -90,6 +88,6 @@ class Layout(ABC):
 
 
 def _block_run(block: Block) -> Run:
-    """The holes that eviction left are closed, since a model cannot read past its last position."""
+    """Closes the gaps that eviction left in the positions, since a model's range is limited."""
     ranks = block.positions.T.unique(return_inverse=True)[1]
     return Run(block.keys_and_values, ranks, torch.zeros(len(block.positions), dtype=torch.bool))

@@ -1,6 +1,6 @@
 """Qwen3-VL: Qwen2.5-VL's pairs and grids, with times as text and features for several layers.
 
-Those DeepStack features ride behind each token's embedding, and are pooled and merged with it.
+Those DeepStack features are concatenated to each token's embedding, and pooled and merged with it.
 """
 
 from collections.abc import Sequence

@@ -19,9 +19,9 @@ from mmmem.types import Clip, Piece, RGBImage
 
 
 class SmolLayout(Layout):
-    def encode(self, pictures: Sequence[RGBImage]) -> Tensor:
-        images = [[Image.fromarray(pictures[0])]]
-        pixels = self.processor.image_processor(images, return_tensors="pt").pixel_values
+    def encode(self, images: Sequence[RGBImage]) -> Tensor:
+        batch = [[Image.fromarray(images[0])]]
+        pixels = self.processor.image_processor(batch, return_tensors="pt").pixel_values
         (tokens,) = self.model.model.get_image_features(pixels.to(self.model.device)).pooler_output
         return torch.unflatten(tokens, 0, [isqrt(len(tokens))] * 2)
 
@@ -31,9 +31,9 @@ class SmolLayout(Layout):
 
     def frame(self, piece: Piece) -> list[Part]:
         time = "{:02d}:{:02d}".format(*divmod(int(piece.time), 60))
-        return [wording.FRAME_TIMESTAMP_MESSAGE.format(timestamp=time), *self.picture(piece)]
+        return [wording.FRAME_TIMESTAMP_MESSAGE.format(timestamp=time), *self.image_parts(piece)]
 
-    def picture(self, piece: Piece) -> list[Part]:
+    def image_parts(self, piece: Piece) -> list[Part]:
         edge = self.processor.fake_image_token
         return [edge, self.processor.global_image_token, piece, edge]
 
@@ -42,14 +42,14 @@ class SmolLayout(Layout):
 
 
 class SmolVLM(Adapter):
-    """A picture has the tokens of a video's frame, so pictures use the cached values too."""
+    """An image has the same visual tokens as a video frame, so images use the token cache too."""
 
     layout = SmolLayout
     _layout: SmolLayout
 
     @torch.inference_mode()
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
-        """As one batch: writing a token for many takes little longer than writing it for one."""
+        """Generates in one batch, since decoding for many images takes little longer than one."""
         prompts = (self._laid_out([image], [instruction]) for image in images)
         embeds = torch.stack([joined(prefix + ending).rows for prefix, ending in prompts])
         inputs = {"inputs_embeds": embeds, "attention_mask": torch.ones_like(embeds[..., 0]).long()}
@@ -62,7 +62,7 @@ class SmolVLM(Adapter):
     def _parts_of(self, shown: Any) -> list[Part]:
         if isinstance(shown, Clip):
             return super()._parts_of(shown)
-        return self._layout.picture(self.value([shown], [0]))
+        return self._layout.image_parts(self.value([shown], [0]))
 
 
 ADAPTER = SmolVLM

@@ -17,7 +17,7 @@ from mmmem.io.terminal import busy
 from mmmem.types import Floats, RGBImage, unit_length
 
 ImageTower = Callable[[Floats], tuple[Floats, Floats]]
-"""Pixels [pictures, height, width, 3] to pooled features and patches [pictures, patches, width]."""
+"""Maps pixels [images, height, width, 3] to pooled and patch features [images, patches, width]."""
 
 
 class SiglipEncoder:
@@ -36,10 +36,8 @@ class SiglipEncoder:
         self._size = rules["size"]["width"], rules["size"]["height"]
         self._resample = Image.Resampling(rules["resample"])
         self._mean, self._std = rules["image_mean"], rules["image_std"]
-        # An agent asks for the same goal at every step.
-        self._text_embedding = lru_cache(1024)(
-            lambda text: unit_length(self._text_tower([text]))[0]
-        )
+        # Cached, since an agent asks for the same goal at every step.
+        self._embed = lru_cache(1024)(lambda text: unit_length(self._text_tower([text]))[0])
 
     @property
     def identity(self) -> EncoderIdentity:
@@ -53,7 +51,7 @@ class SiglipEncoder:
         return unit_length(pooled), patches.reshape(len(patches), side, side, -1)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        return np.stack([self._text_embedding(text) for text in texts])
+        return np.stack([self._embed(text) for text in texts])
 
     def _pixels(self, images: Sequence[RGBImage]) -> Floats:
         resized = [Image.fromarray(each).resize(self._size, self._resample) for each in images]

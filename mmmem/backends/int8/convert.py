@@ -1,12 +1,12 @@
 """Turns transformers' SigLIP image tower into an int8 graph that computes the same embeddings.
 
 Plain quantisation breaks this model, because a few channels are a thousand times larger than the
-rest. Three rewrites, each exact in floats, take the outliers away from the bytes:
+rest. Three rewrites, each exact in floating point, keep these outliers out of int8:
 
 - The inputs of attention and of the MLP are centred and evened out, channel by channel; the layer
   before absorbs the scaling and the weights undo it (SmoothQuant).
 - The largest neurons of each MLP stay in floats.
-- Every token has its own scale, so a key never depends on the other pictures of a batch.
+- Every token has its own scale, so an embedding never depends on the other images of a batch.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from mmmem.backends.onnx_runtime import as_model
 from mmmem.types import Floats, RGBImage
 
-_SIDE = 448
+_DRAWING_SIDE = 448
 
 # GELU never goes below -0.17, so a sixteenth of the byte's range is enough for its negative side.
 _GELU_FLOOR, _GELU_ZERO = 0.17, 16
@@ -32,7 +32,7 @@ INPUT = "pixels"
 
 @dataclass(frozen=True)
 class Channels:
-    """The input of one linear layer, channel by channel."""
+    """Statistics of each input channel of a linear layer."""
 
     mean: Floats
     spread: Floats
@@ -40,19 +40,19 @@ class Channels:
 
 
 def drawn_image(seed: int) -> RGBImage:
-    """Overlapping shapes of falling size, which have roughly the statistics of photographs."""
+    """A calibration image: shapes of falling size, with roughly the statistics of a photograph."""
     random = np.random.default_rng(seed)
     tint = random.integers(40, 215, 3)
-    image = Image.new("RGB", (_SIDE, _SIDE), tuple(tint))
+    image = Image.new("RGB", (_DRAWING_SIDE, _DRAWING_SIDE), tuple(tint))
     draw = ImageDraw.Draw(image)
     for number in range(10 * 2 ** (seed % 8)):
-        centre = random.uniform(0, _SIDE, 2)
-        radii = _SIDE / 2 / (1 + number) ** 0.5 * random.uniform(0.3, 1.5, 2)
+        centre = random.uniform(0, _DRAWING_SIDE, 2)
+        radii = _DRAWING_SIDE / 2 / (1 + number) ** 0.5 * random.uniform(0.3, 1.5, 2)
         colour = (tint + random.normal(0, 60) + random.normal(0, 30, 3)).clip(0, 255).astype(int)
         shape = draw.ellipse if number % 2 else draw.rectangle
         shape([*(centre - radii), *(centre + radii)], fill=tuple(colour))
     if seed % 3 == 0:
-        draw.text((30, _SIDE // 2), f"Platform {seed} closed", font_size=50)
+        draw.text((30, _DRAWING_SIDE // 2), f"Platform {seed} closed", font_size=50)
     blurred = np.asarray(image.filter(ImageFilter.GaussianBlur(seed % 4)))
     noisy: RGBImage = (blurred + random.normal(0, 6, blurred.shape)).clip(0, 255).astype(np.uint8)
     return noisy
@@ -60,7 +60,7 @@ def drawn_image(seed: int) -> RGBImage:
 
 @torch.inference_mode()
 def measure_channels(model: Any, pixels: torch.Tensor) -> dict[str, Channels]:
-    """By the name of each linear layer in the model's blocks."""
+    """Measures the inputs of each linear layer in the model's blocks, by the layer's name."""
     measured = {}
 
     def measure(name: str, _layer: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
@@ -108,7 +108,7 @@ class Graph:
         return self.op("Add", self.op("MatMul", tokens, layer.weight), layer.bias)
 
     def int8_product(self, tokens: str, weight: Floats, after_gelu: bool = False) -> str:
-        """`tokens @ weight` in bytes, with one scale for each token and each output channel."""
+        """Computes `tokens @ weight` in int8, with a scale for each token and output channel."""
         zero = np.uint8(_GELU_ZERO if after_gelu else 128)
         peak = self.op("ReduceMax", tokens if after_gelu else self.op("Abs", tokens), [2])
         smallest_step = np.float32(_GELU_FLOOR / _GELU_ZERO if after_gelu else 1e-8)
@@ -122,9 +122,9 @@ class Graph:
         return self.op(product, token_bytes, weight_bytes, step, weight_step, zero)
 
     def model(self, source: str, shape: list[int], outputs: list[str]) -> ModelProto:
-        takes = [helper.make_tensor_value_info(source, TensorProto.FLOAT, shape)]
-        gives = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
-        return as_model(helper.make_graph(self._nodes, "tower", takes, gives, self._constants))
+        sources = [helper.make_tensor_value_info(source, TensorProto.FLOAT, shape)]
+        results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+        return as_model(helper.make_graph(self._nodes, "tower", sources, results, self._constants))
 
     def _constant(self, value: Any) -> str:
         name = f"constant{len(self._constants)}"
@@ -155,24 +155,20 @@ def _embed(graph: Graph, embeddings: Any) -> str:
     rows = graph.op("Reshape", graph.op("Transpose", blocks, perm=[0, 2, 1, 3]), [1, side**2, -1])
     kernel = embeddings.patch_embedding
     weight = _array(kernel.weight.permute(2, 3, 1, 0).flatten(0, 2))
-    return graph.linear(
-        rows, Linear(weight, _array(kernel.bias + embeddings.position_embedding.weight))
-    )
+    bias = _array(kernel.bias + embeddings.position_embedding.weight)
+    return graph.linear(rows, Linear(weight, bias))
 
 
 def _attention(graph: Graph, tokens: str, block: Any, normed: Channels, mixed: Channels) -> str:
     attention = block.self_attn
-    query, key, value, out = (
-        _linear(getattr(attention, f"{name}_proj")) for name in ("q", "k", "v", "out")
-    )
+    projections = attention.q_proj, attention.k_proj, attention.v_proj, attention.out_proj
+    query, key, value, out = map(_linear, projections)
     # Attention weights sum to one, so scaling and shifting the values does the same to their mix.
     out, scale = _smoothed(out, mixed)
     value = Linear(value.weight / scale, (value.bias - mixed.mean) / scale)
-    joined = Linear(
-        np.hstack([query.weight, key.weight, value.weight]),
-        np.hstack([query.bias, key.bias, value.bias]),
-    )
-    joined, scale = _smoothed(joined, normed)
+    weight = np.hstack([query.weight, key.weight, value.weight])
+    bias = np.hstack([query.bias, key.bias, value.bias])
+    joined, scale = _smoothed(Linear(weight, bias), normed)
     inputs = _norm(graph, tokens, block.layer_norm1, normed.mean, scale)
     parts = graph.ops("Split", 3, graph.int8_product(inputs, joined.weight), axis=2, num_outputs=3)
     heads = attention.num_heads
@@ -188,11 +184,9 @@ def _mlp(graph: Graph, tokens: str, block: Any, normed: Channels, hidden: Channe
     small, large = by_size[:-FLOAT_NEURONS], by_size[-FLOAT_NEURONS:]
     in_bytes = _gelu(graph, graph.int8_product(inputs, up.weight[:, small]), up.bias[small])
     in_floats = _gelu(graph, graph.op("MatMul", inputs, up.weight[:, large]), up.bias[large])
-    return graph.op(
-        "Add",
-        graph.int8_product(in_bytes, down.weight[small], after_gelu=True),
-        graph.linear(in_floats, Linear(down.weight[large], down.bias)),
-    )
+    from_bytes = graph.int8_product(in_bytes, down.weight[small], after_gelu=True)
+    from_floats = graph.linear(in_floats, Linear(down.weight[large], down.bias))
+    return graph.op("Add", from_bytes, from_floats)
 
 
 def _pool(graph: Graph, patches: str, head: Any) -> str:
@@ -211,9 +205,8 @@ def _pool(graph: Graph, patches: str, head: Any) -> str:
     pooled = graph.linear(mix, _linear(attention.out_proj))
     up = _linear(head.mlp.fc1)
     hidden = graph.op("MatMul", _norm(graph, pooled, head.layernorm), up.weight)
-    return graph.op(
-        "Add", pooled, graph.linear(_gelu(graph, hidden, up.bias), _linear(head.mlp.fc2))
-    )
+    update = graph.linear(_gelu(graph, hidden, up.bias), _linear(head.mlp.fc2))
+    return graph.op("Add", pooled, update)
 
 
 def _smoothed(layer: Linear, inputs: Channels) -> tuple[Linear, Floats]:

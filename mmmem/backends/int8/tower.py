@@ -20,7 +20,7 @@ from mmmem.types import Floats, RGBImage, unit_length
 log = logging.getLogger(__name__)
 
 RECIPE = 1
-"""Names the cached file. Raise it whenever the conversion changes."""
+"""A version number in the cached file's name. Raise it whenever the conversion changes."""
 MIN_AGREEMENT = 0.98
 _CALIBRATION_SEEDS, _CHECK_SEEDS = range(16), range(100, 104)
 
@@ -39,7 +39,7 @@ class Int8Tower:
             self._session = open_session(path)
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise ModelError(f"cannot load {path} ({first_line(error)}); delete it") from error
-        # A core for each picture beats splitting every product over the cores.
+        # One core for each image is faster than splitting every matrix product over the cores.
         self._threads = ThreadPoolExecutor(torch.get_num_threads(), "int8")
 
     def __call__(self, pixels: Floats) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ def read(path: Path) -> list[Item]:
 
 
 def is_right(reply: str, item: Item) -> bool:
-    """Of each marked letter the last mention counts, and of those the earliest."""
+    """Takes the last mention of each marked letter, and then the earliest of those."""
     marks = re.finditer(r"(?=(\([A-E]\)|[A-E][ .]))", f"{trimmed(reply)} ")
     places = {mark[1]: mark.start() for mark in marks}
     letter = min(places, key=places.__getitem__).strip("(). ") if places else guess(item)

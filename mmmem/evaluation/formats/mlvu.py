@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind
-from mmmem.evaluation.replies import bare_options, lettered, most_explicit_letter
+from mmmem.evaluation.replies import bare_options, is_explicitly_right, lettered
 from mmmem.io.tables import read_rows
 from mmmem.qa.choice import LETTERS
 
@@ -18,18 +18,17 @@ def read(path: Path) -> list[Item]:
         question, options, answer = str(row["question"]), bare_options(row), str(row["answer"])
         if answer not in options:
             raise row.error(f"the answer {answer!r} is none of the candidates; correct it")
-        items.append(
-            Item(
-                id=f"{path.stem}:{number}",
-                task="question",
-                video=f"{path.stem}/{row['video']}",
-                text=question,
-                kind=str(row["question_type"]),
-                options=options,
-                answer=LETTERS[options.index(answer)],
-                prompt=f"{question}\n{lettered(options, '({}) {}')}\n\n{_INSTRUCTION}",
-            )
+        item = Item(
+            id=f"{path.stem}:{number}",
+            task="question",
+            video=f"{path.stem}/{row['video']}",
+            text=question,
+            kind=str(row["question_type"]),
+            options=options,
+            answer=LETTERS[options.index(answer)],
+            prompt=f"{question}\n{lettered(options, '({}) {}')}\n\n{_INSTRUCTION}",
         )
+        items.append(item)
     return items
 
 
@@ -38,4 +37,4 @@ def aggregate(records: Sequence[Record]) -> dict[str, float]:
     return {"M-Avg": fmean(by_task.values())} | by_task
 
 
-FORMAT = Format(read, lambda reply, item: most_explicit_letter(reply) == item.answer, aggregate)
+FORMAT = Format(read, is_explicitly_right, aggregate)

@@ -38,12 +38,10 @@ _FORWARD = {
 
 
 def read(path: Path) -> list[Item]:
-    rows = read_rows(path, ["task"])
-    return [
-        item
-        for row in rows
-        for item in (_forward(row) if row["task"] in _FORWARD else [_choice(row)])
-    ]
+    items: list[Item] = []
+    for row in read_rows(path, ["task"]):
+        items += _forward(row) if row["task"] in _FORWARD else [_choice(row)]
+    return items
 
 
 def _choice(row: Row) -> Item:
@@ -62,7 +60,7 @@ def _choice(row: Row) -> Item:
 
 
 def _forward(row: Row) -> Iterator[Item]:
-    """One question, asked again at several times."""
+    """A forward task asks one question at several times, which gives an item for each."""
     task = row["task"]
     for number, cells in enumerate(row["test_info"]):
         probe = as_row(cells, f"{row.where}, test {number + 1}")
@@ -92,10 +90,10 @@ def is_right(reply: str, item: Item) -> bool:
 
 def aggregate(records: Sequence[Record]) -> dict[str, float]:
     by_task = accuracy_by_kind(records)
-    run = {
-        mode: [by_task[task] for task in tasks if task in by_task] for mode, tasks in _MODES.items()
-    }
-    by_mode = {mode: fmean(scores) for mode, scores in run.items() if scores}
+    by_mode = {}
+    for mode, tasks in _MODES.items():
+        if scores := [by_task[task] for task in tasks if task in by_task]:
+            by_mode[mode] = fmean(scores)
     return {"overall": fmean(by_mode.values())} | by_mode | by_task
 
 

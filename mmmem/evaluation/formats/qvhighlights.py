@@ -42,7 +42,7 @@ def aggregate(records: Sequence[Record]) -> dict[str, float]:
 def average_precision(
     ranked: Sequence[TimeRange], truth: Sequence[TimeRange], threshold: float
 ) -> float:
-    """Each true window can be claimed once, and precision is interpolated."""
+    """Each ground-truth time range can be matched once, and precision is interpolated."""
     unclaimed, found = list(truth), []
     for window in ranked[:_RANKED]:
         overlaps = [overlap(window, each) for each in unclaimed]

@@ -21,19 +21,18 @@ def read(path: Path) -> list[Item]:
             row = as_row(cells, f"{video.where}, question {number + 1}")
             options = bare_options(row)
             asked = f"Question: {row['question']}\n\nOptions:\n{lettered(options)}"
-            items.append(
-                Item(
-                    id=f"{path.stem}:{place}.{number}",
-                    task="question",
-                    video=str(video["video_path"]),
-                    text=str(row["question"]),
-                    kind=str(row["task_type"]),
-                    options=options,
-                    answer=str(row["answer"]),
-                    asked_at=row.needed_seconds("time_stamp"),
-                    prompt=f"{_INSTRUCTION}\n\n{asked}\n\nThe best option is:",
-                )
+            item = Item(
+                id=f"{path.stem}:{place}.{number}",
+                task="question",
+                video=str(video["video_path"]),
+                text=str(row["question"]),
+                kind=str(row["task_type"]),
+                options=options,
+                answer=str(row["answer"]),
+                asked_at=row.needed_seconds("time_stamp"),
+                prompt=f"{_INSTRUCTION}\n\n{asked}\n\nThe best option is:",
             )
+            items.append(item)
     return items
 
 

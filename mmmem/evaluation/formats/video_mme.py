@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmmem.evaluation.items import Format, Item, overall_and_by_kind
-from mmmem.evaluation.replies import LETTER_ONLY, bare_options, lettered, most_explicit_letter
+from mmmem.evaluation.replies import LETTER_ONLY, bare_options, is_explicitly_right, lettered
 from mmmem.io.tables import read_rows
 
 _INSTRUCTION = (
@@ -28,6 +28,4 @@ def read(path: Path) -> list[Item]:
     ]
 
 
-FORMAT = Format(
-    read, lambda reply, item: most_explicit_letter(reply) == item.answer, overall_and_by_kind
-)
+FORMAT = Format(read, is_explicitly_right, overall_and_by_kind)
