@@ -1,1 +1,1 @@
-"""From sources and observed frames into the store."""
+"""The write path: from sources and observed frames into the store."""

@@ -1,4 +1,4 @@
-"""The cached memory of a recording that is named in place of a memory."""
+"""Finds the cached memory of a recording that is given in place of a memory."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,14 +10,7 @@ from pathlib import Path
 from mmmem.backends.hub import fetch
 from mmmem.config.settings import Settings
 from mmmem.errors import StoreError
-from mmmem.ingest.identity import (
-    as_stream,
-    forgotten_in,
-    has_grown,
-    keep_forgotten,
-    stream_for,
-    with_packets,
-)
+from mmmem.ingest import identity
 from mmmem.io.journal import digest
 from mmmem.io.paths import cache_part
 from mmmem.sources.source import Source, SourceInfo
@@ -29,14 +22,12 @@ from mmmem.types import TimeRange
 
 
 def cached_folder(source: Source, settings: Settings) -> Path:
-    """That of the memory for this content under these write settings, whatever the file is called.
+    """Returns the folder for this content and these write settings, whatever the file's name.
 
-    A file that has grown or was tagged anew keeps its memory.
+    A file that has grown or was retagged keeps its memory.
     """
-    wanted, decisive = (
-        as_stream(source, source.describe(settings.sampling.fps), settings),
-        _decisive(settings),
-    )
+    wanted = identity.as_stream(source, source.describe(settings.sampling.fps), settings)
+    decisive = _decisive(settings)
     by_content = hashlib.sha256(" ".join([source.fingerprint(), *decisive]).encode()).hexdigest()
     names = (by_content[:24] + f"-{number}" * bool(number) for number in count())
     folders = (cache_part(cache.MEMORIES) / name for name in names)
@@ -47,18 +38,18 @@ def cached_folder(source: Source, settings: Settings) -> Path:
 
 
 def link_to_file(store: Store, folder: Path, source: Source, settings: Settings) -> None:
-    """A file that gets a new memory keeps out what its other memories have had forgotten."""
-    wanted = as_stream(source, info := source.describe(settings.sampling.fps), settings)
+    """Registers a cached memory. A new one inherits what the file's others have forgotten."""
+    wanted = identity.as_stream(source, info := source.describe(settings.sampling.fps), settings)
     others = cache.linked([wanted.fingerprint, wanted.path]).keys() - {folder}
     cache.link(folder, digest(_decisive(settings)), [wanted.fingerprint, wanted.path])
     if store.streams.all():
         _follow_file(store, info)
     elif forgotten := [span for each in others for span in _forgotten(each, source, wanted)]:
-        keep_forgotten(store, stream_for(store, source, settings), forgotten)
+        identity.keep_forgotten(store, identity.stream_for(store, source, settings), forgotten)
 
 
 def cached_memories_of(path: Path) -> Iterator[Path]:
-    """The folders of those that hold a file at this path, each as it is when its turn comes."""
+    """Yields the cached memories that hold the file at this path, and checks each only then."""
     linked = cache.linked([name := str(path.resolve())])
     for folder in cache.memories():
         holds_it = [
@@ -70,7 +61,7 @@ def cached_memories_of(path: Path) -> Iterator[Path]:
 
 
 def _decisive(settings: Settings) -> list[str]:
-    """All that changes what is written."""
+    """Returns all the settings that change what is written."""
     encoder = settings.encoder
     video_llm = settings.video_llm.model if settings.latent.method else ""
     own_weights = (name for name in (encoder.model, video_llm) if name and Path(name).is_dir())
@@ -85,31 +76,30 @@ def _decisive(settings: Settings) -> list[str]:
 
 
 def _opened(folder: Path) -> Iterator[Store]:
-    """The store, or nothing if it cannot be read."""
+    """Yields the store, or nothing if it cannot be read."""
     with suppress(StoreError), Store(folder, create=False) as store:
         yield store
 
 
 def _is_for(folder: Path, source: Source, wanted: Stream) -> bool:
-    """Whether it holds this file, or what the file was before, and nothing else."""
+    """Whether the memory holds this file, or an earlier version of it, and nothing else."""
     for store in _opened(folder):
         if not (streams := store.streams.all()):
             return True
         stream, *others = streams
         return not others and (
             stream.fingerprint == wanted.fingerprint
-            or (stream.path == wanted.path and has_grown(source, stream))
-            or with_packets(wanted, source).is_tagged_anew(stream)
+            or (stream.path == wanted.path and identity.has_grown(source, stream))
+            or identity.with_packets(wanted, source).is_retagged(stream)
         )
     return False
 
 
 def _forgotten(folder: Path, source: Source, wanted: Stream) -> list[TimeRange]:
     for store in _opened(folder):
-        versions = store.streams.recordings_like(
-            with_packets(wanted, source), {source.fingerprint()}
-        )
-        return forgotten_in(store, versions, wanted, source)
+        whole = identity.with_packets(wanted, source)
+        versions = store.streams.recordings_like(whole, {source.fingerprint()})
+        return identity.forgotten_in(store, versions, wanted, source)
     return []
 
 

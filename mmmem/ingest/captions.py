@@ -14,15 +14,16 @@ from mmmem.store.tiers.texts import EventId
 def caption_events(
     store: Store, models: Models, settings: Settings, only: Collection[EventId] | None = None
 ) -> int:
-    """Captions the events that have none, one commit a batch, and returns how many."""
-    events, rules = store.keyframes.events() if only is None else only, settings.captions
+    """Captions the events that have none, with one commit for each batch. Returns how many."""
+    events = store.keyframes.events() if only is None else only
     missing = [event for event in events if store.texts.caption(event) is None]
     if not missing:
         return 0
+    size = settings.captions.batch_size
     with Progress("Captioning", len(missing), "events") as bar:
-        for start in range(0, len(missing), rules.batch_size):
-            batch = missing[start : start + rules.batch_size]
-            caption_batch(store, models, rules, batch)
+        for start in range(0, len(missing), size):
+            batch = missing[start : start + size]
+            caption_batch(store, models, settings.captions, batch)
             bar.advance(len(batch))
     return sum(store.texts.caption(event) is not None for event in missing)
 
@@ -30,8 +31,8 @@ def caption_events(
 def caption_batch(
     store: Store, models: Models, settings: CaptionSettings, batch: Sequence[EventId]
 ) -> None:
-    # Under a budget, an event may have been given up since it was listed.
     read = store.revision()
+    # An event has no image if the budget has evicted it since it was listed.
     typical = ((event, store.keyframes.typical_image(event)) for event in batch)
     if images := {event: image for event, image in typical if image is not None}:
         texts = models.captions(list(images.values()), settings)

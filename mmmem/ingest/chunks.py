@@ -1,4 +1,4 @@
-"""Frames as the writer takes them: checked, in chunks of stream time, one chunk ahead."""
+"""Prepares frames for the writer: validates them, and groups them into chunks of stream time."""
 
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +26,7 @@ def ends_chunk(chunk: list[Frame], following: Frame, chunk_seconds: float) -> bo
 
 
 def read_ahead(frames: Iterable[Frame], chunk_seconds: float) -> Generator[list[Frame], None, None]:
+    """Yields chunks, and decodes the next one in a thread meanwhile."""
     chunks = _chunks(frames, chunk_seconds)
     with ThreadPoolExecutor(1, "decode") as thread:
         coming = thread.submit(next, chunks, None)
@@ -45,7 +46,7 @@ def _chunks(frames: Iterable[Frame], chunk_seconds: float) -> Iterator[list[Fram
 
 
 def fitted(frame: Frame, settings: StreamSettings, models: Models) -> Frame:
-    """A user's frame as the writer takes it: RGB bytes that fit, and checked features if any."""
+    """Converts a user's frame to RGB bytes within the size limit, and validates its features."""
     if frame.features is not None:
         frame = replace(frame, features=_as_embedding(frame.features, models))
         if frame.picture is None or frame.picture is NO_IMAGE:
@@ -59,7 +60,7 @@ def fitted(frame: Frame, settings: StreamSettings, models: Models) -> Frame:
 
 
 def _as_embedding(features: Any, models: Models) -> Tensor:
-    """A copy of unit length on the CPU. Gradients stop at a store."""
+    """Returns a unit-length copy on the CPU. Gradients do not pass through a store."""
     try:
         vector = torch.as_tensor(features).detach().to("cpu", torch.float32).squeeze()
     except (TypeError, ValueError, RuntimeError):

@@ -16,7 +16,7 @@ from mmmem.types import Features, Frame, Gap
 
 
 class Committer:
-    """Goes on from the stream's last commit. After any failure, make a new one."""
+    """Resumes from the stream's last commit. After any failure, make a new one."""
 
     def __init__(self, store: Store, stream: Stream, models: Models, settings: Settings) -> None:
         self._store = store
@@ -37,7 +37,7 @@ class Committer:
                 self.writer.load_state_dict(store.states.get(stream))
 
     def refresh(self) -> None:
-        """Without it, the tiers in RAM would bring back what another program has had forgotten."""
+        """Reloads after another program has forgotten something, which RAM would bring back."""
         if self._read.is_stale():
             self._load()
 
@@ -58,13 +58,15 @@ class Committer:
                 last = frame.time
 
     def _commit(self, chunk: Sequence[Frame]) -> None:
-        """Keyframes, tier state, gate state and the resume position commit together."""
+        """Commits the keyframes, the tiers, the gate and the resume position together."""
         store, encoder, writer = self._store, self._models.encoder, self.writer
-        quality, world = self.stream.settings.pictures.quality, self._world(chunk)
+        quality = self.stream.settings.pictures.quality
+        world = self.stream.world or next((f.pose.world for f in chunk if f.pose), None)
         if self._begins_a_piece(chunk[0]):
             writer.gate = ChangeGate(self.stream.settings.gate)
-        # From the store each time, since other streams may share the world.
-        writer.world = store.worlds.around(world, [f.pose for f in chunk if f.depth and f.pose])
+        # The map is loaded for each chunk, since other streams may share the world.
+        poses = [f.pose for f in chunk if f.depth and f.pose]
+        writer.world = store.worlds.around(world, poses) if world and poses else None
         frames = [(writer, frame) for frame in chunk]
         events = dict(write_frames(frames, encoder, self._settings.encoder.batch_size))
         stream = self._advanced(list(events), world)
@@ -74,7 +76,8 @@ class Committer:
             store.meta.note_first_embeddings(encoder.identity, self._settings)
             store.streams.save(stream)
             store.keyframes.drop_preview(stream.id, stream.end_time)
-            store.worlds.save(writer.world, stream)
+            if writer.world:
+                store.worlds.save(writer.world, stream)
             save_latent()
             self._save_keyframes(events, jpegs)
             store.states.save(stream, writer.state_dict())
@@ -96,11 +99,8 @@ class Committer:
         for event in max(0, first - 1), first:
             self._store.texts.follow_event((stream, event))
 
-    def _world(self, chunk: Sequence[Frame]) -> str | None:
-        return self.stream.world or next((f.pose.world for f in chunk if f.pose), None)
-
     def _begins_a_piece(self, frame: Frame) -> bool:
-        """There a file's gate starts afresh, so that its pieces give the same keys apart."""
+        """A file's gate restarts with each piece, so that a cluster picks the same keyframes."""
         seconds = self.stream.settings.sampling.piece_length()
         is_next = frame.time // seconds != self.stream.last_time // seconds
         return is_next and self.stream.fingerprint is not None

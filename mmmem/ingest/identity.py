@@ -1,4 +1,4 @@
-"""The stream that a source is: a known one, perhaps moved, grown or tagged anew, or a new one."""
+"""Decides which stream a source is: a known one, perhaps moved, grown or retagged, or a new one."""
 
 import logging
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from mmmem.types import TimeRange
 
 log = logging.getLogger(__name__)
 
-# A sentence that the old end cut off is heard again.
+# When a file grows, this much is transcribed again, since its old end may have cut a sentence.
 _HEARD_AGAIN_SECONDS = 30
 _THUMBNAIL, _SAME_IMAGE = (16, 16), 30
 
@@ -34,7 +34,7 @@ def stream_for(
     name: str | None = None,
     started_at: datetime | None = None,
 ) -> Stream:
-    """A new one is saved with its first frames."""
+    """Finds or creates the source's stream. A new one is saved only with its first frames."""
     info = source.describe(settings.sampling.fps)
     if known := known_stream(store, source, info):
         return _updated(store, known, source, info, started_at)
@@ -42,12 +42,11 @@ def stream_for(
     versions = store.streams.versions_of(new)
     earlier = store.streams.at_path(new.path) if new.path else None
     for stream in filter(None, [earlier, *reversed(versions)]):
-        if new.is_tagged_anew(stream):
+        if new.is_retagged(stream):
             # A tag is often edited to correct the date, and often lost when another one is.
-            date = (
-                stream.started_at if stream.dated_by_user else info.started_at or stream.started_at
-            )
-            stream = _with_file(store, replace(stream, started_at=date), new)
+            if info.started_at and not stream.dated_by_user:
+                stream = replace(stream, started_at=info.started_at)
+            stream = _with_file(store, stream, new)
             return _updated(store, stream, source, info, started_at)
     if earlier and has_grown(source, earlier):
         return _updated(store, _reopened(store, earlier, new), source, info, started_at)
@@ -64,7 +63,7 @@ def stream_for(
 def as_stream(
     source: Source, info: SourceInfo, settings: Settings, started_at: datetime | None = None
 ) -> Stream:
-    """What it would be as a new stream, but for its id and its packets."""
+    """Describes the source as a new stream, without an id or a digest of its packets."""
     status = source.status if isinstance(source, MediaFile) else None
     return Stream(
         id=0,
@@ -82,18 +81,18 @@ def as_stream(
 
 
 def with_packets(stream: Stream, source: Source) -> Stream:
-    """Apart from the rest, since it reads the whole file."""
+    """Adds the digest of the packets, which is separate because it reads the whole file."""
     return replace(stream, packets=source.packets) if isinstance(source, MediaFile) else stream
 
 
 def known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | None:
-    """The one with exactly this content."""
+    """Returns the stream with exactly this content."""
     unchanged = unchanged_stream(store, source, info)
     return unchanged or store.streams.with_fingerprint(source.fingerprint())
 
 
 def unchanged_stream(store: Store, source: Source, info: SourceInfo) -> Stream | None:
-    """That of a file which has its old path, size and time of change. The file is not read."""
+    """Recognises a file by its path, size and modification time, without reading it."""
     if not (isinstance(source, MediaFile) and info.path):
         return None
     facts = source.status.st_size, source.status.st_mtime_ns
@@ -108,7 +107,7 @@ def has_grown(source: Source, stream: Stream) -> bool:
 def forgotten_in(
     store: Store, versions: Sequence[Stream], new: Stream, source: Source
 ) -> list[TimeRange]:
-    """The forgotten spans of those versions that are as long as the source, or look like it."""
+    """Returns the forgotten ranges of the versions that match the source in length or looks."""
     return [
         span
         for each in versions
@@ -119,7 +118,7 @@ def forgotten_in(
 
 
 def _may_show_the_same(store: Store, stream: Stream, source: Source) -> bool:
-    """By the stream's first picture that is left. A script may give every recording one name."""
+    """Compares the first remaining keyframe, since a script may give every recording one name."""
     if (first := next(store.keyframes.frames(stream.id), None)) is None:
         return True
     kept, fps = first[2], stream.settings.sampling.fps
@@ -134,7 +133,7 @@ def _may_show_the_same(store: Store, stream: Stream, source: Source) -> bool:
 
 
 def _was_forgotten_as_a_frame(store: Store, photo: Photo) -> bool:
-    """In a stream that holds all pictures of its folder as frames."""
+    """Whether it was forgotten in a stream that has all images of its folder as frames."""
     film = store.streams.at_path(str(photo.path.resolve().parent))
     if film is None or photo.place is None:
         return False
@@ -144,7 +143,7 @@ def _was_forgotten_as_a_frame(store: Store, photo: Photo) -> bool:
 
 
 def keep_forgotten(store: Store, stream: Stream, spans: list[TimeRange]) -> None:
-    """Saves a new stream with the spans that an earlier version of its file has had forgotten."""
+    """Saves a new stream with the ranges that were forgotten in an earlier version of its file."""
     if spans:
         log.info("What was forgotten of an earlier version stays out of %s", stream.name)
         with store.write():
@@ -154,23 +153,20 @@ def keep_forgotten(store: Store, stream: Stream, spans: list[TimeRange]) -> None
 
 
 def redate(store: Store, sources: Sequence[Source], fps: float) -> None:
-    """Gives known streams the dates that their files tell now that the user has named a zone."""
+    """Updates the dates of known streams from their files, after the user names a time zone."""
     with store.write():
         for source in sources:
-            with suppress(SourceError, OSError):  # the ingest has told of it
+            with suppress(SourceError, OSError):  # the ingest has reported it
                 info = source.describe(fps)
-                if (
-                    info.started_at
-                    and (stream := known_stream(store, source, info))
-                    and not stream.dated_by_user
-                ):
+                stream = known_stream(store, source, info) if info.started_at else None
+                if stream and not stream.dated_by_user:
                     store.streams.save(replace(stream, started_at=info.started_at))
 
 
 def _updated(
     store: Store, known: Stream, source: Source, info: SourceInfo, started_at: datetime | None
 ) -> Stream:
-    """With the place and the date that its file has now."""
+    """Updates a known stream with the path and the date that its file has now."""
     path = storable(str(info.path)) if info.path else None
     stream = replace(known, started_at=started_at, dated_by_user=True) if started_at else known
     if path and (known.path == path or not (known.path and Path(known.path).exists())):
@@ -214,14 +210,14 @@ def _reopened(store: Store, stream: Stream, new: Stream) -> Stream:
 
 
 def _emptied(store: Store, stream: Stream) -> Stream:
-    """For a thinned stream, so that it is written anew. What the user did stays."""
+    """Clears a partly evicted stream, so that it is ingested again. Notes and marks stay."""
     emptied = replace(
         stream, last_time=0, end_time=0, frames_seen=0, frames_encoded=0, complete=False
     )
     with store.write():
         store.streams.save(emptied)
         store.clear_frames(stream)
-        store.passes.reset_all(stream.id)  # each replaces its old words when it has new ones
+        store.passes.reset_all(stream.id)  # each replaces its old passages once it has new ones
         store.budget.note_whole(stream)
         store.meta.discard_consolidated_slots()
         store.meta.count_rewrite()

@@ -1,4 +1,4 @@
-"""Finds the objects in a stream's keyframes. It runs when they are asked for, and resumes."""
+"""Detects and tracks the objects in a stream's keyframes. It runs on demand, and can resume."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from mmmem.store.streams import Stream
 from mmmem.store.tiers.sightings import OBJECTS_PASS
 from mmmem.types import Box, Frame, RGBImage
 
-_HAS_NOT_MOVED, _LOOKS_THAT_SUFFICE = 0.9, 4
+_AT_REST_IOU, _ENOUGH_DETECTIONS = 0.9, 4
 _SMALLEST_PIXELS = 12
 
 
@@ -25,25 +25,25 @@ def keyframes_to_look_at(store: Store, stream: Stream, settings: ObjectSettings)
 
 
 def write_objects(store: Store, stream: Stream, models: Models, settings: ObjectSettings) -> None:
-    def save(position: float, open_ones: list[Track], looks: list[Track]) -> None:
+    def save(position: float, active: list[Track], detections: list[Track]) -> None:
         if not position:
             store.sightings.clear(stream)
-        for track in [*open_ones, *follow(open_ones, looks)]:
+        for track in [*active, *follow(active, detections)]:
             _save(store, track, settings)
 
     def commits(position: float) -> Iterator[Commit]:
         for *_, frame in store.keyframes.frames(stream.id, position):
-            open_ones = _open_at(store, stream, frame.time, position)
-            looks = _looks(frame, stream, open_ones, models, settings)
-            step = partial(save, position, open_ones, looks)
+            active = _active_tracks(store, stream, frame.time, position)
+            detections = _detect(frame, stream, active, models, settings)
+            step = partial(save, position, active, detections)
             yield Commit(step, position := math.nextafter(frame.time, math.inf), frame.time)
 
     if keyframes_to_look_at(store, stream, settings):
         Stage(OBJECTS_PASS, _how(settings), "Finding objects in", commits, True).run(store, stream)
 
 
-def _open_at(store: Store, stream: Stream, time: float, position: float) -> list[Track]:
-    """A camera's newest keyframe grows after it was looked at, and so do its sightings."""
+def _active_tracks(store: Store, stream: Stream, time: float, position: float) -> list[Track]:
+    """Returns the tracks that may continue, extended with their keyframe if that has grown."""
     if not position:
         return []
     earlier = store.keyframes.before(stream.id, math.nextafter(time, -math.inf))
@@ -54,34 +54,29 @@ def _open_at(store: Store, stream: Stream, time: float, position: float) -> list
     return [each for each in recent if time - each.end <= PAUSE_SECONDS]
 
 
-def _looks(
-    frame: Frame,
-    stream: Stream,
-    open_ones: Sequence[Track],
-    models: Models,
-    settings: ObjectSettings,
+def _detect(
+    frame: Frame, stream: Stream, active: Sequence[Track], models: Models, settings: ObjectSettings
 ) -> list[Track]:
-    looks, end = [], frame.time + frame.duration
+    """Returns each detection as a track of one frame."""
+    found, time, end = [], frame.time, frame.time + frame.duration
     for label, box, score in models.detector.detect(frame.picture, settings.min_score):
         if min((cut := _cut(frame.picture, box)).shape[:2]) < _SMALLEST_PIXELS:
             continue
-        # Furniture would cost a key in every frame.
+        # An object at rest reuses its embedding, or furniture would be encoded in every frame.
         at_rest = [
             each.embedding
-            for each in open_ones
+            for each in active
             if each.label == label
-            and each.looks >= _LOOKS_THAT_SUFFICE
-            and overlap(each.last_box, box) >= _HAS_NOT_MOVED
+            and each.looks >= _ENOUGH_DETECTIONS
+            and overlap(each.last_box, box) >= _AT_REST_IOU
         ]
         embedding = at_rest[0] if at_rest else models.encoder.encode_pictures([cut])[0][0]
-        looks.append(
-            Track(label, stream.id, frame.time, end, 1, box, frame.time, box, score, embedding)
-        )
-    return looks
+        found.append(Track(label, stream.id, time, end, 1, box, time, box, score, embedding))
+    return found
 
 
 def _save(store: Store, track: Track, settings: ObjectSettings) -> None:
-    """Its identity is judged anew with each look, since the first may show only an arm."""
+    """Re-identifies the track after each detection, since the first may show only an arm."""
     store.sightings.save(track)
     if track.is_confirmed():
         known = store.sightings.of_objects(track.label)

@@ -1,4 +1,4 @@
-"""The streams of frames that the user hands over one by one."""
+"""The live streams, whose frames the user passes in one at a time."""
 
 import math
 from contextlib import ExitStack
@@ -47,7 +47,7 @@ class Observer:
         self.failed = False
 
     def observe(self, frame: Frame, time: float | None) -> None:
-        """The frame's own time is replaced: by `time`, or else by the clock's."""
+        """Replaces the frame's own time by `time`, or by the clock's if that is None."""
         time, pose, stream = self._checked_time(time), frame.pose, self.committer.stream
         if pose and self.world not in (None, pose.world):
             raise InputError(
@@ -60,7 +60,7 @@ class Observer:
             self.flush()
         self._waiting.append(frame)
         self._last_time, self.world = time, pose.world if pose else self.world
-        if not stream.frames_seen:  # a model that cannot be had should fail now, not later
+        if not stream.frames_seen:  # a model that cannot be loaded should fail now, not later
             self.flush()
 
     def flush(self) -> None:
@@ -99,7 +99,7 @@ class Observers:
         self._open: dict[str, Observer] = {}
 
     def hierarchy(self, name: str) -> Hierarchy | None:
-        """The tiers in RAM, while that stream is open."""
+        """Returns the tiers in RAM of an open stream, or None."""
         if (observer := self._open.get(name)) is None or observer.failed:
             return None
         observer.committer.refresh()
@@ -112,7 +112,7 @@ class Observers:
     def observe(self, name: str, frame: Frame, time: float | None) -> None:
         for other_name, other in self._open.items():
             if frame.pose and other_name != name and other.world == frame.pose.world:
-                other.flush()  # of two sightings, the one written last wins
+                other.flush()  # the map keeps whichever observation is written last
         try:
             self._open[name].observe(frame, time)
         finally:

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -10,12 +11,16 @@ from mmmem.backends.models import Models
 from mmmem.config.settings import Settings, StorageSettings
 from mmmem.errors import SourceError, name_some
 from mmmem.ingest.captions import caption_events
-from mmmem.ingest.frames import write_source
+from mmmem.ingest.chunks import fitted, read_ahead
+from mmmem.ingest.committer import Committer
 from mmmem.ingest.identity import stream_for, unchanged_stream
 from mmmem.ingest.objects import write_objects
 from mmmem.ingest.words import word_stages
-from mmmem.sources.media_file import MediaFile
+from mmmem.io.terminal import Progress
+from mmmem.io.times import format_seconds
+from mmmem.sources.media_file import AudioFile, MediaFile
 from mmmem.sources.source import Source
+from mmmem.sources.video_file import VideoPiece
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 
@@ -31,7 +36,7 @@ def ingest_all(
     started_at: datetime | None = None,
     tell_known: bool = True,
 ) -> list[SourceError]:
-    """All become searchable by their pictures before any is heard or read."""
+    """Writes the frames of all sources first, so that they are searchable before transcription."""
     failures: list[SourceError] = []
     written: dict[int, tuple[Stream, Source]] = {}
     known = []
@@ -45,18 +50,17 @@ def ingest_all(
                 known.append(stream.name)
             else:
                 place = f" ({number} of {len(sources)})" * (len(sources) > 1)
-                stream = write_source(store, stream, source, models, settings, place)
+                stream = _write_source(store, stream, source, models, settings, place)
             # Of copies of one file, the words come from one that has subtitles beside it.
-            if stream.id not in written or (
-                isinstance(source, MediaFile) and source.subtitle_files()
-            ):
+            is_copy = stream.id in written
+            if not is_copy or (isinstance(source, MediaFile) and source.subtitle_files()):
                 written[stream.id] = stream, source
     if known and tell_known:
         log.info("Already in the memory: %s", name_some(list(dict.fromkeys(known))))
     store.states.consolidate_if_discarded()
     for stream, source in written.values():
         with failing_alone(failures):
-            if store.streams.with_id(stream.id):  # the budget may have left nothing of it
+            if store.streams.with_id(stream.id):  # the budget may have evicted it
                 for stage in word_stages(store, stream, source, models, settings):
                     stage.run(store, stream)
         if settings.objects.enabled:
@@ -64,11 +68,42 @@ def ingest_all(
     return failures
 
 
+def _write_source(
+    store: Store, stream: Stream, source: Source, models: Models, settings: Settings, place: str
+) -> Stream:
+    """Writes the frames that the stream still lacks, and returns it as complete."""
+    if stream.frames_seen:
+        log.info("Resuming %s at %s", stream.name, format_seconds(stream.end_time))
+    if isinstance(source, AudioFile):
+        end, last_write = stream.stated_seconds or 0, store.streams.next_write()
+        stream = replace(stream, end_time=end, complete=True, last_write=last_write)
+        store.streams.save(stream)
+        return stream
+    committer = Committer(store, stream, models, settings)
+    sampling, side = stream.settings.sampling, stream.settings.pictures.longest_side
+    decoded = source.frames(sampling.fps, side, stream.last_time if stream.frames_seen else None)
+    frames = (fitted(frame, stream.settings, models) for frame in decoded)
+    label = f"Ingesting {stream.name}{place}"
+    with (
+        closing(read_ahead(frames, sampling.chunk_seconds)) as chunks,
+        Progress(label, stream.stated_seconds, "s", stream.end_time) as bar,
+    ):
+        for chunk in chunks:
+            committer.write(chunk)
+            bar.advance_to(committer.stream.end_time)
+    is_forgotten = store.marks.of(stream.id, "forgotten")
+    if not (committer.stream.frames_seen or is_forgotten or isinstance(source, VideoPiece)):
+        raise SourceError(f"{stream.name} gave no frames; check the source")
+    committer.finish()
+    store.index.update()
+    return committer.stream
+
+
 @contextmanager
 def written_shard(
     folder: Path | None, source: Source, models: Models, settings: Settings, captions: bool
 ) -> Iterator[Store]:
-    """Without limits or objects, which are matters of the whole memory."""
+    """Ingests one source into a store of its own. Limits and objects wait for the full memory."""
     apart = {
         "storage": StorageSettings(budget=None, max_keyframes=None),
         "objects": settings.objects.model_copy(update={"enabled": False}),
@@ -84,7 +119,7 @@ def written_shard(
 
 
 def is_evicted(store: Store, source: Source, settings: Settings) -> bool:
-    """Whether the budget has left nothing of it, and would again."""
+    """Whether the budget has evicted the whole source, and would do so again."""
     if not store.meta.limits().budget:
         return False
     is_known = unchanged_stream(store, source, source.describe(settings.sampling.fps))

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +33,7 @@ from mmmem.types import Features, Frame
 log = logging.getLogger(__name__)
 
 _TRIALS, _TRIAL_SECONDS = 6, 32
-# The way to a late stretch would count as its cost.
+# Trials start before this second, since seeking further would count towards their cost.
 _LATEST_START = 600
 _PAGES_FOR_CONTENT = 1.06
 
@@ -47,7 +46,7 @@ def prepare_if_big(
     captions: bool,
     stream_of: Callable[[Source], Stream],
 ) -> None:
-    """What fails here, a source or a budget, is passed over, since the full pass tells of it."""
+    """Ignores failures of a source or of the budget, since the full pass reports them."""
     lengths, partly_forgotten = {}, set()
     for source in sources:
         with suppress(SourceError, OSError):
@@ -59,21 +58,21 @@ def prepare_if_big(
                 partly_forgotten.add(source)
     if not lengths or (footage := sum(lengths.values())) < settings.archive.big_seconds:
         return
-    if cost := estimate(lengths, partly_forgotten, models, settings, captions):
-        tell_cost(store, cost, footage)
+    if cost := _estimate(lengths, partly_forgotten, models, settings, captions):
+        _report_cost(store, *cost, footage)
     with Progress("Taking a first look", footage, "s") as bar, suppress(StoreError):
         done = 0.0
         for source, seconds in lengths.items():
             if store.database.used_bytes() > (store.meta.limits().budget or math.inf) / 2:
-                break  # what is stored must not be thinned for a sketch
+                break  # stored data must not be evicted for a preview
             with failing_alone([]):
                 on_time = partial(lambda before, time: bar.advance_to(before + time), done)
-                preview(store, stream_of(source), source, models, settings, on_time)
+                _preview(store, stream_of(source), source, models, settings, on_time)
             bar.advance_to(done := done + seconds)
 
 
 def _known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | None:
-    """A large file that was never read is known by its path."""
+    """Finds a source's stream without reading the file, by its path if need be."""
     if unchanged := unchanged_stream(store, source, info):
         return unchanged
     fingerprint = source.known_fingerprint() if isinstance(source, MediaFile) else None
@@ -81,21 +80,19 @@ def _known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | No
     return stream or store.streams.at_path(str(info.path))
 
 
-class Cost(NamedTuple):
-    seconds: float
-    bytes: float
-
-
-def estimate(
+def _estimate(
     lengths: Mapping[Source, float],
     spared: Collection[Source],
     models: Models,
     settings: Settings,
     captions: bool,
-) -> Cost | None:
-    """`lengths` are the seconds that are left of each source. None if no video can be tried."""
+) -> tuple[float, float] | None:
+    """Returns the seconds and bytes of the whole ingest, or None if no video can be tried.
+
+    `lengths` are the seconds that are left of each source. The `spared` ones are not tried.
+    """
     trials = []
-    for piece in _stretches({each: left for each, left in lengths.items() if each not in spared}):
+    for piece in _trials({each: left for each, left in lengths.items() if each not in spared}):
         began = perf_counter()
         with suppress(SourceError), written_shard(None, piece, models, settings, captions) as shard:
             growing, tiers = content_bytes(shard)
@@ -103,18 +100,18 @@ def estimate(
             trials.append((perf_counter() - began, rows, tiers, piece.end - piece.start))
     if len(trials) < 2:
         return None
-    # The slowest has loaded the models.
+    # The slowest trial is left out, because it has loaded the models.
     seconds, _, _, timed = np.sum(sorted(trials)[:-1], axis=0)
     _, rows, tiers, tried = np.sum(trials, axis=0)
     state = tiers / len(trials) + settings.smallest_budget() / 3
     footage = sum(lengths.values())
-    return Cost(seconds / timed * footage, rows / tried * footage + state * len(lengths))
+    return seconds / timed * footage, rows / tried * footage + state * len(lengths)
 
 
-def tell_cost(store: Store, cost: Cost, footage: float) -> None:
+def _report_cost(store: Store, seconds: float, size: float, footage: float) -> None:
     budget, folder = store.meta.limits().budget, store.folder
-    size = min(cost.bytes, budget - store.database.size_bytes()) if budget else cost.bytes
-    minutes = max(1, round(cost.seconds / 60))
+    size = min(size, budget - store.database.size_bytes()) if budget else size
+    minutes = max(1, round(seconds / 60))
     time = f"{minutes} min" if minutes < 100 else f"{minutes / 60:.1f} h"
     log.info("%s of footage will take about %s and %s", format_seconds(footage), time, _size(size))
     if folder and size > (free := shutil.disk_usage(folder).free):
@@ -125,8 +122,8 @@ def _size(size: float) -> str:
     return f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
 
 
-def _stretches(lengths: Mapping[Source, float]) -> Iterator[VideoPiece]:
-    """Spread evenly over the footage."""
+def _trials(lengths: Mapping[Source, float]) -> Iterator[VideoPiece]:
+    """Yields short pieces that are spread evenly over the footage."""
     videos = [each for each, seconds in lengths.items() if isinstance(each, VideoFile) and seconds]
     edges = np.cumsum([0, *(lengths[each] for each in videos)])
     for place in (np.arange(_TRIALS if videos else 0) + 0.5) / _TRIALS * edges[-1]:
@@ -137,7 +134,7 @@ def _stretches(lengths: Mapping[Source, float]) -> Iterator[VideoPiece]:
         yield VideoPiece(video.path, "trial", start, min(start + _TRIAL_SECONDS, length))
 
 
-def preview(
+def _preview(
     store: Store,
     stream: Stream,
     source: Source,
@@ -145,19 +142,19 @@ def preview(
     settings: Settings,
     on_time: Callable[[float], None],
 ) -> None:
-    """One commit for a new stream. Its frames make way as the full pass reaches them."""
+    """Stores sparse frames of a new stream in one commit. The full pass later replaces them."""
     if store.streams.with_name(stream.name):
         return
     store.budget.check_room(settings, [stream.name])
-    seconds, rules = settings.archive.sketch_seconds, stream.settings.pictures
+    seconds, images = settings.archive.sketch_seconds, stream.settings.pictures
     frames: Iterator[Frame] = iter(())
     if isinstance(source, VideoFile) and seconds:
-        frames = source.sparse_frames(seconds, rules.longest_side)
+        frames = source.sparse_frames(seconds, images.longest_side)
     encoded = []
     while batch := list(islice(frames, settings.encoder.batch_size)):
         for each in encode(batch, models.encoder, len(batch)):
-            frame = replace(each.frame, picture=each.frame.picture[:0].copy())  # frees it
-            encoded.append((Features(frame, each.key), to_jpeg(each.frame.picture, rules.quality)))
+            frame = replace(each.frame, picture=each.frame.picture[:0].copy())  # frees the image
+            encoded.append((Features(frame, each.key), to_jpeg(each.frame.picture, images.quality)))
         on_time(batch[-1].time)
     with store.write():
         store.meta.note_first_embeddings(models.encoder.identity, settings)

@@ -1,4 +1,4 @@
-"""One call of `ingest`: on this machine after a preview, or on a cluster."""
+"""The entry point of an ingest, which runs on this machine after a preview, or on a cluster."""
 
 import logging
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A pass over a stream that is already stored, which goes on from its last commit."""
+"""A resumable pass over a stream that is already stored."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -12,21 +12,21 @@ from mmmem.store.streams import Stream
 
 class Commit(NamedTuple):
     save: Callable[[], object] | None
-    """Runs inside the transaction. Without it, only the progress is shown."""
+    """Runs inside the transaction. If it is None, only the progress bar moves."""
     position: float
-    """The time from which the stage goes on after it, or `DONE`."""
+    """The time at which the stage resumes after this commit, or `DONE`."""
     reached: float
 
 
 class Stage(NamedTuple):
     name: str
     version: str
-    """How its results are made. When this changes, it starts again."""
+    """Identifies how its results are made. When this changes, the stage starts again."""
     label: str
     commits: Callable[[float], Iterable[Commit]]
-    """From that time on. The slow work is done here, outside any transaction."""
+    """Yields commits from the given time on, and does the slow work outside any transaction."""
     reads_keyframes: bool = False
-    """Then its results are refused if anything has been forgotten meanwhile."""
+    """If so, its results are refused when anything has been forgotten meanwhile."""
 
     def position(self, store: Store, stream: Stream) -> float:
         return store.passes.position(stream.id, self.name, self.version)
@@ -35,6 +35,7 @@ class Stage(NamedTuple):
         if (position := self.position(store, stream)) == DONE:
             return
         read = store.revision() if self.reads_keyframes else None
+        changed = f"another program has changed {stream.name}; try again"
         with Progress(f"{self.label} {stream.name}", stream.end_time, "s", position) as bar:
             for save, following, reached in self.commits(start := position):
                 if save:
@@ -42,9 +43,7 @@ class Stage(NamedTuple):
                         if store.streams.with_id(stream.id) is None:  # the budget has evicted it
                             return
                         if position != self.position(store, stream):
-                            raise StaleError(
-                                f"another program has changed {stream.name}; try again"
-                            )
+                            raise StaleError(changed)
                         save()
                         store.passes.advance(stream.id, self.name, self.version, following)
                     position = following

@@ -1,4 +1,4 @@
-"""Brings a source's words into the store: its subtitles or else its speech, and on-screen text."""
+"""The stages that store a source's words: its subtitles or else its speech, and on-screen text."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ _NO_SUBTITLES = "no subtitles"
 class Words(NamedTuple):
     passages: Sequence[Found]
     settled: float
-    """All that begins before this time has now been found."""
+    """Every passage that begins before this time has now been found."""
     reached: float
 
 
@@ -43,10 +43,10 @@ class Pass(NamedTuple):
     how: str
     """The author of its passages. When this changes, they are made again."""
     run: Callable[[float], Iterable[Words]]
-    """From that time on."""
+    """Yields the words from the given time on."""
     replaces: Origin | None = None
     track: int | None = None
-    """Of a sound track other than the main one."""
+    """The number of the sound track, unless it is the main one."""
 
     @property
     def name(self) -> str:
@@ -65,41 +65,36 @@ def passes_over(
     settings: Settings,
     tell_missing: bool = True,
 ) -> Iterator[Pass]:
-    rules, is_subtitled = settings.words, False
-    if not rules.enabled:
+    wanted, is_subtitled = settings.words, False
+    if not wanted.enabled:
         return
-    if isinstance(source, MediaFile) and rules.subtitles:
+    if isinstance(source, MediaFile) and wanted.subtitles:
         how, subtitles = _subtitles(source, store, stream)
-        is_subtitled, passages = subtitles.are_whole, subtitles.passages
-        found = (
-            [Words([(each, None) for each in passages], 0, passages[-1].end)] if passages else []
-        )
+        is_subtitled, passages = subtitles.are_whole, [(each, None) for each in subtitles.passages]
+        found = [Words(passages, 0, subtitles.passages[-1].end)] if passages else []
         yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
-    if isinstance(source, MediaFile) and rules.speech and not is_subtitled:
-        how = " ".join(filter(None, [rules.speech_model, rules.language]))
-        hear = partial(_heard, source, store, stream, models, rules.language)
+    if isinstance(source, MediaFile) and wanted.speech and not is_subtitled:
+        how = " ".join(filter(None, [wanted.speech_model, wanted.language]))
+        hear = partial(_transcribe, source, store, stream, models, wanted.language)
         yield Pass("speech", how, partial(hear, None))
         for track in source.sound_tracks()[1:]:
             yield Pass("speech", f"{how} track {track}", partial(hear, track), track=track)
-    if rules.screen and not isinstance(source, AudioFile):
+    if wanted.screen and not isinstance(source, AudioFile):
         frames = partial(_sharp_frames, source, store, stream)
-        how = f"RapidOCR {rules.screen_seconds:g}"
+        how = f"RapidOCR {wanted.screen_seconds:g}"
         purpose = "reading on-screen text (words.screen)"
         if is_installed("ocr", purpose, "rapidocr") if tell_missing else find_spec("rapidocr"):
             yield Pass("screen", how, partial(_read, frames, models, settings))
 
 
 def _subtitles(source: MediaFile, store: Store, stream: Stream) -> tuple[str, Subtitles]:
-    """A track is spread over the whole file and cannot change, so it is read only once."""
+    """Returns their version, and the subtitles. An embedded track is slow, so it is read once."""
     if (beside := source.subtitles_beside()).has_words():
         return digest(repr(beside)), beside
     passes = {name: (how, position) for name, how, position in store.passes.of(stream.id)}
     stored, position = passes.get("subtitle", (_NO_SUBTITLES, 0))
-    if (
-        position == DONE
-        and stored != _NO_SUBTITLES
-        and stream.path != storable(str(source.path.resolve()))
-    ):
+    is_a_copy = stream.path != storable(str(source.path.resolve()))
+    if position == DONE and stored != _NO_SUBTITLES and is_a_copy:
         return stored, Subtitles([], "speech" not in passes)  # they lie beside another copy
     for how in *_TRACKS, _NO_SUBTITLES:
         if (stored, position) == (how, DONE):
@@ -125,7 +120,7 @@ def word_stages(
 def _commits(
     store: Store, stream: Stream, each: Pass, models: Models, position: float
 ) -> Iterator[Commit]:
-    """What an earlier run left past `position` goes only once this one has something to save."""
+    """What an earlier run left after `position` is removed only with this run's first commit."""
 
     def save(words: Words, add: Callable[[], object], is_first: bool) -> None:
         if is_first:
@@ -151,7 +146,7 @@ def _commits(
             yield Commit(None, words.settled, words.reached)
 
 
-def _heard(
+def _transcribe(
     source: MediaFile,
     store: Store,
     stream: Stream,
@@ -160,15 +155,15 @@ def _heard(
     track: int | None,
     position: float,
 ) -> Iterator[Words]:
-    """The voice detector always starts at 0, so that a resumed run cuts where the first did."""
+    """Voice detection always starts at 0, so that a resumed run cuts where the first one did."""
     if not source.sound_tracks():
         return
     spoken = store.texts.languages(stream.id) if position or track is not None else Counter()
     hearing = Hearing(lambda: models.transcriber, language, spoken)
     since = position - 0.001  # what began earlier is stored
-    stretches = utterances(source.sound(track), models.voice_detector())
+    speech = utterances(source.sound(track), models.voice_detector())
     others = [] if track is None else store.texts.spoken(stream.id, f"* track {track}")
-    for passages, end in hearing.hear(each for each in stretches if each.end > position):
+    for passages, end in hearing.hear(each for each in speech if each.end > position):
         new = (each for each in passages if each.start >= since)
         new = (each for each in new if not (repeats(each, others) or is_dubbed(each, others)))
         yield Words([(each, None) for each in new], end, end)
@@ -177,12 +172,11 @@ def _heard(
 def _read(
     frames: Callable[[float], Iterable[Frame]], models: Models, settings: Settings, position: float
 ) -> Iterator[Words]:
-    rules, end = settings.pictures, position
+    side, quality, end = settings.pictures.longest_side, settings.pictures.quality, position
     screen = Screen(models.screen_reader.lines)
 
     def found(shown: list[Shown], now: float) -> Words:
-        images = ((each, shrink(image, rules.longest_side)) for each, image in shown)
-        passages = [(each, to_jpeg(image, rules.quality)) for each, image in images]
+        passages = [(each, to_jpeg(shrink(image, side), quality)) for each, image in shown]
         return Words(passages, screen.settled_until(now), now)
 
     for frame, is_wanted in worth_reading(frames(position), settings.words.screen_seconds):
@@ -192,7 +186,7 @@ def _read(
 
 
 def _sharp_frames(source: Source, store: Store, stream: Stream, position: float) -> Iterator[Frame]:
-    """From the file where there is one, since small print is lost in a keyframe."""
+    """Decodes from the file if there is one, since small print is lost in a keyframe."""
     after = position - 0.001 if position else None
     if isinstance(source, VideoFile | ImageSequence):
         fps, side = stream.settings.sampling.fps, stream.settings.pictures.longest_side

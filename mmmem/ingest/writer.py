@@ -1,4 +1,4 @@
-"""The write path in RAM, with no store: gate, encoder, tiers."""
+"""The write path in RAM, without a store: the change gate, then the encoder, then the tiers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,7 @@ class StreamWriter:
         self.settings, self.stream = settings, stream
         self.gate, self.hierarchy = ChangeGate(settings.gate), Hierarchy(settings, stream)
         self.world: World | None = None
-        """If it is given one, frames with depth also add things and a map to it."""
+        """If it is set, frames with depth also update its things and its occupancy map."""
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.hierarchy.state_dict() | self.gate.state_dict()
@@ -33,10 +33,10 @@ class StreamWriter:
 def write_frames(
     frames: Sequence[tuple[StreamWriter, Frame]], encoder: Encoder, batch_size: int
 ) -> Iterator[tuple[Features, int]]:
-    """Writes each frame to its writer, and gives its features and event as soon as that is done.
+    """Writes each frame to its writer, and then yields its features and its event.
 
-    The frames of all writers that have changed are encoded together first. One that has not
-    changed gets no embedding, and one that brings its own meets neither the gate nor the encoder.
+    The changed frames of all writers are first encoded as one batch. An unchanged frame gets no
+    embedding, and a frame that brings its own skips the gate and the encoder.
     """
     changed = {}
     for writer, frame in frames:

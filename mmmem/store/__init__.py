@@ -1,1 +1,1 @@
-"""One SQLite database per memory."""
+"""The memory on disk: one SQLite database, with its tiers, index, budget and maintenance."""

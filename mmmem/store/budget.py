@@ -1,8 +1,8 @@
-"""Holds a memory to its limits, inside the transaction that would pass them.
+"""Keeps a memory within its limits by eviction, inside the transaction that would exceed them.
 
-Each stream gets an equal share, the files of one camera get one together, and what a share does not
-use goes to the others. So only the largest give anything up, and none is pushed below its share.
-What was taken is recorded, so that an ingest restores it once the limits allow, and not before.
+Each stream gets an equal share, the files of one camera get one share together, and unused room
+goes to the others. So only the largest shares are evicted from, and never below the common level.
+Evictions are recorded, so that an ingest restores the data only once the limits allow it.
 """
 
 import json
@@ -25,7 +25,7 @@ from mmmem.types import Moment
 if TYPE_CHECKING:
     from mmmem.store.store import Store
 
-# Evicting a little further than it must leaves room for the next chunks.
+# Evicting a little more than is needed leaves room for the next chunks.
 _EVICTED_TO = 0.96
 _NEARLY_FULL, _SLOW_TO_EVICT = 0.985, 5_000_000
 _SMALLEST_SHARE, _BYTES_OF_A_STREAM = 30_000, 1500
@@ -40,12 +40,12 @@ class Budget:
     def __init__(self, store: "Store") -> None:
         self._store, self._database = store, store.database
         self._live_measured_at = 0
-        """The size of the database when this handle last added up its cameras' bytes."""
+        """The size of the database when the bytes of the live streams were last added up."""
 
     def set_limits(
         self, settings: Settings, confirm: Callable[[str], bool], writing: Collection[str] = ()
     ) -> None:
-        """Makes the limits of `settings` the memory's, or changes nothing.
+        """Applies the limits of `settings` to the memory, or changes nothing.
 
         If they would remove anything, `confirm` is told what, and must agree. `writing` names the
         streams that must still have room afterwards.
@@ -76,9 +76,9 @@ class Budget:
             shutil.rmtree(database.folder / TOKENS_FOLDER, ignore_errors=True)
 
     def check_room(self, settings: Settings, writing: Collection[str]) -> None:
-        """Refuses streams that cannot fit, before others are stripped for their sake.
+        """Refuses streams that cannot fit, before anything is evicted for their sake.
 
-        An ended file can always make way. Only open streams and pins cannot.
+        An ended file can always be evicted, so only open streams and pins count.
         """
         if not (budget := self._store.meta.limits().budget) or not writing:
             return
@@ -102,19 +102,16 @@ class Budget:
             self._limit_bytes(limits.budget)
 
     def make_room(self) -> None:
-        """Before a write has to, and outside any transaction, so that no writer waits for it."""
+        """Evicts ahead of need, outside any transaction, so that no writer has to wait for it."""
         limits = self._store.meta.limits()
         if limits.live_budget:
             self._limit_live(limits.live_budget, _NEARLY_FULL)
-        budget = limits.budget or 0
-        if (
-            budget >= _SLOW_TO_EVICT
-            and (used := self._database.used_bytes()) > _NEARLY_FULL * budget
-        ):
+        budget, used = limits.budget or 0, self._database.used_bytes()
+        if budget >= _SLOW_TO_EVICT and used > _NEARLY_FULL * budget:
             self._evict_shares(_shares(self._store.streams.all()), used - _EVICTED_TO * budget)
 
     def note_uses(self, moments: Sequence[Moment]) -> None:
-        """What was asked for is evicted later. A memory without limits has no use for counts."""
+        """Counts retrievals, so that retrieved keyframes are evicted later. It needs a limit."""
         if moments and self._store.meta.limits().has_any():
             with suppress(StoreError), self._database.in_a_hurry(), self._store.write():
                 for moment in moments:
@@ -140,7 +137,7 @@ class Budget:
         return bool(self._database.run(sql, _number(fingerprint)))
 
     def losses(self) -> int:
-        """Of the sources that are thinned or gone."""
+        """Counts the sources that have been partly or wholly evicted."""
         sql = "SELECT (SELECT count(*) FROM thinned) + (SELECT count(*) FROM evicted)"
         return int(self._database.value(sql))
 
@@ -153,7 +150,7 @@ class Budget:
 
     @contextmanager
     def _noting_losses(self, streams: Sequence[Stream]) -> Iterator[Mapping[int, int]]:
-        """Gives the streams' sizes, and afterwards records which of them have become smaller."""
+        """Yields the streams' sizes, and afterwards records which of them have become smaller."""
         yield (before := self._sizes(streams))
         self.note_thinned(before - self._sizes(streams))
 
@@ -171,7 +168,7 @@ class Budget:
         database.release_free_pages()
 
     def _limit_live(self, budget: int, from_share: float) -> bool:
-        """Tells whether it trimmed. Adding up the cameras' rows is too slow for every commit."""
+        """Returns whether it evicted. Adding up the live streams is too slow for every commit."""
         used = self._database.used_bytes()
         has_grown = abs(used - self._live_measured_at) > _GROWTH_BETWEEN_MEASURES * budget
         if used <= from_share * budget or not has_grown:
@@ -191,15 +188,14 @@ class Budget:
         def excess() -> float:
             return database.used_bytes() - _EVICTED_TO * budget
 
-        # When no share has more to give, the files compete as one stream, and some go altogether.
+        # When no share can shrink further, the files compete as one stream, and some go whole.
         ended = _in_order([stream for stream in streams if stream.complete])
         together: Shares = {"files": ended} if ended[1:] else {}
         for shares in _shares(streams), together:
             while shares and (wanted := excess()) > 0:
                 # Pages come free faster than their contents do, so a large excess goes in steps.
-                shares = self._evict_shares(
-                    shares, min(wanted, max(wanted / 2, _SMALLEST_SHARE / 2))
-                )
+                step = min(wanted, max(wanted / 2, _SMALLEST_SHARE / 2))
+                shares = self._evict_shares(shares, step)
         # The list of evicted files must not fill the budget. One that leaves it is read again.
         sql = """DELETE FROM evicted WHERE fingerprint >=
                  (SELECT fingerprint FROM evicted ORDER BY 1 LIMIT 1 OFFSET ?)"""
@@ -215,20 +211,19 @@ class Budget:
             )
 
     def _evict_shares(self, shares: Shares, wanted: float) -> Shares:
-        """Returns the shares that have more to give."""
+        """Frees about `wanted` bytes, and returns the shares that can still shrink."""
         passages = self._store.texts.counts()
         with self._noting_losses([each for own in shares.values() for each in own]) as sizes:
             used = {name: sum(sizes[each.id] for each in own) for name, own in shares.items()}
             owed = surpluses(used, wanted)
-            spent = {name for name, size in owed.items() if self._evict(shares[name], size) < size}
-        if (
-            passages != self._store.texts.counts()
-        ):  # a deletion enlarges their index until it is merged
+            empty = {name for name, size in owed.items() if self._evict(shares[name], size) < size}
+        # Deleting texts enlarges the full-text index until it is optimised.
+        if passages != self._store.texts.counts():
             self._database.run("INSERT INTO words (words) VALUES ('optimize')")
-        return {name: own for name, own in shares.items() if name not in spent}
+        return {name: own for name, own in shares.items() if name not in empty}
 
     def _evict(self, streams: Sequence[Stream], wanted: float) -> int:
-        """Frees about `wanted` bytes of one share, by rising `Loss`. Returns how many it did."""
+        """Frees about `wanted` bytes of one share in the order of `Loss`, and returns how many."""
         ways: dict[Loss, list[tuple[Tier, Iterator[int]]]] = defaultdict(list)
         for tier in self._store.tiers:
             for loss, steps in tier.evict(streams):
@@ -250,7 +245,7 @@ class Budget:
         return freed
 
     def _evict_files(self, streams: Sequence[Stream], only_empty: bool) -> Iterator[int]:
-        """Removes ended files, oldest first, but none that the user has noted, pinned or cut."""
+        """Removes ended files, oldest first, except those with notes, pins or forgotten ranges."""
         is_empty = """frames_seen AND NOT EXISTS (SELECT 1 FROM keyframes WHERE stream = streams.id)
                        AND NOT EXISTS (SELECT 1 FROM texts WHERE stream = streams.id)"""
         rows = self._database.run(
@@ -271,7 +266,7 @@ class Budget:
 
 
 def surpluses(used: Mapping[Holder, int], excess: float) -> dict[Holder, float]:
-    """What each must give up: all that it has above one common level."""
+    """Returns what each must free to remove `excess`: all that it has above one common level."""
     totals = accumulate(sorted(used.values(), reverse=True))
     level = max((total - excess) / count for count, total in enumerate(totals, 1))
     return {holder: amount - level for holder, amount in used.items() if amount > level}
@@ -289,7 +284,7 @@ def _take(steps: Iterator[int], wanted: float) -> int:
 
 
 def _lost(before: Counter[str], after: Counter[str]) -> str:
-    """In words. It is empty if nothing was lost."""
+    """Describes the difference in words, or returns an empty string if nothing was lost."""
     lost = before - after
     size, whole = lost.pop(IMAGE_BYTES, 0) / 1e6, before[IMAGE_BYTES] / 1e6
     parts = [f"{count:,} of {before[name]:,} {name}" for name, count in lost.items()]

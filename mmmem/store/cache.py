@@ -1,4 +1,4 @@
-"""The cache: what it holds, its bound, and which of its memories belong to which files."""
+"""The caches: memories of single files, visual tokens and evaluation results, and their bounds."""
 
 import logging
 import os
@@ -29,11 +29,11 @@ from mmmem.store.database import FILE_NAME, connect, holds_memory, is_in_use
 
 log = logging.getLogger(__name__)
 
-MEMORIES, EVALUATION = "memories", "evaluation.sqlite"
+MEMORIES, TOKENS_FOLDER, EVALUATION = "memories", "values", "evaluation.sqlite"
 DEFAULT_BOUND = "10GB"
-# `written` is left alone: without it, mmmem would not know its own outputs.
+# The part `written` is never removed, because mmmem recognises its own outputs by it.
 PARTS = {
-    "values": "visual tokens",
+    TOKENS_FOLDER: "visual tokens",
     "batches": "interrupted batches",
     EVALUATION: "results of eval",
     "int8": "quantised encoders",
@@ -44,9 +44,8 @@ _SECONDS_BETWEEN_SWEEPS, _SHARE_BETWEEN_SWEEPS = 600, 0.02
 _last_sweeps: dict[Path, tuple[float, int]] = {}
 """For each cache, when this process last swept it, and the bytes that it has added since."""
 
-TOKENS_FOLDER = "values"
 _KEPT_IN_RAM = 256
-# Listing a large folder for each file would take longer than making its tokens.
+# The token cache evicts after growing by this fraction, since listing its folder is slow.
 _SLACK = 0.01
 
 
@@ -59,17 +58,17 @@ class Entry:
     """When it was last used, in seconds since 1970."""
 
     def sources(self) -> list[str]:
-        """The files that a memory is of."""
+        """Returns the files that a cached memory was made from."""
         return [path or name for name, path in self._read("SELECT name, path FROM streams")]
 
     def has_edits(self) -> bool:
-        """Whether it holds what cannot be made again: notes, pins, forgotten spans or uploads."""
+        """Whether it holds what cannot be made again: notes, pins, forgotten ranges or uploads."""
         sql = """SELECT 1 FROM marks UNION ALL SELECT 1 FROM streams WHERE path IS NULL
                  UNION ALL SELECT 1 FROM texts WHERE origin IN ('note', 'correction') LIMIT 1"""
         return bool(self._read(sql))
 
     def remove(self) -> bool:
-        """False if a program is using it."""
+        """Returns False, and removes nothing, if a program is using it."""
         database = self.path / FILE_NAME if self.kind == MEMORIES else self.path
         if database.suffix == ".sqlite" and is_in_use(database):
             return False
@@ -95,7 +94,7 @@ def bound() -> int:
 
 
 def entries() -> list[Entry]:
-    """Each memory and each other part, the one that was used longest ago first."""
+    """Returns each cached memory and each other part, least recently used first."""
     _remove_abandoned()
     places = [(folder, MEMORIES) for folder in _named_by_digests(cache_folder() / MEMORIES)]
     places += [(cache_folder() / name, name) for name in PARTS]
@@ -109,9 +108,9 @@ def entries() -> list[Entry]:
 
 
 def hold_to_bound(added_bytes: int = 0) -> None:
-    """Removes what was used longest ago, but nothing that is in use or that the user has edited.
+    """Removes the least recently used entries, except those that are in use or were edited.
 
-    Measuring the cache for each of many files would be quadratic, so that waits until it has grown.
+    Measuring the cache for each of many files would be quadratic, so it waits until that has grown.
     """
     most, (swept_at, added) = bound(), _last_sweeps.get(cache_folder(), (0, 0))
     added += added_bytes
@@ -132,7 +131,7 @@ def memories() -> list[Path]:
 
 
 def link(memory: Path, variant: str, keys: Iterable[str | None]) -> None:
-    """Files the memory under a file's path and digests, and marks it as used."""
+    """Registers the memory under `keys`, a file's path and fingerprint, and marks it as used."""
     with suppress(OSError):  # a cache that cannot be written can still be read
         for key in filter(None, keys):
             folder = private_folder(cache_part(_LINKS) / digest(key))
@@ -141,7 +140,7 @@ def link(memory: Path, variant: str, keys: Iterable[str | None]) -> None:
 
 
 def linked(keys: Iterable[str | None]) -> dict[Path, str]:
-    """The memories that were filed under any of the keys, each with the variant of its settings."""
+    """Returns the memories registered under any of `keys`, each with its settings' variant."""
     folders = (cache_folder() / _LINKS / digest(key) for key in keys if key)
     links = (each for folder in folders for each in sorted(folder.glob("*")))
     found = {cache_folder() / MEMORIES / each.stem: each.suffix[1:] for each in links}
@@ -162,7 +161,7 @@ def erase(part: str) -> None:
 
 
 def erase_evaluation() -> None:
-    """Its words and captions are filed by digests, so those of one file cannot be picked out."""
+    """Erases all results, since they are stored by digest and one file's cannot be picked out."""
     if not (file := cache_folder() / EVALUATION).exists():
         return
     try:
@@ -179,7 +178,7 @@ def erase_evaluation() -> None:
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """It is deleted at the end, or after a kill by the next program that wants one."""
+    """Yields a folder that is deleted afterwards, or by the next caller if this one is killed."""
     _remove_abandoned()
     with file_lock(cache_part(_TEMPORARY) / _LOCK):
         folder = Path(mkdtemp(prefix="mmmem-", dir=cache_part(_TEMPORARY)))
@@ -203,7 +202,7 @@ def _remove_abandoned() -> None:
 
 
 def _named_by_digests(folder: Path) -> list[Path]:
-    """The cache may be a folder in which the user keeps things too, and those must never go."""
+    """The user may keep other files in the cache's folder, and those must never be removed."""
     return [each for each in folder.glob("*") if re.search(r"[0-9a-f]{16}", each.name)]
 
 
@@ -216,13 +215,13 @@ def _files(path: Path) -> list[Path]:
 
 
 class TokenCache:
-    """Past `limit_bytes`, the files that were used longest ago go. Failing to write is no error."""
+    """An LRU cache of a video-LLM's visual tokens, in RAM and on disk. Write errors are ignored."""
 
     def __init__(self, memory_folder: Path | None, limit_bytes: float) -> None:
         self._folder = memory_folder / TOKENS_FOLDER if memory_folder and limit_bytes else None
         self._limit_bytes = limit_bytes
         self._in_ram: dict[str, bytes] = {}
-        self._untrimmed_bytes = limit_bytes
+        self._added_bytes = limit_bytes
 
     def get(self, name: str) -> bytes | None:
         if name not in self._in_ram and self._folder:
@@ -242,8 +241,8 @@ class TokenCache:
                     file.flush()
                     os.fsync(file.fileno())
                 unfinished.replace(self._folder / name)
-                self._untrimmed_bytes += len(value)
-                if self._untrimmed_bytes >= self._limit_bytes * _SLACK:
+                self._added_bytes += len(value)
+                if self._added_bytes >= self._limit_bytes * _SLACK:
                     self._evict(self._folder)
 
     def clear_ram(self) -> None:
@@ -255,7 +254,7 @@ class TokenCache:
             del self._in_ram[next(iter(self._in_ram))]
 
     def _evict(self, folder: Path) -> None:
-        self._untrimmed_bytes = 0
+        self._added_bytes = 0
         files = {file: file.stat() for file in folder.iterdir()}
         excess = sum(status.st_size for status in files.values()) - self._limit_bytes
         for file in sorted(files, key=lambda each: files[each].st_mtime_ns):
@@ -266,7 +265,7 @@ class TokenCache:
 
 
 class Results:
-    """What models gave in evaluations, as bytes by name."""
+    """Caches the outputs of models during evaluations, as bytes by name."""
 
     def __init__(self) -> None:
         self._database = connect(private_file(made_cache_folder() / EVALUATION))

@@ -1,4 +1,4 @@
-"""Cuts a time range out of its recording, or out of the keyframes where there is none."""
+"""Cuts a time range out of its recording, or out of the keyframes if that is missing."""
 
 import logging
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from mmmem.types import Frame
 
 log = logging.getLogger(__name__)
 
-_FASTEST, _LONGEST_SIDE, _LOOK_BACK_SECONDS = 60, 4096, 30
+_MAX_FPS, _LONGEST_SIDE, _LOOK_BACK_SECONDS = 60, 4096, 30
 
 
 def clip(store: Store, span: Stretch, path: Path) -> None:
@@ -23,47 +23,36 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
     if end <= start:
         raise InputError("a clip needs some length; give a later end")
     if any(a < end and start < b for a, b in store.marks.of(stream.id, "forgotten")):
-        raise InputError(f"part of {span} has been forgotten; choose another span")
+        raise InputError(f"part of {span} has been forgotten; choose another time range")
     check_is_no_source(store, path)
     if path.exists():
         raise InputError(f"{path} exists; delete it, or name another file")
     frames: Iterable[Frame]
     sound: Iterable[tuple[int, Samples]] = ()
     if file := stream.own_file():
-        frames = file.frames(
-            _FASTEST,
-            _LONGEST_SIDE,
-            start - _LOOK_BACK_SECONDS if start > _LOOK_BACK_SECONDS else None,
-        )
+        after = start - _LOOK_BACK_SECONDS if start > _LOOK_BACK_SECONDS else None
+        frames = file.frames(_MAX_FPS, _LONGEST_SIDE, after)
         sound = sound_of(file.path, file.origin(), RATE, "stereo")
     else:
-        log.warning(
-            "The recording of %s is not at hand, so the clip shows its keyframes", stream.name
-        )
+        message = "The recording of %s is not at hand, so the clip shows its keyframes"
+        log.warning(message, stream.name)
         since = next((each.time for each in store.keyframes.before(stream.id, start)), start)
         frames = (frame for *_, frame in store.keyframes.frames(stream.id, since, end))
     write_clip(path, frames, sound, start, end)
 
 
 def check_is_no_source(store: Store, out: Path | None) -> None:
+    """Refuses an output that would overwrite a source of the memory, or a source's subtitles."""
     if out is None or not out.is_file():
         return
-    out = out.resolve()
-    if any(_is_remembered(store, file) for file in [out, *_subtitled_by(out)]):
-        raise InputError(f"{out} is a source of this memory; name another file")
+    out, streams = out.resolve(), store.streams
+    for file in out, *_subtitled_by(out):
+        # The content is compared too, since a stream keeps the path of one copy only.
+        if streams.at_path(str(file)) or streams.with_fingerprint(MediaFile(file).fingerprint()):
+            raise InputError(f"{out} is a source of this memory; name another file")
 
 
 def _subtitled_by(file: Path) -> list[Path]:
-    library = Library()
-    namesakes = (
-        each for each in file.parent.iterdir() if file.name.lower().startswith(each.stem.lower())
-    )
+    library, name = Library(), file.name.lower()
+    namesakes = (each for each in file.parent.iterdir() if name.startswith(each.stem.lower()))
     return [each for each in namesakes if each.is_file() and file in library.subtitle_files(each)]
-
-
-def _is_remembered(store: Store, file: Path) -> bool:
-    """Also by its content, since a stream keeps the path of one copy only."""
-    streams = store.streams
-    return bool(
-        streams.at_path(str(file)) or streams.with_fingerprint(MediaFile(file).fingerprint())
-    )

@@ -14,8 +14,8 @@ from mmmem.io.paths import file_lock, make_private, private_file, private_folder
 FORMAT_VERSION = 2
 FILE_NAME = "memory.sqlite"
 APPLICATION_ID = int.from_bytes(b"mmem")
-_BUSY_SECONDS, _MOST_RESULTS = 30, 1000
-# With small pages, keys and pictures fill whole pages of their own, and dropping one frees those.
+_BUSY_SECONDS, _MAX_CACHED = 30, 1000
+# With small pages, embeddings and images fill whole pages, so deleting one frees those pages.
 _PAGE_BYTES = 1024
 _WAYS_OUT: dict[type, str] = {
     apsw.FullError: "make room on the disk, or in the temporary folder, and run it again",
@@ -30,7 +30,7 @@ def holds_memory(folder: Path) -> bool:
 
 
 def connect(address: Path | str) -> apsw.Connection:
-    """Opens a file or a URI. A missing file is an error, so that it never gets a default mode."""
+    """Opens a file or a URI. It never creates a file, which would get default permissions."""
     uri = address.absolute().as_uri() if isinstance(address, Path) else address
     connection = apsw.Connection(uri, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI)
     connection.set_busy_timeout(_BUSY_SECONDS * 1000)
@@ -50,10 +50,10 @@ def is_in_use(file: Path) -> bool:
 
 class Database:
     def __init__(self, folder: Path | None, create: bool = True, migrate: bool = True) -> None:
-        """Without a folder, the database is in RAM.
+        """Without a `folder`, the database is in RAM.
 
         A file of an earlier format is migrated. If it cannot be written, or without `migrate`, it
-        stays as it is and a migrated copy is read.
+        is left unchanged and a migrated copy is read instead.
         """
         self.folder = folder
         self._transactions, self._is_a_copy, self._may_migrate = 0, False, migrate
@@ -113,36 +113,38 @@ class Database:
             return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, *values: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Returns the first column of the first row, or None."""
         rows = self.run(sql, *values)
         return rows[0][0] if rows else None
 
     def columns(self, table: str) -> list[str]:
-        """Empty if there is no such table."""
+        """Returns no names if there is no such table."""
         if not self._columns.get(table):
             self._columns[table] = [row[1] for row in self.run(f"PRAGMA table_info({table})")]
         return self._columns[table]
 
+    def insert(self, table: str, row: dict[str, Any]) -> int:
+        """Adds the row, or replaces one that has the same primary key. Returns its rowid."""
+        names, marks = ", ".join(row), ", ".join("?" * len(row))
+        sql = f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks}) RETURNING rowid"
+        return int(self.value(sql, *row.values()))
+
     def copy_rows(
         self, source: "Database", table: str, where: str, *values: Any, **changes: object
     ) -> list[int]:
-        """Copies another database's rows, with other values in some columns. Returns their ids."""
+        """Copies another database's rows, with `changes` to some columns. Returns their ids."""
         columns = [name for name in source.columns(table) if name != "id"]
-        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
-        insert = f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks}) RETURNING rowid"
-        rows = source.run(f"SELECT {names} FROM {table} WHERE {where}", *values)
-        changed = (dict(zip(columns, row, strict=True)) | changes for row in rows)
-        return [self.value(insert, *row.values()) for row in changed]
+        rows = source.run(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", *values)
+        return [self.insert(table, dict(zip(columns, row, strict=True)) | changes) for row in rows]
 
     def add_tables(self, schema: str) -> None:
-        """Where the file must stay as it is, they are empty tables that last while it is open."""
+        """If the file must stay unchanged, the tables are temporary and so are empty."""
         if not (self._may_migrate and self.is_writable()):
             schema = schema.replace("IF NOT EXISTS ", "IF NOT EXISTS temp.")
         self.run(f"PRAGMA query_only = OFF; {schema}; PRAGMA query_only = {self._is_a_copy}")
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """One consistent view while an ingester goes on."""
         self.run("BEGIN")
         try:
             yield
@@ -165,7 +167,7 @@ class Database:
 
     @contextmanager
     def in_a_hurry(self) -> Iterator[None]:
-        """For a write that is better left out than waited for."""
+        """Waits only 50 ms for a lock, for a write that is better skipped than delayed."""
         before = self.value("PRAGMA busy_timeout")
         self.run("PRAGMA busy_timeout = 50")
         try:
@@ -174,13 +176,13 @@ class Database:
             self.run(f"PRAGMA busy_timeout = {before}")
 
     def version(self) -> tuple[int, int]:
-        """Differs after any connection has written, and after a rollback."""
+        """Changes after any connection has written, and after a rollback."""
         others = self.value("PRAGMA data_version")
         return others, self._connection.total_changes() + self._transactions
 
     def until_changed(self, name: Hashable, read: Callable[[], Result]) -> Result:
-        """What `read` gives, which is called again only after a write."""
-        if (version := self.version()) != self._results[0] or len(self._results[1]) > _MOST_RESULTS:
+        """Caches the result of `read` under `name` until the database is next written."""
+        if (version := self.version()) != self._results[0] or len(self._results[1]) > _MAX_CACHED:
             self._results = version, {}
         if name not in (results := self._results[1]):
             results[name] = read()
@@ -203,7 +205,7 @@ class Database:
         self.run("PRAGMA incremental_vacuum")
 
     def copy_to(self, file: Path) -> None:
-        """Without its free pages."""
+        """Writes a compact copy, which has none of the free pages."""
         self.run("PRAGMA query_only = OFF")  # which would forbid writing the other file
         try:
             self.run("VACUUM INTO ?", file.absolute().as_uri())
@@ -215,7 +217,7 @@ class Database:
         self.run("PRAGMA journal_size_limit = 0")
 
     def empty_log(self) -> bool:
-        """False if a reader stood in the way."""
+        """Truncates the write-ahead log. Returns False if a reader prevented that."""
         return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -242,18 +244,19 @@ class Database:
 
 
 def _address(folder: Path) -> str:
-    """Even a reader of a log must create files, so a folder that allows none is read without."""
+    """Reading a write-ahead log creates files, so a read-only folder is opened as immutable."""
     frozen = not os.access(folder, os.W_OK) and not (folder / f"{FILE_NAME}-wal").exists()
     return (folder / FILE_NAME).absolute().as_uri() + ("?immutable=1" if frozen else "")
 
 
 def new_memory(folder: Path, write: Callable[[Path], object]) -> None:
-    """The file appears whole or not at all, so nobody meets a memory without its tables.
+    """Creates the database atomically, so that no program sees it without its tables.
 
     `write` fills an empty file that only its owner can read. SQLite gives its log the same mode.
     """
     try:
-        if folder.is_file() or (folder.is_dir() and any(map(_is_foreign, folder.iterdir()))):
+        entries = folder.iterdir() if folder.is_dir() else ()
+        if folder.is_file() or not all(each.name.startswith((".", FILE_NAME)) for each in entries):
             raise StoreError(f"{folder} exists and is not a memory; name a new or empty folder")
         with file_lock(private_folder(folder) / f".{FILE_NAME}.lock"):
             if not holds_memory(folder):
@@ -269,10 +272,6 @@ def new_memory(folder: Path, write: Callable[[Path], object]) -> None:
                     unfinished.unlink(missing_ok=True)
     except (OSError, apsw.Error) as error:
         raise StoreError(f"cannot create the memory {folder} ({error}); name another") from error
-
-
-def _is_foreign(entry: Path) -> bool:
-    return not entry.name.startswith((".", FILE_NAME))
 
 
 def _write_tables(file: Path) -> None:

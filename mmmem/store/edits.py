@@ -1,4 +1,4 @@
-"""The time ranges that the user names, and the pins and notes that they put there."""
+"""The time ranges that the user selects, and the pins and notes that are put on them."""
 
 import math
 import re
@@ -15,13 +15,12 @@ from mmmem.types import Origin, Passage, Query
 
 
 def stretches(store: Store, query: Query) -> list[Stretch]:
-    """Seconds mean something else in each stream, so they need one to be named. Dates do not."""
+    """Returns the ranges that a query selects. Seconds need a named source, but dates do not."""
     streams = store.streams.selected(query)
-    is_dated = query.after is not None or query.before is not None
-    is_dated &= not any(isinstance(when, float) for when in (query.after, query.before))
+    is_in_seconds = any(isinstance(when, float) for when in (query.after, query.before))
+    is_dated = (query.after is not None or query.before is not None) and not is_in_seconds
     if len(streams) > 1 and not (query.sources or is_dated):
         raise InputError("this memory has several sources; name one with --source")
-    is_in_seconds = any(isinstance(when, float) for when in (query.after, query.before))
     cameras = Counter(stream.camera for stream in streams if stream.name not in query.sources)
     if is_in_seconds and any(camera and count > 1 for camera, count in cameras.items()):
         raise InputError("that camera has several files; give dates, or name one with --source")
@@ -30,7 +29,7 @@ def stretches(store: Store, query: Query) -> list[Stretch]:
         after, before = stream.window(query)
         if (start := max(after, 0.0)) <= (end := min(before, whole_stretch(store, stream).end)):
             found.append(Stretch(stream, start, end))
-    # A span that begins as one file ends, or ends as one begins, is not part of that file.
+    # A range that only touches the start or the end of a file is not part of that file.
     found = [each for each in found if each.start < each.end] or found
     if not found:
         raise InputError("nothing was recorded at that time; `info` shows each source's length")
@@ -38,15 +37,15 @@ def stretches(store: Store, query: Query) -> list[Stretch]:
 
 
 def whole_stretch(store: Store, stream: Stream) -> Stretch:
-    if stream.fingerprint and not stream.complete:  # its rest exists already, unlike a camera's
+    if stream.fingerprint and not stream.complete:  # the rest is still to be ingested
         return Stretch(stream, 0, MAX_TIME)
-    # Sound and subtitles may outlast the pictures.
+    # Sound and subtitles may last longer than the video.
     return Stretch(stream, 0.0, float(max(stream.end_time, store.texts.last_end(stream.id))))
 
 
 def check_are_offsets(spans: list[Stretch], after: When | None, before: When | None) -> None:
     """Refuses what was read as seconds and may be meant as a date or as a time of day."""
-    for when in after, before:  # a program's number is doubted only far past the end
+    for when in after, before:  # a number from code is doubted only far past the end
         last = 0 if isinstance(when, str) else max(span.stream.expected_end for span in spans)
         check_is_no_date(when, end=last)
     if isinstance(before, str) and re.fullmatch(r"([01]?\d|2[0-3])(:[0-5]\d){1,2}", before.strip()):
@@ -66,7 +65,7 @@ def one_stretch(store: Store, query: Query) -> Stretch:
 
 
 def pin(store: Store, spans: Sequence[Stretch]) -> None:
-    """Pins may hold half of a limit, so that a camera can always go on writing."""
+    """Pins may take at most half of a limit, so that a camera can always go on writing."""
     with store.database.transaction():
         for stream, start, end in spans:
             store.marks.add(stream.id, "pinned", start, end)
@@ -88,7 +87,7 @@ def unpin(store: Store, spans: Sequence[Stretch]) -> None:
 
 
 def add_note(store: Store, text: str, when: Query, corrects: bool, models: Models) -> Passage:
-    """A correction of an instant is one of the whole event that it falls in."""
+    """A correction at an instant applies to the whole event that contains the instant."""
     stream, start, end = one_stretch(store, when)
     if when.after is None:
         start = end = min(end, stream.end_time)

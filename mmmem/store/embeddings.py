@@ -1,10 +1,9 @@
-"""All keys of a memory in RAM, kept up to date with the database.
+"""The embeddings of a memory's keyframes in RAM, kept up to date with the database.
 
-A camera writes every second, so keys are only ever appended to a pool, and rows point into it.
+A camera writes every second, so embeddings are only appended to a pool, and rows point into it.
 """
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from mmmem.types import Features, Floats, Frame, Pose
 
 EMBEDDING_TYPE = "<f2"
 PREVIEW = 1 << 40
-"""Events from this number on are single frames of a sparse pass, ahead of the full one."""
+"""Events from this number on are single frames of the preview pass."""
 _SPAN_TYPE = [("id", "i8"), ("start", "f8"), ("end", "f8")]
 _ROW_TYPE = [
     *_SPAN_TYPE,
@@ -26,11 +25,11 @@ _ROW_TYPE = [
     *[("pose", "f8", 7), ("place", "i8"), ("crops", "i8")],
 ]
 _ROOM = 1.5
-"""How many times as many keys as are in use the pool may hold."""
+"""The capacity of the pool, as a multiple of the number of embeddings that were loaded."""
 
 
 class EmbeddingTable:
-    """Keyframes but their pictures, by stream and then by time. A row is an index into each."""
+    """Keyframes without their images, sorted by stream and time, with one array per column."""
 
     def __init__(self, rows: NDArray[Any], pool: Floats, filled: int) -> None:
         self._rows, self._pool = rows, pool
@@ -39,12 +38,12 @@ class EmbeddingTable:
         self.event: NDArray[np.int64] = rows["event"].copy()
         self.time: NDArray[np.float64] = rows["time"]
         self.start: NDArray[np.float64] = rows["start"]
-        """Before `time` where it has taken over from a keyframe that was given up."""
+        """Earlier than `time` if an evicted keyframe was merged into this one."""
         self.end: NDArray[np.float64] = rows["end"]
         self.pose: NDArray[np.float64] = rows["pose"]
-        """[rows, 7], with zeros where there is none."""
+        """[rows, 7], with zeros for a keyframe that has no pose."""
         self.pooled: Floats = pool[:filled]
-        """The keys of frames and crops in any order, among them some that are no longer in use."""
+        """The embeddings of frames and crops in any order, including some evicted ones."""
 
     def embeddings(self, rows: Any) -> Floats:
         return np.asarray(self.pooled[self._rows["place"][rows]])
@@ -54,7 +53,7 @@ class EmbeddingTable:
         return self.pooled[first : first + self._rows["crops"][row]]
 
     def features(self, row: int, world: str | None) -> Features:
-        """A keyframe as the tiers take it, without its picture. The table holds one stream."""
+        """Returns a keyframe as `Hierarchy.write` takes it. The table must hold one stream."""
         time, is_after_a_gap = float(self.time[row]), row and self.start[row] > self.end[row - 1]
         frame = Frame(
             time,
@@ -69,12 +68,13 @@ class EmbeddingTable:
         return np.flatnonzero((self.stream == self.stream[row]) & (self.event == self.event[row]))
 
     def best(self, scores: Floats) -> Floats:
-        """From a score for each of `pooled`: for each row, that of its frame or its best crop."""
+        """Turns a score for each of `pooled` into each row's maximum over its frame and crops."""
         place, crops = self._rows["place"], self._rows["crops"]
         own = [scores[place + crops.clip(max=number)] for number in range(crops.max(initial=0) + 1)]
         return np.asarray(np.max(own, axis=0))
 
     def refreshed(self, database: Database) -> "EmbeddingTable":
+        """Returns an up-to-date table, and reads only the new rows where that is possible."""
         if (self.event >= PREVIEW).any():  # then new rows are not the last of their streams
             return load_table(database)
         newest = int(self.id.max(initial=0))
@@ -92,7 +92,7 @@ class EmbeddingTable:
         return EmbeddingTable(rows, self._pool, filled + coming)
 
     def _still_there(self, database: Database, newest: int) -> NDArray[Any]:
-        """With their spans as they are now. Unless some were given up, only the last ones grow."""
+        """Returns the remaining rows. Without evictions, only each stream's last one can grow."""
         sql = "SELECT count(*) FROM keyframes INDEXED BY keyframes_by_event WHERE id <= ?"
         is_whole = database.value(sql, newest) == len(self.id)
         last = json.dumps(self.id[np.diff(self.stream, append=-1) != 0].tolist())
@@ -123,7 +123,9 @@ def load_table(database: Database, condition: str = "true", *values: Any) -> Emb
     return EmbeddingTable(np.array(rows, _ROW_TYPE), pool, filled)
 
 
-def embedding_matrix(embeddings: Iterable[bytes]) -> Floats:
-    return np.array(
-        [np.frombuffer(embedding, EMBEDDING_TYPE) for embedding in embeddings], np.float32
-    )
+def packed_embedding(embedding: NDArray[Any]) -> bytes:
+    return embedding.astype(EMBEDDING_TYPE).tobytes()
+
+
+def unpacked_embedding(content: bytes) -> Floats:
+    return np.frombuffer(content, EMBEDDING_TYPE).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Some stretches of a large memory in RAM, which recall then reads as it would the whole."""
+"""Some time ranges of a large memory, loaded so that retrieval can score them exactly."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -22,7 +22,7 @@ MOST_KEYFRAMES = 300_000
 _TOKENIZER = "porter unicode61 remove_diacritics 2"  # as in schema.sql
 _STRETCHES = """SELECT json_extract(value, '$[0]') AS its, json_extract(value, '$[1]') AS since,
                 json_extract(value, '$[2]') AS until FROM json_each(?1)"""
-# A keyframe or a passage that began earlier may last into a stretch.
+# A keyframe or a passage that began earlier may last into a range.
 _KEYFRAMES = f"""SELECT DISTINCT keyframes.id FROM ({_STRETCHES}) CROSS JOIN keyframes
     WHERE stream = its AND time <= until AND time >= coalesce(
         (SELECT max(time) FROM keyframes WHERE stream = its AND time <= since), since)"""
@@ -35,11 +35,10 @@ class Excerpt:
     """Has the methods of `Texts` that scoring uses."""
 
     def __init__(self, database: Database, stretches: Iterable[tuple[int, float, float]]) -> None:
-        """Each stretch is a stream's id, a start and an end."""
+        """Each of the `stretches` is a stream's id, a start and an end."""
         self._database = database
-        self._stretches = json.dumps(
-            [(s, max(a, 0), min(b, 1e15)) for s, a, b in stretches if a <= b]
-        )
+        finite = [(stream, max(a, 0), min(b, 1e15)) for stream, a, b in stretches if a <= b]
+        self._stretches = json.dumps(finite)
 
     @cached_property
     def keyframes(self) -> EmbeddingTable:
@@ -72,10 +71,9 @@ class Excerpt:
 
     @cached_property
     def _captions(self) -> dict[int, tuple[EventId, str]]:
-        """One that has been corrected has no text."""
-        events = set(
-            zip(self.keyframes.stream.tolist(), self.keyframes.event.tolist(), strict=True)
-        )
+        """Maps each caption's id to its event and text, which is empty if it was corrected."""
+        table = self.keyframes
+        events = set(zip(table.stream.tolist(), table.event.tolist(), strict=True))
         rows = self._database.run(
             f"""SELECT texts.id, stream, event, iif({STANDS}, text, '')
                 FROM json_each(?) CROSS JOIN texts WHERE origin = 'caption'
@@ -86,7 +84,7 @@ class Excerpt:
 
     @cached_property
     def _words(self) -> apsw.Connection:
-        """An index of their own, since a common word's list in the memory's is long."""
+        """A full-text index of the excerpt alone, since common words are slow in the memory's."""
         texts = [(each.id, each.text) for each in self._passages.passages]
         texts += [(text_id, text) for text_id, (_, text) in self._captions.items()]
         words = apsw.Connection(":memory:")

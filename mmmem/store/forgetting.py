@@ -1,7 +1,7 @@
-"""Takes spans or whole streams out of every tier, every copy in the cache, and the file's bytes.
+"""Removes time ranges or whole streams from every tier, every cached copy and the file's bytes.
 
-The cache goes first and the memory last, so an interrupted call can be made again. Once the memory
-has committed, whoever opens it next wipes what is left in the file.
+The cache goes first and the memory last, so an interrupted call can be repeated. Once the memory
+has committed, the next program to open it scrubs what is left in the file.
 """
 
 import logging
@@ -24,15 +24,15 @@ from mmmem.store.tiers.texts import DURING
 log = logging.getLogger(__name__)
 
 WAITING_EMBEDDINGS = "reindex"
-"""The folder in which a reindexing keeps its keys until all are ready."""
+"""The folder in which reindexing keeps the new embeddings until all are ready."""
 
 
 def with_versions(
     store: Store, spans: Sequence[Stretch], whole: bool, names: Collection[str]
 ) -> list[Stretch]:
-    """The spans, and the same of what their files were before or became afterwards.
+    """Adds the same time ranges of the earlier and later versions of each file.
 
-    Where one version is among the `names` by a name of its own, only those as long as it count.
+    If `names` has a version by a name of its own, only the versions of the same length are added.
     """
     found = {span.stream.id: span for span in spans}
     for span in spans:
@@ -54,7 +54,7 @@ def check_may_forget(
 
 
 def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
-    """`whole` takes the spans' streams with their names."""
+    """With `whole`, the streams themselves are removed, names included."""
     with _locked(store, spans, whole):
         copies = list(_cached_copies(store, spans, whole))
         for folder, its_spans in copies:
@@ -70,7 +70,7 @@ def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
 
 
 def finish_forgetting(store: Store) -> bool:
-    """Scrubs the memory and those in the cache, and tells whether any needed it."""
+    """Scrubs the memory and the cached ones, and returns whether any needed it."""
     was_unfinished, blocked = False, None
     for each in chain([store], _cached_memories(store)):
         if not each.meta.is_scrubbed():
@@ -86,7 +86,7 @@ def finish_forgetting(store: Store) -> bool:
 
 
 def scrub_if_interrupted(store: Store) -> bool:
-    """For whoever opens a memory. It waits for nobody, and tells whether there was such work."""
+    """Runs when a memory is opened, without waiting. Returns whether a scrub was pending."""
     if store.meta.is_scrubbed() or not store.database.is_writable():
         return False
     with (
@@ -100,7 +100,7 @@ def scrub_if_interrupted(store: Store) -> bool:
 
 
 def scrub(store: Store) -> None:
-    """Free pages, the log and the caches still hold what was deleted. It is safe to run again."""
+    """Wipes deleted data from free pages, the log and the caches. It is safe to run again."""
     if store.meta.is_scrubbed():
         return
     erasures, folder = store.meta.erasures(), store.folder
@@ -139,13 +139,13 @@ def _locked(store: Store, spans: Sequence[Stretch], whole: bool) -> ExitStack:
 
 
 def _remove(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
-    """All tiers change in one transaction."""
+    """Changes all tiers in one transaction."""
     with store.locks.for_erasing(), store.erasing():
         store.index.files.withdraw([span.stream.id for span in spans])
         for span in spans:
             _check_unpinned(store, span)
             if whole:
-                store.worlds.forget(span)  # what it saw may be filed under another stream
+                store.worlds.forget(span)  # what it saw may now belong to another stream
                 for tier in store.tiers:
                     tier.clear(span.stream)
                 store.streams.remove(span.stream)
@@ -155,7 +155,7 @@ def _remove(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
 
 
 def _cached_memories(store: Store) -> Iterator[Store]:
-    """Each is open until the next is taken. A memory in RAM has no part in the cache."""
+    """Yields each open until the next is requested. A memory in RAM has no cached copies."""
     own = store.folder
     for folder in cache.memories() if own else ():
         if own and not folder.samefile(own):
@@ -172,7 +172,7 @@ def _cached_memories(store: Store) -> Iterator[Store]:
 def _cached_copies(
     store: Store, spans: Sequence[Stretch], whole: bool
 ) -> Iterator[tuple[Path, list[Stretch]]]:
-    """A file that was once named by itself has a memory of its own, with the same words."""
+    """Finds the same ranges in the memories that were cached when a file was queried directly."""
     by_stream = {span.stream.id: span for span in spans if span.stream.fingerprint}
     for other in _cached_memories(store) if by_stream else ():
         found = [
@@ -186,21 +186,17 @@ def _cached_copies(
 
 
 def _removal(store: Store, spans: Sequence[Stretch]) -> str:
+    """Describes what forgetting the ranges would remove."""
     counts: Counter[str] = Counter()
-    kinds = f"""SELECT CASE origin WHEN 'caption' THEN 'captions' WHEN 'note' THEN 'notes'
-                       WHEN 'correction' THEN 'notes' ELSE 'passages' END, count(*)
+    keyframes = "SELECT count(*) FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?"
+    texts = f"""SELECT CASE origin WHEN 'caption' THEN 'caption' WHEN 'note' THEN 'note'
+                       WHEN 'correction' THEN 'note' ELSE 'passage' END, count(*)
                 FROM texts WHERE {DURING} GROUP BY 1"""
-    keyframes = (
-        "SELECT 'keyframes', count(*) FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?"
-    )
     for span in spans:
         during = span.stream.id, span.start, span.last_instant()
-        counts.update(
-            dict(store.database.run(keyframes, *during) + store.database.run(kinds, *during))
-        )
-    held = listed(
-        [f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts.items()]
-    )
+        counts["keyframe"] += store.database.value(keyframes, *during)
+        counts.update(dict(store.database.run(texts, *during)))
+    held = listed([f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items()])
     return f"forgetting {name_some(list(map(str, spans)))} would remove {held}"
 
 
@@ -217,7 +213,7 @@ def _check_unpinned(store: Store, span: Stretch) -> None:
 
 
 def forget_span(store: Store, span: Stretch) -> None:
-    """Takes it out of every tier of its stream. The caller has begun a transaction."""
+    """Removes a time range from every tier of its stream. The caller has begun a transaction."""
     store.marks.add(span.stream.id, "forgotten", span.start, span.last_instant())
     for tier in store.tiers:
         tier.forget(span)

@@ -1,4 +1,4 @@
-"""What a memory holds, in figures."""
+"""Statistics of what a memory holds."""
 
 from collections.abc import Collection
 
@@ -55,12 +55,13 @@ def summarise(store: Store, settings: Settings) -> Info:
 
 
 def covered(streams: Collection[Stream]) -> float:
+    """Returns the fraction of the streams' expected length that has been ingested."""
     expected = sum(stream.expected_end for stream in streams)
     return sum(stream.end_time for stream in streams) / expected if expected else 1.0
 
 
 def content_bytes(store: Store) -> tuple[float, float]:
-    """Of the rows that grow with a stream's length, and of the latent slots that do not."""
+    """Returns the bytes that grow with a stream's length, and those of the fixed latent slots."""
     ((growing, fixed),) = store.database.run(
         """SELECT (SELECT total(length(key) + length(crop_keys)) FROM keyframes)
                + (SELECT total(length(jpeg)) FROM pictures)

@@ -18,7 +18,7 @@ from mmmem.types import Fault
 log = logging.getLogger(__name__)
 
 
-# The index of words keeps those of deleted texts until it is made anew. That is all to scrub.
+# The full-text index holds the words of deleted texts until it is rebuilt.
 _CLEAN = """PRAGMA secure_delete = ON;
             INSERT INTO words (words) VALUES ('rebuild');
             INSERT OR REPLACE INTO meta SELECT 'scrubbed', value FROM meta WHERE name = 'erasures';
@@ -39,7 +39,7 @@ def check(store: Store, models: Models, repair: bool) -> list[Fault]:
 
 
 def _findings(store: Store, models: Models, may_write: bool) -> Iterator[Finding]:
-    yield from _of_the_database(store, may_write)
+    yield from _database_findings(store, may_write)
     streams = store.streams.all()
     with Progress("Checking", sum(stream.end_time for stream in streams), "s") as bar:
         for stream in streams:
@@ -47,12 +47,10 @@ def _findings(store: Store, models: Models, may_write: bool) -> Iterator[Finding
                 yield from tier.check(stream, models)
             bar.advance(stream.end_time)
     if not is_readable(store.meta.consolidated_slots):
-        yield "the abstract tier is damaged", partial(store.repair, store.states.consolidate_anew)
+        yield "the abstract tier is damaged", partial(store.repair, store.states.reconsolidate)
     if not store.meta.is_scrubbed():
-        yield (
-            "deleted pages are left from an interrupted `forget` or `reindex`",
-            partial(scrub, store),
-        )
+        problem = "deleted pages are left from an interrupted `forget` or `reindex`"
+        yield problem, partial(scrub, store)
     if damaged := store.index.files.damaged():
         yield f"{len(damaged)} files of the index are damaged", partial(store.index.renew, damaged)
     if may_write:
@@ -60,10 +58,10 @@ def _findings(store: Store, models: Models, may_write: bool) -> Iterator[Finding
         store.index.update()
 
 
-def _of_the_database(store: Store, may_write: bool) -> Iterator[Finding]:
+def _database_findings(store: Store, may_write: bool) -> Iterator[Finding]:
     run = store.database.run
     if (problems := [line for (line,) in run("PRAGMA integrity_check")]) != ["ok"]:
-        # From 3.44 on, SQLite checks the index of words here too.
+        # From 3.44 on, SQLite checks the full-text index here too.
         others = [line for line in problems if "fts5" not in line.lower()]
         if not all(" index " in line for line in others):
             raise store.database.damage(" ".join(others[0].split()[-12:]))
@@ -79,7 +77,7 @@ def _of_the_database(store: Store, may_write: bool) -> Iterator[Finding]:
 
 
 def back_up(store: Store, folder: Path) -> None:
-    """Without free pages, and so without what was forgotten, and without what is derived."""
+    """Copies the database without its free pages, which may hold forgotten data, or its caches."""
     if holds_memory(folder):
         raise StoreError(f"{folder} holds a memory already; name a new folder")
 

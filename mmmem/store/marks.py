@@ -1,4 +1,4 @@
-"""The spans that the user has pinned or had forgotten."""
+"""The time ranges that the user has pinned or forgotten."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ Kind = Literal["pinned", "forgotten"]
 
 
 def touches(kind: Kind, table: str, start: str = "start_time") -> str:
-    """SQL that tells whether a row of `table` has any time in such a span."""
+    """Returns an SQL condition: whether a row of `table` overlaps a mark of this kind."""
     return f"""EXISTS (SELECT 1 FROM marks WHERE kind = '{kind}' AND marks.stream = {table}.stream
                AND {table}.{start} <= marks.end_time
                AND ({table}.end_time > marks.start_time OR {table}.{start} >= marks.start_time))"""
@@ -27,13 +27,13 @@ class Marks:
         return any(start <= time <= end for start, end in self.of(stream, "forgotten"))
 
     def add(self, stream: int, kind: Kind, start: float, end: float) -> None:
-        """Those that it meets become one with it."""
+        """Joins the range with those of the same kind that it overlaps."""
         met = self._take(stream, kind, start, end)
         edges = [start, end, *(edge for span in met for edge in span)]
         self._insert(stream, kind, min(edges), max(edges))
 
     def remove(self, stream: int, kind: Kind, start: float, end: float) -> bool:
-        """What lies outside the span stays. Tells whether there was anything in it."""
+        """Cuts the range out of the marks, and returns whether it overlapped any."""
         met = self._take(stream, kind, start, end)
         for first, last in met:
             if first < start:
@@ -41,9 +41,6 @@ class Marks:
             if last > end:
                 self._insert(stream, kind, end, last)
         return bool(met)
-
-    def copy(self, other: "Marks", theirs: int, ours: int) -> None:
-        self._database.copy_rows(other._database, "marks", "stream = ?", theirs, stream=ours)
 
     def touches(self, stream: int, kind: Kind, start: float, end: float) -> bool:
         sql = f"""SELECT {touches(kind, "given")}

@@ -1,7 +1,8 @@
 """Adds the streams of another memory, which is only read.
 
-The two are judged apart, since one copy may be thinned and the other may never have been heard.
-What was forgotten here stays out, and nothing here is lost to what was forgotten there.
+If both have a stream, the richer keyframes and the richer passages are kept. The two are compared
+separately, since one copy may be partly evicted and the other never transcribed. What was forgotten
+here stays out, and nothing here is lost because it was forgotten there.
 """
 
 import json
@@ -28,7 +29,7 @@ from mmmem.types import Origin, TimeRange
 
 log = logging.getLogger(__name__)
 
-# Subtitles take the place of speech, and are worth more than a transcript of the same length.
+# The origins in a group replace each other. Subtitles weigh more than a transcript as long.
 _RIVALS: list[dict[Origin, int]] = [{"subtitle": 2, "speech": 1}, {"screen": 1}]
 _SAME_EMBEDDING = 0.98
 _OUTSIDE = """stream = ?1 AND time <= ?2 AND NOT EXISTS
@@ -41,7 +42,7 @@ _WORDS = f"""SELECT total(length(text)), count(key), total(length(jpeg))
 
 
 def merge(store: Store, other: Store) -> None:
-    """One commit for each stream, or for those that share a world. The caller holds the lock."""
+    """Commits each stream, or all that share a world, at once. The caller holds the ingest lock."""
     with other.snapshot():
         groups, twins = defaultdict(list), []
         for stream in other.streams.all():
@@ -54,17 +55,15 @@ def merge(store: Store, other: Store) -> None:
         known, enriched = list[str](), list[str]()
         for stream, twin in twins:
             with ExitStack() as held, store.write():
-                if store.streams.with_id(twin.id):  # the budget may have left nothing of it
-                    is_enriched = take_what_is_richer(other, stream, store, twin, held)
+                if store.streams.with_id(twin.id):  # the budget may have evicted it
+                    is_enriched = _take_richer(other, stream, store, twin, held)
                     (enriched if is_enriched else known).append(twin.name)
-                    _add_what_the_user_did(other, stream, store, twin)
+                    _copy_edits(other, stream, store, twin)
         store.states.consolidate_if_discarded()
-        for news, names in (
-            ("Already in the memory", known),
-            ("Taken from the richer copy", enriched),
-        ):
-            if names:
-                log.info("%s: %s", news, name_some(names))
+        if known:
+            log.info("Already in the memory: %s", name_some(known))
+        if enriched:
+            log.info("Taken from the richer copy: %s", name_some(enriched))
         settings = load_settings(remembered=store.meta.settings())
         with Progress(f"Merging {other.folder}", len(groups), "streams") as bar:
             for group in groups.values():
@@ -75,12 +74,10 @@ def merge(store: Store, other: Store) -> None:
 
 @contextmanager
 def opened_together(folders: Sequence[str | Path], *beside: Store) -> Iterator[list[Store]]:
-    """Refuses memories whose keys cannot be compared, before any is merged."""
+    """Opens the memories, and refuses those with incompatible models before any is merged."""
     with ExitStack() as held:
-        stores = []
-        for folder in folders:
-            other = Store(Path(folder).expanduser(), create=False, migrate=False)
-            stores.append(held.enter_context(other))
+        paths = (Path(folder).expanduser() for folder in folders)
+        stores = [held.enter_context(Store(path, create=False, migrate=False)) for path in paths]
         for first, second in combinations([*beside, *stores], 2):
             _check_same_models(first, second)
         yield stores
@@ -89,7 +86,7 @@ def opened_together(folders: Sequence[str | Path], *beside: Store) -> Iterator[l
 def _check_same_models(store: Store, other: Store) -> None:
     ours, theirs, folder = store.meta.encoder(), other.meta.encoder(), other.folder
     if ours and theirs and not ours.is_compatible(theirs):
-        raise InputError(f"{folder} has keys from {theirs}, not {ours}; reindex one of them first")
+        raise InputError(f"{folder} was encoded by {theirs}, not {ours}; reindex one of them first")
     for kind, mine, its in (
         ("words", store.meta.sentence_model(), other.meta.sentence_model()),
         ("tokens", store.meta.latent_model(), other.meta.latent_model()),
@@ -112,20 +109,21 @@ def agree_on_models(store: Store, other: Store) -> None:
 
 
 def _twin(store: Store, other: Store, stream: Stream) -> Stream | None:
+    """Returns this memory's copy of the other's stream, if it has one."""
     if stream.fingerprint:
-        tagged_anew = (e for e in store.streams.versions_of(stream) if stream.is_tagged_anew(e))
-        return store.streams.with_any(other.streams.fingerprints(stream)) or next(tagged_anew, None)
+        retagged = (e for e in store.streams.versions_of(stream) if stream.is_retagged(e))
+        return store.streams.with_any(other.streams.fingerprints(stream)) or next(retagged, None)
     cameras = store.streams.observed()
     return next((each for each in cameras if _is_one_camera(store, each, other, stream)), None)
 
 
 def _is_one_camera(store: Store, ours: Stream, other: Store, theirs: Stream) -> bool:
-    """By its times and its slots. Forgetting changes the slots, and must not be undone."""
+    """Compares times and slots, or keyframes if forgetting has changed the slots of either."""
     if (ours.started_at, ours.first_time) != (theirs.started_at, theirs.first_time):
         return False
     is_as_long = (ours.last_time, ours.frames_seen) == (theirs.last_time, theirs.frames_seen)
     if store.marks.of(ours.id, "forgotten") or other.marks.of(theirs.id, "forgotten"):
-        if (agree := keyframes_agree(store, ours, other, theirs)) is not None:
+        if (agree := _keyframes_agree(store, ours, other, theirs)) is not None:
             return agree
         return is_as_long or ours.started_at is not None or ours.name == theirs.name
 
@@ -135,18 +133,16 @@ def _is_one_camera(store: Store, ours: Stream, other: Store, theirs: Stream) -> 
     return is_as_long and slots(store, ours) == slots(other, theirs)
 
 
-def _add_what_the_user_did(other: Store, theirs: Stream, store: Store, ours: Stream) -> None:
-    """Its notes and pins, but for those that this memory has, or has had forgotten."""
+def _copy_edits(other: Store, theirs: Stream, store: Store, ours: Stream) -> None:
+    """Copies notes and pins, and warns of what differs and is not copied."""
     store.texts.copy_notes(other, theirs, ours)
     for start, end in other.marks.of(theirs.id, "pinned"):
         store.marks.add(ours.id, "pinned", start, end)
     if set(other.marks.of(theirs.id, "forgotten")) - set(store.marks.of(ours.id, "forgotten")):
         log.warning("Part of %s is forgotten there, and stays here until you forget it", ours.name)
     if theirs.end_time > (store.streams.with_id(ours.id) or ours).end_time:
-        log.warning(
-            "There is more of %s there, which is not added, since this copy is the richer",
-            ours.name,
-        )
+        message = "There is more of %s there, which is not added, since this copy is the richer"
+        log.warning(message, ours.name)
 
 
 def _add_group(
@@ -173,7 +169,7 @@ def _add_group(
             if name != OBJECTS_PASS:
                 store.passes.advance(ours.id, name, how, position)
         for version in versions:
-            keep_out(store, ours, store.marks.of(version.id, "forgotten"))
+            _forget_again(store, ours, store.marks.of(version.id, "forgotten"))
         if ours.complete and ours.frames_seen:
             store.states.consolidate(store.states.slots(ours), settings.abstract)
 
@@ -188,11 +184,9 @@ def _free_world(store: Store, world: str) -> str:
     return free
 
 
-def take_what_is_richer(
-    other: Store, theirs: Stream, store: Store, ours: Stream, held: ExitStack
-) -> bool:
-    """Tells whether anything was. The caller has begun a transaction; `held` keeps its locks."""
-    if not (ours.fingerprint or keyframes_agree(store, ours, other, theirs)):
+def _take_richer(other: Store, theirs: Stream, store: Store, ours: Stream, held: ExitStack) -> bool:
+    """Returns whether it took anything. It runs in a transaction, and `held` keeps its locks."""
+    if not (ours.fingerprint or _keyframes_agree(store, ours, other, theirs)):
         return False  # they may be two cameras
     forgotten = store.marks.of(ours.id, "forgotten")
 
@@ -205,37 +199,36 @@ def take_what_is_richer(
     its, own = measures(_IMAGES, ours.last_time)
     is_longer = theirs.end_time > ours.end_time
     is_richer = its > own or (is_longer and its[0] >= own[0])
-    its_gaps = other.marks.of(theirs.id, "forgotten")
-    if is_richer and theirs.end_time >= ours.end_time and _lie_within(its_gaps, forgotten):
+    its_forgotten = other.marks.of(theirs.id, "forgotten")
+    if is_richer and theirs.end_time >= ours.end_time and _lie_within(its_forgotten, forgotten):
         if not ours.fingerprint:
             held.enter_context(store.locks.for_stream(ours.name))
         ours, is_changed = _take_frames(other, theirs, store, ours), True
     for weights in _RIVALS:
         parts = (weight * np.array(measures(_WORDS, math.inf, e)) for e, weight in weights.items())
         its_words, own_words = np.sum(list(parts), axis=0).tolist()
-        if its_words > own_words and _lie_within(its_gaps, forgotten):
+        if its_words > own_words and _lie_within(its_forgotten, forgotten):
             for origin in weights:
                 _take_words(other, theirs, store, ours, origin)
             is_changed = True
     if is_changed:
-        keep_out(store, ours, forgotten)
+        _forget_again(store, ours, forgotten)
         store.meta.count_rewrite()
     return is_changed
 
 
-def keyframes_agree(store: Store, ours: Stream, other: Store, theirs: Stream) -> bool | None:
-    """Whether two streams show the same where both have a keyframe. None if that is nowhere."""
+def _keyframes_agree(store: Store, ours: Stream, other: Store, theirs: Stream) -> bool | None:
+    """Whether two streams match wherever both have a keyframe, or None if that is nowhere."""
     own, its = store.keyframes.of_stream(ours), other.keyframes.of_stream(theirs)
     _, rows, its_rows = np.intersect1d(own.time, its.time, return_indices=True)
     if not rows.size:
         return None
-    return bool(
-        (own.embeddings(rows) * its.embeddings(its_rows)).sum(axis=1).min() > _SAME_EMBEDDING
-    )
+    similarities = (own.embeddings(rows) * its.embeddings(its_rows)).sum(axis=1)
+    return bool(similarities.min() > _SAME_EMBEDDING)
 
 
-def keep_out(store: Store, stream: Stream, spans: Sequence[TimeRange]) -> None:
-    """Forgets the spans in rows that were just copied, before they are committed."""
+def _forget_again(store: Store, stream: Stream, spans: Sequence[TimeRange]) -> None:
+    """Forgets the time ranges in rows that were just copied, before they are committed."""
     if spans:
         store.database.run("PRAGMA secure_delete = ON")
         for span in spans:

@@ -1,4 +1,4 @@
-"""What holds for a memory as a whole: its settings, its encoder and its abstract tier."""
+"""What applies to a whole memory: its settings, models, erasure count and consolidated slots."""
 
 import json
 from dataclasses import asdict
@@ -8,8 +8,8 @@ from mmmem.backends.protocols import EncoderIdentity
 from mmmem.config.settings import Settings, StorageSettings, is_served
 from mmmem.errors import stored_content
 from mmmem.memory.slots import Slot, slots_from_tensors, slots_to_tensors
+from mmmem.store.compression import pack, unpack
 from mmmem.store.database import Database
-from mmmem.store.tensors import pack, unpack
 
 Listing = Literal["standing_questions", "alerts"]
 
@@ -33,14 +33,14 @@ class Meta:
         return StorageSettings(**(self.settings() or {})["storage"])
 
     def set_limits(self, limits: StorageSettings) -> None:
-        """Unlike other settings, these stay once they are given."""
+        """Unlike other settings, limits persist once they have been given."""
         settings = self.settings() or {}
         if settings.get("storage") != limits.model_dump():
             self._set("settings", json.dumps(settings | {"storage": limits.model_dump()}))
 
     @stored_content("the name of the encoder")
     def encoder(self) -> EncoderIdentity | None:
-        """None until the first key is stored."""
+        """Returns None until the first embedding is stored."""
         stored = self._get("encoder")
         return EncoderIdentity(**json.loads(stored)) if stored else None
 
@@ -48,7 +48,7 @@ class Meta:
         self._set("encoder", json.dumps(asdict(identity)))
 
     def note_first_embeddings(self, identity: EncoderIdentity, settings: Settings) -> None:
-        """The first to store a key decides the memory's encoder and settings."""
+        """The first write of an embedding fixes the memory's encoder and settings."""
         if self.encoder() is None:
             self.set_encoder(identity)
             self.set_settings_but_limits(settings)
@@ -61,14 +61,14 @@ class Meta:
         self._set("latent_model", model)
 
     def sentence_model(self) -> str | None:
-        """The one that made the keys of the text tier, if it has any."""
+        """The name of the model that embedded the passages, if there are any."""
         return cast(str | None, self._get("sentence_model"))
 
     def set_sentence_model(self, model: str) -> None:
         self._set("sentence_model", model)
 
     def erasures(self) -> int:
-        """How often something was forgotten. What was read before the last time is stale."""
+        """Counts deletions and rewrites. Anything that was read at a lower count is stale."""
         return int(self._get("erasures") or 0)
 
     def is_scrubbed(self) -> bool:
@@ -78,7 +78,7 @@ class Meta:
         self._set("erasures", self.erasures() + 1)
 
     def count_rewrite(self) -> None:
-        """Other programs must read again, as after an erasure, but nothing is left to scrub."""
+        """Makes other programs reload, as an erasure does, but leaves nothing to scrub."""
         was_scrubbed = self.is_scrubbed()
         self.count_erasure()
         if was_scrubbed:
@@ -88,9 +88,10 @@ class Meta:
         self._set("scrubbed", erasures)
 
     def consolidated_slots(self) -> list[Slot]:
-        """The abstract tier of all streams that have ended."""
+        """The long-term slots of all streams that have ended, consolidated together."""
         stored = self._get("abstract")
-        return _as_slots(stored) if stored else []
+        with stored_content("the abstract tier"):
+            return slots_from_tensors(unpack(stored)) if stored else []
 
     def is_consolidated(self) -> bool:
         return not self._database.value("SELECT value = '' FROM meta WHERE name = 'abstract'")
@@ -114,13 +115,8 @@ class Meta:
         self._database.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, value)
 
 
-@stored_content("the abstract tier")
-def _as_slots(stored: bytes) -> list[Slot]:
-    return slots_from_tensors(unpack(stored))
-
-
 def _without_server(settings: dict[str, Any]) -> dict[str, Any]:
-    """A memory may come from anyone, so it never decides where frames and a key are sent."""
+    """A memory may come from anyone, so it must not decide where frames and an API key are sent."""
     if is_served(settings["video_llm"].get("model", "")):
         del settings["video_llm"]["model"]
     return settings

@@ -1,4 +1,4 @@
-"""How far each pass over a stream has come: speech, subtitles, on-screen text and objects."""
+"""The progress of each resumable pass over a stream, such as speech, subtitles or objects."""
 
 import math
 
@@ -12,7 +12,7 @@ class Passes:
         self._database = database
 
     def position(self, stream: int, name: str, how: str) -> float:
-        """The time from which it goes on. One that was made in another way starts again."""
+        """Returns the time at which to resume, which is 0 if it was last run with another `how`."""
         sql = "SELECT position FROM passes WHERE stream = ? AND name = ? AND how = ?"
         return float(self._database.value(sql, stream, name, how) or 0)
 
@@ -20,7 +20,7 @@ class Passes:
         return self._database.run("SELECT name, how, position FROM passes WHERE stream = ?", stream)
 
     def reset(self, stream: int, name: str) -> None:
-        """With the passes over further tracks, whose names begin with its name."""
+        """Also resets the passes over other sound tracks, whose names begin with `name`."""
         sql = "DELETE FROM passes WHERE stream = ?1 AND (name = ?2 OR name GLOB ?2 || ' *')"
         self._database.run(sql, stream, name)
 
@@ -28,7 +28,7 @@ class Passes:
         self._database.run("DELETE FROM passes WHERE stream = ?", stream)
 
     def rewind(self, stream: int, time: float) -> None:
-        """For a recording that has grown. Subtitles are read all at once, so they start again."""
+        """Reopens finished passes at `time`, for a file that has grown. Subtitles start again."""
         self.reset(stream, "subtitle")
         sql = "UPDATE passes SET position = ? WHERE stream = ? AND position = ?"
         self._database.run(sql, time, stream, DONE)

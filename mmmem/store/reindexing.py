@@ -1,4 +1,4 @@
-"""Moves a memory to another encoder. Its keys change in one commit, when all new ones are ready."""
+"""Moves a memory to another encoder. The embeddings change in one commit, once all are ready."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -23,23 +23,24 @@ def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
         raise InputError(
             "features that came without images cannot be encoded anew; observe them again"
         )
+    batch_size = settings.encoder.batch_size
     with _waiting_embeddings(store, encoder) as waiting:
-        _encode_missing(store, waiting, encoder, settings.encoder.batch_size)
+        _encode_missing(store, waiting, encoder, batch_size)
         with store.write():
-            _encode_missing(store, waiting, encoder, settings.encoder.batch_size)  # a camera's
+            _encode_missing(store, waiting, encoder, batch_size)  # added meanwhile
             for row in waiting.execute("SELECT * FROM keys"):
                 store.keyframes.set_embeddings(*row)
             store.index.files.withdraw()
-            store.worlds.encode_anew(encoder)
+            store.worlds.reencode(encoder)
             store.meta.set_encoder(encoder.identity)
             store.meta.set_settings_but_limits(settings)
             _rebuild_tiers(store)
-            store.meta.count_erasure()  # of the old keys
+            store.meta.count_erasure()  # the old embeddings must be scrubbed
 
 
 @contextmanager
 def _waiting_embeddings(store: Store, encoder: Encoder) -> Iterator[apsw.Connection]:
-    """Beside the database, whose budget has no room for them."""
+    """Opens a separate database for the new embeddings, since the budget has no room for them."""
     folder, identity = store.folder, encoder.identity
     name = digest(identity.backend, identity.revision, identity.preprocessing)
     path = Path(folder, WAITING_EMBEDDINGS, f"{name}.sqlite") if folder else None
@@ -60,7 +61,7 @@ def _encode_missing(store: Store, waiting: apsw.Connection, encoder: Encoder, si
     with Progress("Encoding", len(ids), "keyframes") as bar:
         for start in range(0, len(ids), size):
             with waiting:
-                embeddings = store.keyframes.encoded_anew(ids[start : start + size], encoder, size)
+                embeddings = store.keyframes.reencoded(ids[start : start + size], encoder, size)
                 waiting.executemany("INSERT INTO keys VALUES (?, ?, ?)", embeddings)
             bar.advance(len(embeddings))
 
@@ -73,4 +74,4 @@ def _rebuild_tiers(store: Store) -> None:
             store.latent.discard(stream)
             store.states.rebuild(stream)
             bar.advance()
-    store.states.consolidate_anew()
+    store.states.reconsolidate()

@@ -32,24 +32,24 @@ CREATE INDEX streams_by_write ON streams (last_write);
 CREATE INDEX streams_by_packets ON streams (packets, started_at);
 CREATE INDEX open_streams ON streams (id) WHERE NOT complete AND frames_seen;
 
--- The streams that a limit has taken from. `restorable` once that limit was raised or lifted.
+-- The streams that a limit has evicted from. `restorable` once that limit was raised or lifted.
 CREATE TABLE thinned (
     stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
     restorable INTEGER NOT NULL
 );
 
--- The files of which a limit has left nothing, so that the next ingest does not read them again.
+-- The files that a limit has evicted entirely, so that the next ingest does not read them again.
 CREATE TABLE evicted (
     fingerprint INTEGER PRIMARY KEY
 );
 
--- An ended stream without one has it made from its keyframes when it is read.
+-- If an ended stream has no state, it is rebuilt from the keyframes when it is read.
 CREATE TABLE stream_states (
     stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
     tensors BLOB NOT NULL
 );
 
--- Apart from the state, which then keeps its size, so that only its changed pages are written.
+-- Kept apart so that the state keeps its size, and only its changed pages are written.
 CREATE TABLE newest_pictures (
     stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
     jpeg BLOB NOT NULL
@@ -79,7 +79,7 @@ CREATE TABLE keyframes (
 CREATE INDEX keyframes_in_order ON keyframes (stream, time);
 CREATE INDEX keyframes_by_event ON keyframes (stream, event);
 
--- Apart from the keys, so that loading those reads no pictures.
+-- Kept apart from the embeddings, so that loading those reads no images.
 CREATE TABLE pictures (
     keyframe INTEGER PRIMARY KEY REFERENCES keyframes ON DELETE CASCADE,
     level INTEGER NOT NULL,
@@ -106,7 +106,7 @@ CREATE TABLE texts (
 CREATE INDEX texts_by_origin ON texts (stream, origin, time);
 CREATE UNIQUE INDEX one_caption_per_event ON texts (stream, event) WHERE origin = 'caption';
 
--- Apart from the texts, since a row that merely shrinks frees no page.
+-- Embeddings are kept apart from the texts, since a row that merely shrinks frees no page.
 CREATE TABLE text_keys (
     id INTEGER PRIMARY KEY REFERENCES texts ON DELETE CASCADE,
     key BLOB NOT NULL
@@ -130,7 +130,7 @@ CREATE TABLE passes (
     PRIMARY KEY (stream, name)
 ) WITHOUT ROWID;
 
--- What a stream's file was before it grew or was tagged anew.
+-- The fingerprints that a stream's file had before it grew or was retagged.
 CREATE TABLE earlier_fingerprints (
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
     fingerprint TEXT NOT NULL,
@@ -146,7 +146,7 @@ CREATE TABLE marks (
 );
 CREATE INDEX marks_by_stream ON marks (stream);
 
--- The files of the index. `streams` lists, as JSON, those whose keys one holds.
+-- The files of the index. `streams` lists, as JSON, the streams whose embeddings a file holds.
 CREATE TABLE segments (
     kind TEXT NOT NULL,
     first_id INTEGER NOT NULL,
@@ -156,7 +156,7 @@ CREATE TABLE segments (
     streams TEXT NOT NULL
 );
 
--- An object is numbered as one of its sightings.
+-- One row for each track. An object has the id of one of its tracks.
 CREATE TABLE sightings (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     object INTEGER,
@@ -177,7 +177,7 @@ CREATE VIEW objects AS
 SELECT object AS id, label, count(*) AS sightings FROM sightings
 WHERE object IS NOT NULL GROUP BY object;
 
--- Both belong to a world. `stream` is the last to have seen it, whose share of a budget pays for it.
+-- Both belong to a world. They count towards the budget of `stream`, the last to see them.
 CREATE TABLE things (
     id INTEGER PRIMARY KEY,
     world TEXT NOT NULL,

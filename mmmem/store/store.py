@@ -1,7 +1,4 @@
-"""One handle on a memory's database: its tables, its locks and its transactions.
-
-The system releases the locks of a process that dies.
-"""
+"""One handle on a memory's database: its tables, its locks and its transactions."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -35,6 +32,8 @@ AnyTier = TypeVar("AnyTier", bound=Tier)
 
 
 class WriteLocks:
+    """File locks between programs. The system releases those of a process that dies."""
+
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
 
@@ -69,7 +68,7 @@ class WriteLocks:
 
 
 class Revision:
-    """The state that a reader saw. It goes stale when something is forgotten or rewritten."""
+    """The version of the memory that was read. Forgetting or rewriting makes it stale."""
 
     def __init__(self, meta: Meta) -> None:
         self._meta, self.number = meta, meta.erasures()
@@ -80,7 +79,7 @@ class Revision:
 
 class Store:
     def __init__(self, folder: Path | None, create: bool = True, migrate: bool = True) -> None:
-        """Without a folder, it is in RAM. Without `migrate`, its file stays as it is."""
+        """Without a `folder` it is in RAM. Without `migrate`, an older file is left unchanged."""
         self.folder, self.database = folder, Database(folder, create, migrate)
         self.locks = WriteLocks(folder)
         self.meta = Meta(self.database)
@@ -102,7 +101,7 @@ class Store:
         return next(tier for tier in self.tiers if isinstance(tier, kind))
 
     def snapshot(self) -> AbstractContextManager[None]:
-        """One consistent view while other programs write."""
+        """Gives a consistent view while other programs write."""
         return self.database.snapshot()
 
     def revision(self) -> Revision:
@@ -110,10 +109,10 @@ class Store:
 
     @contextmanager
     def write(self, read: Revision | None = None) -> Iterator[None]:
-        """One transaction, which ends within the budget.
+        """A transaction that enforces the budget before it commits.
 
-        What was worked out from a revision that is stale could bring back what has since been
-        forgotten, so that raises `StaleError` and writes nothing.
+        If the revision `read` is stale, it raises `StaleError` and writes nothing, because results
+        that were computed from it could bring back forgotten data.
         """
         with self.database.transaction():
             if read and read.is_stale():
@@ -123,7 +122,7 @@ class Store:
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
-        """One transaction that overwrites what it deletes, and makes every revision stale."""
+        """A transaction that overwrites what it deletes, and makes every revision stale."""
         self.database.run("PRAGMA secure_delete = ON")
         with self.database.transaction():
             yield
@@ -132,7 +131,7 @@ class Store:
             self.meta.count_erasure()
 
     def repair(self, change: Callable[..., object], *arguments: object) -> None:
-        """Commits a change that other programs must read anew."""
+        """Commits a change, and makes other programs reload what they hold in RAM."""
         with self.database.transaction():
             change(*arguments)
             self.meta.count_rewrite()
@@ -140,19 +139,21 @@ class Store:
     def copy_stream(
         self, other: "Store", theirs: Stream, ours: Stream, first_event: int = 0
     ) -> None:
-        """Every tier and the marks of another memory's stream."""
+        """Copies every tier, the marks and the earlier fingerprints of another memory's stream."""
         for tier in self.tiers:
             tier.copy(other, theirs, ours, first_event)
-        self.marks.copy(other.marks, theirs.id, ours.id)
+        self.database.copy_rows(other.database, "marks", "stream = ?", theirs.id, stream=ours.id)
+        for fingerprint in other.streams.fingerprints(theirs) - {theirs.fingerprint}:
+            self.streams.add_earlier_fingerprint(ours.id, fingerprint)
 
     def clear_frames(self, stream: Stream) -> None:
-        """Removes a stream's keyframes and all that follows them. Words, notes and marks stay."""
+        """Removes a stream's keyframes and all derived data. Passages, notes and marks stay."""
         for tier in self.tiers:
             if tier.follows_frames:
                 tier.clear(stream)
 
     def remembered_alerts(self, alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Those whose moments are not forgotten, without any text of theirs that is gone."""
+        """Drops the alerts whose moments are forgotten, and blanks quoted text that is gone."""
         kept = []
         for alert in alerts:
             moment = alert["moment"]

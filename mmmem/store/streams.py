@@ -1,4 +1,4 @@
-"""The streams of a memory: which recording each is, and how far it has been written."""
+"""The streams of a memory: which recording each one is, and how far it has been written."""
 
 import logging
 import math
@@ -43,17 +43,17 @@ class Stream:
     frames_encoded: int = 0
     complete: bool = False
     last_write: int = 0
-    """Largest for the stream that was written last."""
+    """A counter, which is largest for the stream that was written last."""
     file_bytes: int | None = None
-    """How much of the file the fingerprint is of."""
+    """The size that the file had when it was fingerprinted."""
     stated_seconds: float | None = None
     """The length that its source declares, which may be wrong."""
     camera: str | None = None
     """The name that it shares with the other files of a recorder's camera."""
     file_modified: int | None = None
-    """Nanoseconds. With the path and the size, it tells a known file without reading it."""
+    """In nanoseconds. With the path and the size, it identifies a file without reading it."""
     packets: str | None = None
-    """A digest of its pictures, sound and subtitles, which stays when a tag is edited."""
+    """A digest of the video, sound and subtitle packets, which editing a tag does not change."""
     dated_by_user: bool = False
 
     @property
@@ -61,14 +61,14 @@ class Stream:
         return self.end_time if self.complete else max(self.end_time, self.stated_seconds or 0)
 
     def is_version_of(self, other: "Stream") -> bool:
-        """Whether both are of one recording: the same file, or what it was changed into."""
+        """Whether both come from one recording: the same file, or an edited version of it."""
         if self.fingerprint and self.fingerprint == other.fingerprint:
             return True
         if self.packets and (self.packets, self.started_at) == (other.packets, other.started_at):
             return True
         if not self.path or self.path != other.path:
             return False
-        # Cameras and scripts use a name again for another day's recording.
+        # Cameras and scripts reuse a file name for another day's recording.
         apart = self.started_at and other.started_at and abs(self.started_at - other.started_at)
         if not apart or apart.total_seconds() <= max(self.expected_end, other.expected_end):
             return True
@@ -79,7 +79,7 @@ class Stream:
         return abs(self.expected_end - other.expected_end) <= 1
 
     def own_file(self) -> VideoFile | AudioFile | None:
-        """By its content, since a memory from someone else may name any file here."""
+        """Returns its file if the content matches, since a foreign memory may name any path."""
         if not (self.path and Path(self.path).is_file()):
             return None
         if MediaFile(path := Path(self.path)).fingerprint() != self.fingerprint:
@@ -87,7 +87,7 @@ class Stream:
         return VideoFile(path) if self.frames_seen else AudioFile(path)
 
     def window(self, query: Query) -> TimeRange:
-        """The time filters of a query, in its own seconds."""
+        """Converts the time filters of a query to seconds of this stream."""
 
         def seconds(when: float | datetime | None, otherwise: float) -> float:
             if isinstance(when, datetime):
@@ -99,12 +99,10 @@ class Stream:
         # Seconds and a date may cross in one stream and not in another; that leaves it empty.
         return (after, before) if after <= before else (math.inf, -math.inf)
 
-    def is_tagged_anew(self, stream: "Stream") -> bool:
-        """Whether its file is that of `stream` with other tags, and no copy beside it."""
-        is_in_its_place = stream.path == self.path or not (
-            stream.path and Path(stream.path).exists()
-        )
-        return bool(self.packets) and self.packets == stream.packets and is_in_its_place
+    def is_retagged(self, stream: "Stream") -> bool:
+        """Whether its file is that of `stream` with edited tags, rather than a second copy."""
+        is_a_copy = stream.path and stream.path != self.path and Path(stream.path).exists()
+        return bool(self.packets) and self.packets == stream.packets and not is_a_copy
 
     def date_of(self, time: float) -> str | None:
         if self.started_at is None:
@@ -112,7 +110,7 @@ class Stream:
         return (self.started_at + timedelta(seconds=round(time, 3))).isoformat()
 
     def local_date_of(self, time: float) -> str | None:
-        """In this computer's zone as it was then, summer time included."""
+        """Uses this computer's time zone as it was on that date, with daylight saving time."""
         if self.started_at is None:
             return None
         return (self.started_at + timedelta(seconds=time)).astimezone().isoformat("T", "seconds")
@@ -130,15 +128,14 @@ class Stretch(NamedTuple):
         return f"{format_seconds(self.start)}-{end} of {self.stream.name}"
 
     def last_instant(self) -> float:
-        """What begins as it ends is not part of it."""
-        return (
-            math.nextafter(self.end, 0)
-            if self.start < self.end < self.stream.end_time
-            else self.end
-        )
+        """The end is exclusive, unless the range is an instant or reaches the stream's end."""
+        is_exclusive = self.start < self.end < self.stream.end_time
+        return math.nextafter(self.end, 0) if is_exclusive else self.end
 
 
 _COLUMNS = [field.name for field in fields(Stream)]
+# Most streams of a large memory have the same settings.
+_parsed_settings = lru_cache(maxsize=64)(StreamSettings.model_validate_json)
 
 
 class Streams:
@@ -149,7 +146,7 @@ class Streams:
         return list(self._database.until_changed("streams", lambda: self._where("true")))
 
     def observed(self) -> list[Stream]:
-        """Those that come from no file."""
+        """Returns the streams that come from no file."""
         return self._where("fingerprint IS NULL")
 
     def with_fingerprint(self, fingerprint: str) -> Stream | None:
@@ -162,7 +159,7 @@ class Streams:
         return next(iter(self._where("id = ?", stream)), None)
 
     def named(self, name: str) -> Stream:
-        """By its name or its file's path."""
+        """Returns the one stream with this name, or the newest version of the file at this path."""
         first, *others = self.matching(name)
         if others and first.camera:
             raise InputError(
@@ -171,32 +168,41 @@ class Streams:
         return [first, *others][-1]
 
     def matching(self, name: str) -> list[Stream]:
-        """The stream of this name, or all versions of the file at this path, or a camera's."""
+        """Returns the stream of this name, all versions of a file, or all files of a camera."""
         if stream := self.with_name(name):
             return [stream]
         if versions := self.all_at_path(str(Path(name.replace("\0", "")).resolve())):
             return versions
         streams, bare = self.all(), name.rstrip("/")
-        if segments := [each for each in streams if each.camera and bare in _camera_names(each)]:
-            return segments
+        if files := [each for each in streams if each.camera and bare in _camera_names(each)]:
+            return files
         names = {each.camera for each in streams if each.camera} | {each.name for each in streams}
         hint = f"did you mean {nearest(name, names)!r}?" if names else "ingest it first"
         raise InputError(f"the memory has no source {name!r}; {hint}")
 
     def chosen(self, names: Sequence[str]) -> list[Stream]:
-        """Those that match any of the names, or without a name all."""
+        """Returns the streams that match any of the names, or all if no name is given."""
         matches = {each.id: each for name in names for each in self.matching(name)}
         return list(matches.values()) if names else self.all()
 
     def selected(self, query: Query) -> list[Stream]:
-        """Those that the query names, and whose times its filters can be held against."""
+        """Returns the streams that the query names. A filter by date leaves out undated ones."""
         chosen = self.chosen(query.sources)
         for number in query.possible_dates if chosen else ():
             check_is_no_date(number, end=max(stream.expected_end for stream in chosen))
-        return _datable(chosen, query)
+        if not any(isinstance(when, datetime) for when in (query.after, query.before)):
+            return chosen
+        if undated := [stream.name for stream in chosen if stream.started_at is None]:
+            names = name_some(undated)
+            if len(undated) == len(chosen):
+                raise InputError(
+                    f"no start date is known for {names}; filter by seconds, or ingest with --start"
+                )
+            log.warning("Left out for want of a start date: %s", names)
+        return [stream for stream in chosen if stream.started_at]
 
     def fingerprints(self, stream: Stream) -> set[str]:
-        """Of its file as it is, and as it was before it grew or was tagged anew."""
+        """Returns its file's fingerprint, and those from before the file grew or was retagged."""
         sql = "SELECT fingerprint FROM earlier_fingerprints WHERE stream = ?"
         earlier = (each for (each,) in self._database.run(sql, stream.id))
         return {stream.fingerprint, *earlier} if stream.fingerprint else set()
@@ -206,25 +212,25 @@ class Streams:
         self._database.run(sql, stream, fingerprint)
 
     def with_any(self, fingerprints: set[str]) -> Stream | None:
-        """The one whose file has one of these fingerprints, or else had one."""
+        """Returns the stream whose file has one of these fingerprints, or else once had one."""
         had = "id IN (SELECT stream FROM earlier_fingerprints WHERE fingerprint = ?)"
         found = (self._where(sql, e) for sql in ("fingerprint = ?", had) for e in fingerprints)
         return next((each[0] for each in found if each), None)
 
     def recordings_like(self, stream: Stream, fingerprints: set[str]) -> list[Stream]:
-        """Those of the recording that `stream`, which has had these fingerprints, is of."""
+        """Returns the streams of the same recording as `stream`, which had these fingerprints."""
         found = [self.with_any(fingerprints), *self.versions_of(stream)]
         return list({each.id: each for each in found if each}.values())
 
     def at_path(self, path: str) -> Stream | None:
-        """The newest, if the file there has changed."""
+        """Returns the newest version, if the file at this path has changed."""
         return next(reversed(self.all_at_path(path)), None)
 
     def all_at_path(self, path: str) -> list[Stream]:
         return self._where("path = ?", storable(path))
 
     def versions_of(self, stream: Stream) -> list[Stream]:
-        """Oldest first. `stream` may be another memory's; if it is this one's, it is among them."""
+        """Returns them oldest first, with `stream` itself unless it is another memory's."""
         alike = self._where(
             # The limit keeps a folder of identical clips from being quadratic.
             """fingerprint = ? OR path = ? OR id IN
@@ -234,17 +240,17 @@ class Streams:
         return [each for each in alike if each.is_version_of(stream)]
 
     def remove(self, stream: Stream) -> None:
-        """With every row that belongs to it."""
+        """Deleting its row cascades to every row that belongs to it."""
         self._database.run("DELETE FROM streams WHERE id = ?", stream.id)
 
     def reserve_id(self) -> int:
-        """A stream needs it before its first commit, and another may begin meanwhile."""
+        """A stream needs its id before its first commit, and another may begin meanwhile."""
         sql = """INSERT INTO meta VALUES ('last_stream', 1)
                  ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value"""
         return int(self._database.value(sql))
 
     def free_name(self, name: str, path: Path | None) -> str:
-        """`name` if no stream has it, else with its folder, else with a number."""
+        """Returns `name` if it is unused, or else adds the file's folder, or else a number."""
         for plain in name, *([f"{path.parent.name}/{name}"] if path else []):
             if self.with_name(plain) is None:
                 return storable(plain)
@@ -284,17 +290,13 @@ class Streams:
 
 
 def _camera_names(stream: Stream) -> tuple[str | None, ...]:
-    """A camera that is named in its files' names is also known by their folder."""
+    """A camera that is named in its files' names can also be selected by their folder."""
     return stream.camera, stream.path and camera_folder(Path(stream.path))
 
 
 def storable(text: str) -> str:
-    """File names need not be valid Unicode, and SQLite's texts must."""
+    """Replaces invalid Unicode, which file names may contain and SQLite rejects."""
     return text.encode(errors="replace").decode()
-
-
-# The streams of an archive share a few settings.
-_parsed_settings = lru_cache(maxsize=64)(StreamSettings.model_validate_json)
 
 
 def _stream(row: dict[str, Any]) -> Stream:
@@ -302,16 +304,3 @@ def _stream(row: dict[str, Any]) -> Stream:
     row["started_at"] = row["started_at"] and datetime.fromisoformat(row["started_at"])
     row["complete"], row["dated_by_user"] = bool(row["complete"]), bool(row["dated_by_user"])
     return Stream(**row)
-
-
-def _datable(streams: list[Stream], query: Query) -> list[Stream]:
-    if not any(isinstance(when, datetime) for when in (query.after, query.before)):
-        return streams
-    if undated := [stream.name for stream in streams if stream.started_at is None]:
-        names = name_some(undated)
-        if len(undated) == len(streams):
-            raise InputError(
-                f"no start date is known for {names}; filter by seconds, or ingest with --start"
-            )
-        log.warning("Left out for want of a start date: %s", names)
-    return [stream for stream in streams if stream.started_at]

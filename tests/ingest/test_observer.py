@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from mmmem import Pose
 from mmmem.errors import InputError
+from tests.room import look_around, turning
 from tests.support import ColourEncoder, flat
 
 
@@ -82,3 +84,9 @@ def test_the_fifo_has_pictures_and_grids_before_and_after_reopening(open_toy, tm
         assert [each.frame.time for each in fifo] == [1, 3]
         assert [int(each.grid[0, 0].argmax()) for each in fifo] == [1, 2]
         assert np.allclose(fifo[-1].frame.picture, flat("#0000fc"), atol=1)
+
+
+def test_poses_in_a_world_without_a_name_add_no_map(open_toy):
+    memory = open_toy(preset="robot")
+    look_around(memory, {"red": (2, 0)}, poses=[replace(pose, world="") for pose in turning()])
+    assert (memory.info().things, memory.store.worlds.tiles("")) == (0, {})

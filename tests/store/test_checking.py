@@ -9,8 +9,8 @@ from mmmem.store.database import FILE_NAME
 from tests.support import COLOURS, flat, found, write_video
 
 DAMAGE = {
-    "the picture at 00:20": "UPDATE pictures SET jpeg = substr(jpeg, 1, 90) WHERE keyframe = 3",
-    "the picture at 00:10": "DELETE FROM pictures WHERE keyframe = 2",
+    "the image at 00:20": "UPDATE pictures SET jpeg = substr(jpeg, 1, 90) WHERE keyframe = 3",
+    "the image at 00:10": "DELETE FROM pictures WHERE keyframe = 2",
     "the key at 00:20": "UPDATE keyframes SET key = zeroblob(length(key)) WHERE id = 3",
     "the tiers of": "UPDATE stream_states SET tensors = x'00'",
     "the last frame of": "UPDATE newest_pictures SET jpeg = x'00'",
@@ -41,7 +41,7 @@ def test_what_is_derived_is_made_again(heard, problem):
 
 def test_a_picture_without_its_recording_is_reported_and_left(heard, talk):
     talk.unlink()
-    heard.store.database.run(DAMAGE["the picture at 00:20"])
+    heard.store.database.run(DAMAGE["the image at 00:20"])
     assert [(fault.repairable, fault.repaired) for fault in heard.check()] == [(False, False)]
     with pytest.raises(DamageError, match="mmmem check"):
         heard.ask("What is blue?")

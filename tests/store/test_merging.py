@@ -144,3 +144,14 @@ def test_subtitles_and_a_transcript_of_them_are_not_both_kept(heard, talk, open_
         == other.merge(folder_of(heard)).passages
         == {"subtitle": 5}
     )
+
+
+def test_a_merged_file_is_still_known_as_what_it_was_before_it_grew(open_toy, tmp_path):
+    video = write_video(tmp_path / "door.ts", [(colour, 10) for colour in COLOURS[:4]])
+    whole, memory, merged = video.read_bytes(), open_toy(tmp_path / "m"), open_toy()
+    video.write_bytes(whole[: len(whole) // 2 // 188 * 188])
+    memory.ingest(video), memory.backup(tmp_path / "old")
+    video.write_bytes(whole)
+    memory.ingest(video)
+    merged.merge(tmp_path / "m"), merged.forget(after=0, before=10)
+    assert (len(merged.merge(tmp_path / "old").streams), found(merged, "red")) == (1, [])

@@ -1,1 +1,1 @@
-"""Ingest at scale: an estimate, a first sketch, and pieces for a cluster."""
+"""Ingest on a Ray cluster, which writes pieces of recordings in parallel."""

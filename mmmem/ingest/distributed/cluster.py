@@ -33,6 +33,7 @@ from mmmem.store.merging import agree_on_models
 from mmmem.store.passes import DONE
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
+from mmmem.types import TimeRange
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +42,13 @@ _CORES, _RETRIES, _CONNECT_SECONDS = 2, 3, 5
 _AHEAD_FOR_EACH_WORKER = 4
 
 PIECES = "pieces"
-"""The pass that tells up to where a stream is made of pieces."""
+"""The name of the pass that records up to which time a stream's pieces have been joined."""
 
 
 class Piece(NamedTuple):
     source: VideoFile | AudioFile
     stream: Stream
-    span: tuple[float, float]
+    span: TimeRange
 
 
 def spread(
@@ -59,7 +60,7 @@ def spread(
     stream_of: Callable[[Source], Stream],
     address: str,
 ) -> dict[Source, SourceError]:
-    """Returns the sources that failed. What is not a recording is left to the caller."""
+    """Returns the sources that failed. Sources that are not recordings are left to the caller."""
     failed: dict[Source, SourceError] = {}
     recordings = (each for each in sources if isinstance(each, VideoFile | AudioFile))
     files = {each: each.describe(1).seconds or 0 for each in recordings}
@@ -68,14 +69,14 @@ def spread(
     def pieces() -> Iterator[Piece]:
         begun = set()
         for source, seconds in files.items():
-            with failing_alone([]):  # the caller meets it again
+            with failing_alone([]):  # the caller tries it again, and reports it
                 if not (source.fingerprint() in begun or is_evicted(store, source, settings)):
                     begun.add(source.fingerprint())
                     stream = stream_of(source)
                     spans = _spans_left(store, stream, source)
                     bar.advance(min(spans[0][0], seconds) if spans else seconds)
                     if spans and not stream.frames_seen:
-                        store.streams.save(stream)  # takes its name
+                        store.streams.save(stream)  # reserves its name
                     yield from (Piece(source, stream, span) for span in spans)
 
     with _connected(address) as ray, Progress("Spreading", sum(files.values()), "s") as bar:
@@ -94,14 +95,13 @@ def spread(
     return failed
 
 
-def _spans_left(store: Store, stream: Stream, source: Source) -> list[tuple[float, float]]:
-    """Latent slots and places carry all that came before them, so such a file stays whole."""
+def _spans_left(store: Store, stream: Stream, source: Source) -> list[TimeRange]:
+    """Latent slots and places depend on all earlier frames, so such a file is one piece."""
     settings, start = stream.settings, store.passes.position(stream.id, PIECES, "")
-    if not can_join(store, stream, start):
+    if not _can_join(store, stream, start):
         return []
-    is_whole = (
-        settings.latent.method or settings.places.without_poses or isinstance(source, AudioFile)
-    )
+    is_sequential = settings.latent.method or settings.places.without_poses
+    is_whole = is_sequential or isinstance(source, AudioFile)
     length = settings.sampling.piece_length()
     count = 1 if is_whole else math.ceil((stream.stated_seconds or 0) / length)
     later = (number * length for number in range(round(start / length) + 1, count))
@@ -109,9 +109,10 @@ def _spans_left(store: Store, stream: Stream, source: Source) -> list[tuple[floa
 
 
 def _order(piece: Piece, settings: Settings, common: dict[str, Any]) -> str:
+    """Returns the job of one piece as JSON."""
     sections = settings.model_dump(mode="json") | piece.stream.settings.model_dump(mode="json")
     del sections["agent"]
-    for setting in plugins.KINDS:  # a worker runs whatever it is told, and a memory is anyone's
+    for setting in plugins.KINDS:  # a worker runs any plug-in, and a memory is untrusted
         section, key = setting.split(".")
         if name := sections.get(section, {}).get(key):
             sections[section][key] = plugins.trusted(setting, name)
@@ -151,7 +152,7 @@ def _take(
 
 
 def _needs(ray: Any) -> tuple[dict[str, float], int]:
-    """What one piece takes, and how many run at once. If any node has a GPU, only those work."""
+    """Returns one piece's resources, and how many run at once. Only GPUs work if there are any."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if gpus := sum(node.get("GPU", 0) for node in nodes):
         return {"num_gpus": 1, "num_cpus": 1}, int(gpus)
@@ -163,7 +164,7 @@ def _needs(ray: Any) -> tuple[dict[str, float], int]:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    """A program that has connected by itself stays so."""
+    """Connects to Ray for the block. A connection that the program already has is left open."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Under `uv run`, Ray would upload the current folder, with whatever footage it holds.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
@@ -185,8 +186,8 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def can_join(store: Store, stream: Stream, start: float) -> bool:
-    """Not if it went on without them, or if they could bring back what was forgotten."""
+def _can_join(store: Store, stream: Stream, start: float) -> bool:
+    """Not if the stream went on without pieces, or if they could bring back forgotten data."""
     return (
         store.passes.position(stream.id, PIECES, "") == start
         and not (stream.complete or store.marks.of(stream.id, "forgotten"))
@@ -194,14 +195,12 @@ def can_join(store: Store, stream: Stream, start: float) -> bool:
     )
 
 
-def join(
-    store: Store, stream: Stream, shard: Store, span: tuple[float, float], settings: Settings
-) -> None:
-    """In one commit. A piece that no longer fits is dropped, and its stretch is ingested later."""
+def join(store: Store, stream: Stream, shard: Store, span: TimeRange, settings: Settings) -> None:
+    """Appends a piece in one commit. One that no longer fits is dropped, to be ingested later."""
     (piece,), (start, end) = shard.streams.all(), span
     with store.write():
         stream = store.streams.with_fingerprint(stream.fingerprint or "") or stream
-        if not can_join(store, stream, start):
+        if not _can_join(store, stream, start):
             return
         store.budget.check_room(settings, [stream.name])
         agree_on_models(store, shard)
@@ -209,7 +208,7 @@ def join(
         store.streams.save(joined)
         store.keyframes.drop_preview(stream.id, end)
         for origin in "speech", "subtitle", "screen":
-            # A thinned stream that is being restored still has some words.
+            # A partly evicted stream that is being restored still has some passages.
             if not start and any(name == origin for name, *_ in shard.passes.of(piece.id)):
                 store.texts.remove(stream.id, origin)
         hierarchy, first_event = earlier, earlier.event.number + 1

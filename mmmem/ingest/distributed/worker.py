@@ -1,4 +1,4 @@
-"""What a worker of the cluster does. Only JSON and a database's bytes travel."""
+"""The job that a worker of the cluster runs. Only JSON and a database's bytes are exchanged."""
 
 import json
 import logging
@@ -18,7 +18,7 @@ from mmmem.store.database import FILE_NAME
 
 
 def write_piece(order: str) -> tuple[str, bytes]:
-    """Returns its warnings and its error, and the shard if there is no error."""
+    """Returns a JSON report of warnings and any error, and the shard if there was no error."""
     given, log = json.loads(order), logging.getLogger("mmmem")
     log.addHandler(kept := BufferingHandler(1000))
     try:
@@ -39,7 +39,7 @@ def _shard(
     encoder: dict[str, str],
     captions: bool,
 ) -> bytes:
-    """Without a span, it is an audio file."""
+    """Returns the bytes of a database that holds the piece. An audio file has no `span`."""
     if not Path(path).is_file():
         raise SourceError(f"a worker cannot see {path}; mount it at that path on every node")
     chosen = load_settings(overrides=settings)

@@ -1,1 +1,1 @@
-"""The FAISS index of a large memory. It is derived, and only proposes what to read exactly."""
+"""The FAISS index of a large memory. It is derived, and only proposes what to score exactly."""

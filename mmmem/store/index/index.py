@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
@@ -28,23 +28,22 @@ from mmmem.types import Floats, unit_length
 if TYPE_CHECKING:
     from mmmem.store.index.segment import Segment
 
-
 ENTRY = np.dtype([("id", "<i8"), ("stream", "<i4"), ("time", "<f8"), ("position", "<f4", 3)])
 Entries = NDArray[Any]
 _NOWHERE = (np.nan,) * 3
 
 INDEX_FOLDER = "index"
 Range = tuple[str, int, int]
-"""A table, and its first and last id."""
+"""A table, and the first and last id that a segment covers."""
 _FROM_ONE_SEGMENT = 8
-"""A segment gives at most this part of the candidates, as long as there are enough others."""
+"""One segment gives at most an eighth of the candidates, as long as the others have enough."""
 
 
 class Kind(NamedTuple):
     table: str
-    """Its ids rise, and none is used again."""
+    """Its ids only rise, and none is reused."""
     sql: str
-    """For a condition on `id`: id, stream, time, pose, the keys' bytes and one key's length."""
+    """Selects id, stream, time, pose, the embeddings' bytes and their width, given a condition."""
     embedding_type: str
 
 
@@ -60,27 +59,23 @@ PASSAGES = Kind(
        FROM text_keys JOIN texts USING (id) WHERE {}""",
     "i1",
 )
+_KINDS = {kind.table: kind for kind in (FRAMES, PASSAGES)}
 Filter = Callable[[Entries, NDArray[np.int32]], NDArray[np.bool_] | bool]
-"""Which of these entries, of these streams, are in scope; or at once that all or none are."""
+"""Takes entries and their streams. Returns a mask of those allowed, or one bool for all."""
 
 
 def in_range(database: Database, kind: Kind, first: int, last: int) -> tuple[Entries, Floats]:
     return _read(database, kind, "id BETWEEN ? AND ?", first, last)
 
 
-def with_ids(database: Database, kind: Kind, ids: Iterable[int]) -> tuple[Entries, Floats]:
-    return _read(database, kind, "id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
-
-
 def _read(database: Database, kind: Kind, where: str, *values: Any) -> tuple[Entries, Floats]:
-    """A frame's crops are entries of their own."""
+    """Returns entries and unit embeddings. Each crop of a frame is an entry of its own."""
     rows = database.run(kind.sql.format(where), *values)
     if not rows:
         return np.empty(0, ENTRY), np.empty((0, 0), np.float32)
     entries = [(*row[:3], json.loads(row[3])[:3] if row[3] else _NOWHERE) for row in rows]
-    embeddings = np.frombuffer(b"".join(row[4] for row in rows), kind.embedding_type).reshape(
-        -1, rows[0][5]
-    )
+    packed = b"".join(row[4] for row in rows)
+    embeddings = np.frombuffer(packed, kind.embedding_type).reshape(-1, rows[0][5])
     counts = [len(row[4]) // embeddings[0].nbytes for row in rows]
     return np.array(entries, ENTRY).repeat(counts), unit_length(embeddings.astype(np.float32))
 
@@ -91,12 +86,12 @@ class SegmentFiles:
         self._folder = database.folder and database.folder / INDEX_FOLDER
 
     def listed(self) -> dict[Range, tuple[int, int]]:
-        """The checksum of each, and how many rows it was made of."""
+        """Returns the checksum of each segment, and the number of rows that it was built from."""
         rows = self._database.run("SELECT kind, first_id, last_id, checksum, size FROM segments")
         return {row[:3]: row[3:] for row in rows}
 
     def read(self, range_: Range, checksum: int) -> bytes | None:
-        """None if it is missing or damaged."""
+        """Returns None if the file is missing or damaged."""
         with suppress(OSError):
             if self._folder:
                 content = self._path(range_, checksum).read_bytes()
@@ -104,7 +99,7 @@ class SegmentFiles:
         return None
 
     def damaged(self) -> list[Range]:
-        """A file that is merely missing, as from a backup, is not."""
+        """A file that is only missing, as it is from a backup, does not count as damaged."""
         there = set(self._files())
         return [
             range_
@@ -118,7 +113,7 @@ class SegmentFiles:
             self._database.run(sql, *each)
 
     def write(self, range_: Range, content: bytes, entries: Entries, erasures: int) -> None:
-        """Not if something was forgotten since its keys were read, nor if it cannot be written."""
+        """Does nothing if anything was forgotten since the rows were read, or if writing fails."""
         database, checksum = self._database, zlib.crc32(content)
         streams = json.dumps(np.unique(entries["stream"]).tolist())
         facts = checksum, len(np.unique(entries["id"])), streams
@@ -131,7 +126,7 @@ class SegmentFiles:
                 self._sweep()
 
     def withdraw(self, streams: Sequence[int] | None = None, kind: str | None = None) -> None:
-        """Those that hold keys of these streams and of this table. `sweep` deletes their files."""
+        """Unlists the segments of these streams and this table. `sweep` deletes their files."""
         sql = """DELETE FROM segments WHERE kind = coalesce(?2, kind) AND (?1 IS NULL OR EXISTS
                  (SELECT 1 FROM json_each(streams)
                   WHERE value IN (SELECT value FROM json_each(?1))))"""
@@ -153,9 +148,6 @@ class SegmentFiles:
         return Path(self._folder or "", f"{range_[0]}-{range_[1]}-{checksum:08x}.safetensors")
 
 
-_KINDS = {kind.table: kind for kind in (FRAMES, PASSAGES)}
-
-
 class Index:
     def __init__(self, database: Database, meta: Meta) -> None:
         self._database, self._meta = database, meta
@@ -163,7 +155,7 @@ class Index:
         self.rules: ArchiveSettings | None = None
         self._segments: dict[Range, Segment] = {}
         self._tails: dict[str, tuple[int, Segment]] = {}
-        """For each table, the keys past its last whole segment, and the last id among them."""
+        """For each table, the last id that was read and the rows after its last full segment."""
         self._erasures = 0
 
     def is_in_use(self) -> bool:
@@ -185,7 +177,7 @@ class Index:
         self.update()
 
     def update(self) -> None:
-        """Loads or builds what is not in RAM. Call it outside any transaction."""
+        """Loads or builds the segments that are not in RAM. Call it outside any transaction."""
         if not self.is_in_use():
             return
         from mmmem.store.index.segment import Segment
@@ -195,7 +187,7 @@ class Index:
         if not (wanted := [each for each in self._whole_ranges() if each not in self._segments]):
             return
         listed, self._tails = self.files.listed(), {}
-        current = [e for e in wanted if e in listed and not self._is_thinned(e, listed[e][1])]
+        current = [e for e in wanted if e in listed and not self._is_outdated(e, listed[e][1])]
 
         def load(range_: Range) -> Segment | None:
             content = self.files.read(range_, listed[range_][0])
@@ -207,31 +199,27 @@ class Index:
             self._build(unbuilt)
 
     def nearest(self, kind: Kind, embedding: Floats, count: int, allowed: Filter) -> Entries:
-        """Up to `count` that are still in the database, best first by their exact keys."""
+        """Returns up to `count` entries that still exist, best first by their exact embeddings."""
         segments = [each for (table, *_), each in self._segments.items() if table == kind.table]
         segments.append(self._tail(kind))
 
         def ask(most: int) -> list[tuple[Floats, Entries]]:
-            return list(
-                _threads().map(lambda each: each.nearest(embedding, most, allowed), segments)
-            )
+            return list(_threads().map(lambda s: s.nearest(embedding, most, allowed), segments))
 
         found = ask(share := count // (_FROM_ONE_SEGMENT if segments[_FROM_ONE_SEGMENT:] else 1))
         if share < count and sum(len(scores) for scores, _ in found) < count:  # after a filter
             found = ask(count)
         rough, entries = map(np.concatenate, zip(*found, strict=True))
         best = entries["id"][np.argsort(-rough)[:count]]
-        entries, embeddings = with_ids(self._database, kind, best.tolist())
-        return (
-            entries[np.argsort(-(embeddings @ embedding), kind="stable")]
-            if len(embeddings)
-            else entries
-        )
+        chosen = "id IN (SELECT value FROM json_each(?))"
+        entries, embeddings = _read(self._database, kind, chosen, json.dumps(best.tolist()))
+        if not len(embeddings):
+            return entries
+        return entries[np.argsort(-(embeddings @ embedding), kind="stable")]
 
     def _last_id(self, table: str) -> int:
-        return int(
-            self._database.value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0
-        )
+        sql = "SELECT seq FROM sqlite_sequence WHERE name = ?"
+        return int(self._database.value(sql, table) or 0)
 
     def _whole_ranges(self) -> list[Range]:
         assert self.rules is not None
@@ -242,8 +230,8 @@ class Index:
             for first in range(1, self._last_id(table) - size + 2, size)
         ]
 
-    def _is_thinned(self, range_: Range, rows: int) -> bool:
-        """By a limit, so that most of what it proposes is gone."""
+    def _is_outdated(self, range_: Range, rows: int) -> bool:
+        """Whether a limit has evicted over half of the rows that a segment was built from."""
         limits, (table, first, last) = self._meta.limits(), range_
         sql = f"SELECT count(*) FROM {table} WHERE id BETWEEN ? AND ?"
         return limits.has_any() and self._database.value(sql, first, last) < rows / 2

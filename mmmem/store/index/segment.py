@@ -1,7 +1,7 @@
-"""The keys of one range of ids, scanned whole.
+"""The embeddings of one range of ids, product-quantised and scanned exhaustively.
 
-Each pair of numbers takes four bits. Inverted lists would scan less, but a text is unlike every
-picture, so the nearest lists often miss its nearest frames.
+Each pair of dimensions takes four bits. Inverted lists would scan less, but a text's embedding is
+far from every image's, so the nearest lists often miss its nearest frames.
 """
 
 from functools import cache
@@ -19,7 +19,7 @@ _TRAINED_ON, _FEWEST_TO_TRAIN = 4096, 640
 
 class Segment:
     def __init__(self, index: Any = None, entries: Entries | None = None) -> None:
-        """An empty one holds what is added in half precision."""
+        """Without an `index`, the embeddings that are added are kept in half precision."""
         self._index = index
         self._on_gpu: Any = None
         self.entries = np.empty(0, ENTRY) if entries is None else entries
@@ -48,7 +48,7 @@ class Segment:
         self._streams, self._on_gpu = np.union1d(self._streams, entries["stream"]), None
 
     def nearest(self, embedding: Floats, count: int, allowed: Filter) -> tuple[Floats, Entries]:
-        """Roughly scored."""
+        """Returns approximate scores, and their entries."""
         mask = allowed(self.entries, self._streams) if len(self.entries) else False
         if not np.any(mask):
             return np.empty(0, np.float32), self.entries[:0]
@@ -62,7 +62,7 @@ class Segment:
         return scores[places >= 0], self.entries[places[places >= 0]]
 
     def _for_unfiltered(self) -> Any:
-        """FAISS has no fast scan and no filters on a GPU, so that gets the decoded keys."""
+        """FAISS has no fast scan or filters on a GPU, so the GPU gets decoded embeddings."""
         if self._on_gpu is None and faiss.get_num_gpus():
             decoded, options = faiss.IndexFlatIP(self._index.d), faiss.GpuClonerOptions()
             decoded.add(self._index.reconstruct_n(0, self._index.ntotal))

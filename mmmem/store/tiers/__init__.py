@@ -1,7 +1,7 @@
-"""The tiers on disk. Each file has a `TIER`, which owns its tables and all SQL on them.
+"""The tiers on disk. Each file defines a `TIER`, which owns its tables and the SQL on them.
 
-The budget, forgetting, merging and checking know a tier only by this contract, so a new file here
-is covered by all four.
+The budget, forgetting, merging and checking know a tier only by the `Tier` contract, so a new file
+here is covered by all four.
 """
 
 import json
@@ -12,7 +12,6 @@ from enum import IntEnum, auto
 from typing import TYPE_CHECKING, ClassVar
 
 from mmmem.errors import DamageError
-from mmmem.io.images import from_jpeg, longest_side_of, shrink, to_jpeg
 from mmmem.store.streams import Stream, Stretch
 
 if TYPE_CHECKING:
@@ -20,17 +19,14 @@ if TYPE_CHECKING:
     from mmmem.store.store import Store
 
 OF_STREAMS = "stream IN (SELECT value FROM json_each(?1))"
-"""SQL for the rows of the streams that `as_ids` lists."""
-IMAGE_LEVELS = {1: (384, 60), 2: (192, 45)}
-"""The longest side and the JPEG quality of each level. Level 0 is as it was written."""
-SMALLEST = max(IMAGE_LEVELS)
+"""An SQL condition for the rows of the streams that `as_ids` lists."""
 IMAGE_BYTES = "bytes of images"
 Finding = tuple[str, Callable[[], object] | None]
 """A problem, and its repair if it has one."""
 
 
 class Loss(IntEnum):
-    """What a budget takes, in the order in which it does."""
+    """The kinds of data that a budget evicts, in the order in which it evicts them."""
 
     ARCHIVE = auto()
     DUPLICATES = auto()
@@ -46,18 +42,18 @@ class Loss(IntEnum):
 
 
 Eviction = tuple[Loss, Iterator[int]]
-"""Each step of the iterator removes a little, and gives the bytes that it has freed."""
+"""Each step of the iterator removes a little, and yields the bytes that it has freed."""
 
 
 class Tier(ABC):
     tables: ClassVar[tuple[str, ...]]
-    """Each has a column `stream`, or its rows are deleted with those of one that has."""
+    """Each has a column `stream`, or its rows are deleted by cascade from one that has."""
     schema: ClassVar[str] = ""
-    """`CREATE TABLE IF NOT EXISTS` for those of them that the format does not have yet."""
+    """`CREATE TABLE IF NOT EXISTS` statements for the tables that schema.sql lacks."""
     order: ClassVar[int] = 0
-    """Tiers are worked on by rising order, so one that is rebuilt from others comes after them."""
+    """Tiers are processed in rising order, so one that is rebuilt from others comes after them."""
     share: ClassVar[float] = 0.5
-    """How much of a stream's bytes its content may keep while keyframes are evicted."""
+    """The fraction of a stream's bytes that its content may keep while keyframes are evicted."""
     follows_frames: ClassVar[bool] = True
     """Whether it is replaced together with the keyframes, by a new ingest or by a richer copy."""
 
@@ -66,18 +62,18 @@ class Tier(ABC):
 
     @abstractmethod
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
-        """The bytes that each stream could give up, by its id."""
+        """Returns the evictable bytes of each stream, by its id."""
 
     @abstractmethod
     def evict(self, streams: Sequence[Stream]) -> Iterator[Eviction]:
-        """Its ways to free bytes of these streams, which are in order of time. Pins are spared.
+        """Yields its ways to free bytes of these streams, which are in order of time.
 
-        Each statement must leave the memory sound, since this also runs beside a writer.
+        Pins are spared. Each statement must leave the memory valid, since a writer may be running.
         """
 
     @abstractmethod
     def forget(self, span: Stretch) -> None:
-        """Removes all that was made of this time range, which is already marked as forgotten."""
+        """Removes all that was derived from this time range, which is already marked forgotten."""
 
     @abstractmethod
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
@@ -85,7 +81,7 @@ class Tier(ABC):
 
     @abstractmethod
     def check(self, stream: Stream, models: "Models") -> Iterator[Finding]:
-        """What is damaged of one stream. It changes nothing itself."""
+        """Yields what is damaged in one stream, without changing anything."""
 
     def clear(self, stream: Stream) -> None:
         """Removes every row of one stream."""
@@ -94,7 +90,7 @@ class Tier(ABC):
                 self._database.run(f"DELETE FROM {table} WHERE stream = ?", stream.id)
 
     def contents(self) -> Counter[str]:
-        """How much it holds, under the names by which a user is told of a loss."""
+        """Counts what it holds, under the names that a warning about a lower limit shows."""
         return self._counts({self.tables[0].replace("_", " "): self.tables[0]})
 
     def _counts(self, rows: dict[str, str]) -> Counter[str]:
@@ -102,11 +98,17 @@ class Tier(ABC):
         return Counter({name: count(f"SELECT count(*) FROM {each}") for name, each in rows.items()})
 
     def _sizes(self, streams: Sequence[Stream], *queries: str) -> Counter[int]:
-        """Adds up the rows of a stream's id and some bytes that the queries give."""
+        """Sums, for each stream, the rows of (stream id, bytes) that the queries return."""
         sizes, ids = Counter[int](), as_ids(streams)
         for stream, size in self._database.run(" UNION ALL ".join(queries), ids):
             sizes[stream] += size
         return sizes
+
+    def _evict_rows(self, streams: Sequence[Stream], query: str, change: str) -> Iterator[int]:
+        """Applies `change` to each row of (id, bytes) that `query` returns, one for each step."""
+        for row, size in self._database.run(query, as_ids(streams)):
+            self._database.run(f"{change} WHERE id = ?", row)
+            yield size
 
     def _image_bytes(self, table: str) -> Counter[str]:
         size = self._database.value(f"SELECT coalesce(sum(length(jpeg)), 0) FROM {table}")
@@ -115,16 +117,6 @@ class Tier(ABC):
 
 def as_ids(streams: Sequence[Stream]) -> str:
     return json.dumps([stream.id for stream in streams])
-
-
-def at_level(jpeg: bytes, level: int) -> bytes:
-    side, quality = IMAGE_LEVELS[level]
-    return min(jpeg, to_jpeg(shrink(from_jpeg(jpeg), side), quality), key=len)
-
-
-def no_larger_than(jpeg: bytes, level: int) -> bytes:
-    """For images whose level is not stored, and which must not be compressed again and again."""
-    return at_level(jpeg, level) if longest_side_of(jpeg) > IMAGE_LEVELS[level][0] else jpeg
 
 
 def is_readable(read: Callable[..., object], *arguments: object) -> bool:

@@ -27,12 +27,12 @@ from mmmem.types import Features
 if TYPE_CHECKING:
     from mmmem.store.store import Store
 
-
 _PASS, _DUE = "latent", -1
+_ARCHIVED = f"latent_slots WHERE {OF_STREAMS} AND archived = 1"
 
 
 class StoredTiers(Tiers):
-    """Its archive is on disk, and out of RAM until a question retrieves a slot."""
+    """The tiers of a latent method, whose archive stays on disk until a slot is retrieved."""
 
     def __init__(self, stored: "LatentSlots", stream: Stream, model: LatentLLM) -> None:
         super().__init__(stream.settings.latent, model)
@@ -48,7 +48,7 @@ class StoredTiers(Tiers):
         return [*(self._stored.get(row[0]) for row in rows), *super().last_archived(count)]
 
     def save(self) -> None:
-        """Once, inside the transaction of the frames that were written."""
+        """Call it once, inside the transaction that stores the frames."""
         stored, stream = self._stored, self._stream
         for name in self | self._loaded:
             slots, known = self[name], self._loaded.get(name, {})
@@ -61,12 +61,12 @@ class StoredTiers(Tiers):
 
 
 class LatentSlots(Tier):
-    """A slot carries all that came before it, so forgetting has the stream's slots rewritten."""
+    """A slot depends on all earlier frames, so forgetting rebuilds all slots of the stream."""
 
     tables, order = ("latent_slots", "latent_tiers"), 5
 
     def tiers(self, stream: Stream) -> dict[str, list[int]]:
-        """The ids of each tier's slots, in its order."""
+        """Returns the ids of each tier's slots, in order."""
         sql = "SELECT name, slots FROM latent_tiers WHERE stream = ?"
         return {name: json.loads(ids) for name, ids in self._database.run(sql, stream.id)}
 
@@ -75,15 +75,14 @@ class LatentSlots(Tier):
         self._database.run(sql, stream.id, name, json.dumps(ids))
 
     def archive(self, stream: Stream, newest: int = -1) -> list[tuple[int, float, float]]:
-        """The id, start and end of each archived slot, oldest first."""
+        """Returns the id, start and end of each archived slot, oldest first."""
         sql = """SELECT id, start_time, end_time FROM latent_slots
                  WHERE stream = ? AND archived = 1 ORDER BY id DESC LIMIT ?"""
         return self._database.run(sql, stream.id, newest)[::-1]
 
     def get(self, slot_id: int) -> Slot:
-        return _unpack(
-            self._database.value("SELECT tensors FROM latent_slots WHERE id = ?", slot_id)
-        )
+        sql = "SELECT tensors FROM latent_slots WHERE id = ?"
+        return _unpack(self._database.value(sql, slot_id))
 
     def add(self, stream: Stream, slot: Slot, archived: bool) -> int:
         times = slot.spans[0].start, slot.spans[-1].end
@@ -92,7 +91,7 @@ class LatentSlots(Tier):
         return int(self._database.value(sql, stream.id, archived, *times, packed))
 
     def remove(self, slot_id: int) -> int:
-        """Returns its bytes."""
+        """Returns the bytes that it has freed."""
         sql = "DELETE FROM latent_slots WHERE id = ? RETURNING length(tensors)"
         return int(self._database.value(sql, slot_id) or 0)
 
@@ -106,7 +105,7 @@ class LatentSlots(Tier):
     def written(
         self, stream: Stream, jpegs: Mapping[Features, bytes], models: Models
     ) -> Callable[[], None]:
-        """Runs the stream's method on these keyframes now, and returns what saves the result."""
+        """Runs the latent method on these keyframes, and returns a function that saves them."""
         if not (stream.settings.latent.method and jpegs):
             return lambda: None
         method, tiers = named_method(stream.settings.latent.method), self.loaded(stream, models)
@@ -119,7 +118,7 @@ class LatentSlots(Tier):
         return save
 
     def discard(self, stream: Stream) -> None:
-        """Removes a stream's slots, and notes that they are due to be written again."""
+        """Removes a stream's slots, and records that they must be rebuilt."""
         self.clear(stream)
         if stream.settings.latent.method:
             self._store.passes.advance(stream.id, _PASS, "", _DUE)
@@ -129,18 +128,15 @@ class LatentSlots(Tier):
             self._rebuild(stream, models)
 
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
-        sql = (
-            f"SELECT stream, length(tensors) FROM latent_slots WHERE {OF_STREAMS} AND archived = 1"
-        )
-        return self._sizes(streams, sql)
+        return self._sizes(streams, f"SELECT stream, length(tensors) FROM {_ARCHIVED}")
 
     def evict(self, streams: Sequence[Stream]) -> Iterator[Eviction]:
-        sql = f"SELECT id FROM latent_slots WHERE {OF_STREAMS} AND archived = 1 ORDER BY id"
+        sql = f"SELECT id FROM {_ARCHIVED} ORDER BY id"
         oldest_first = self._database.run(sql, as_ids(streams))
         yield Loss.ARCHIVE, (self.remove(each) for (each,) in oldest_first)
 
     def forget(self, span: Stretch) -> None:
-        """An open stream's writer holds its lock, so its slots begin anew with the next frames."""
+        """An open stream is locked by its writer, so its slots start again from the next frame."""
         (self.discard if span.stream.complete else self.clear)(span.stream)
 
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
@@ -164,7 +160,7 @@ class LatentSlots(Tier):
         return self._store.passes.position(stream.id, _PASS, "") == _DUE
 
     def _rebuild(self, stream: Stream, models: Models) -> None:
-        """From the first keyframe on, so that an interrupted call can be made again."""
+        """Always starts from the first keyframe, so that an interrupted call can be repeated."""
         store, seconds = self._store, stream.settings.sampling.chunk_seconds
         table = store.keyframes.of_stream(stream)
         with (
@@ -176,10 +172,8 @@ class LatentSlots(Tier):
             for _, rows in groupby(range(len(table.id)), lambda row: table.time[row] // seconds):
                 jpegs = {}
                 for row in rows:
-                    jpeg, features = (
-                        store.keyframes.jpeg(table.id[row]),
-                        table.features(row, stream.world),
-                    )
+                    jpeg = store.keyframes.jpeg(table.id[row])
+                    features = table.features(row, stream.world)
                     frame = replace(features.frame, picture=from_jpeg(jpeg))
                     jpegs[replace(features, frame=frame)] = jpeg
                 save = self.written(replace(stream, last_time=frame.time), jpegs, models)
@@ -224,19 +218,19 @@ def _as_slots(stream: Stream, jpegs: Mapping[Features, bytes], model: LatentLLM)
     times = [*(each.frame.time for each in frames), stream.last_time + 1 / settings.sampling.fps]
     spans = dict(zip(frames, pairwise(times), strict=True))
     for group in _groups(frames, model.frames_per_grid):
-        # From the keyframe as it is stored, so that a question which retrieves it shares its value.
+        # Encoding the stored JPEG lets a question that retrieves it reuse the cached tokens.
         images = [from_jpeg(jpegs[each]) for each in group]
-        value, parts = model.value(images, [each.frame.time for each in group]), []
+        visual, parts = model.value(images, [each.frame.time for each in group]), []
         for each in group:
             span = Span(stream.id, *spans[each])
             pose = tuple(each.frame.pose.numbers()) if each.frame.pose else NO_POSE
             seconds = span.end - span.start
-            parts.append(Slot(value.tokens.float(), seconds, (span,), value.time, pose, each.key))
+            parts.append(Slot(visual.tokens.float(), seconds, (span,), visual.time, pose, each.key))
         yield pooled(merge(parts), settings.latent.frame_side)
 
 
 def _groups(frames: list[Features], most: int) -> Iterator[Sequence[Features]]:
-    """A model that reads frames in pairs needs both of one size."""
+    """Groups frames of equal size, which a model that encodes frames in pairs requires."""
     for _, alike in groupby(frames, lambda each: each.frame.picture.shape):
         yield from segments(list(alike), most)
 

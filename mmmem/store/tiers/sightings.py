@@ -1,4 +1,4 @@
-"""The sightings of objects on disk."""
+"""The tracks of detected objects on disk, in the table `sightings`."""
 
 import json
 from collections import Counter
@@ -11,27 +11,22 @@ import numpy as np
 
 from mmmem.backends.models import Models
 from mmmem.perception.tracking import Track
-from mmmem.store.embeddings import EMBEDDING_TYPE
+from mmmem.store.embeddings import packed_embedding, unpacked_embedding
 from mmmem.store.marks import touches
 from mmmem.store.streams import Stream, Stretch
-from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids
+from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
 
-
-_COLUMNS = [
-    {"start": "start_time", "end": "end_time", "embedding": "key"}.get(each.name, each.name)
-    for each in fields(Track)
-]
-
-
 OBJECTS_PASS = "objects"
+_RENAMED = {"start": "start_time", "end": "end_time", "embedding": "key"}
+_COLUMNS = [_RENAMED.get(each.name, each.name) for each in fields(Track)]
 _EVICTABLE = f"sightings WHERE {OF_STREAMS} AND NOT {touches('pinned', 'sightings')}"
 
 
 class Tracks(Tier):
-    """An identity mixes all sightings of an object, so they are found again after any change."""
+    """An object's identity depends on all its tracks, so any change has them detected again."""
 
     tables, order, share = ("sightings",), 4, 0.25
 
@@ -42,35 +37,27 @@ class Tracks(Tier):
         return self._where("stream = ? AND end_time BETWEEN ? AND ?", stream, first_end, last_end)
 
     def save(self, track: Track) -> None:
-        """Gives it an id, if it has none."""
+        """Gives the track an id, if it has none."""
         row = vars(track) | {
             "last_box": json.dumps(np.round(track.last_box, 3).tolist()),
             "box": json.dumps(np.round(track.box, 3).tolist()),
-            "embedding": track.embedding.astype(EMBEDDING_TYPE).tobytes(),
+            "embedding": packed_embedding(track.embedding),
         }
-        track.id = self._database.value(
-            f"INSERT OR REPLACE INTO sightings ({', '.join(_COLUMNS)}) "
-            f"VALUES ({', '.join('?' * len(row))}) RETURNING id",
-            *row.values(),
-        )
+        columns = dict(zip(_COLUMNS, row.values(), strict=True))
+        track.id = self._database.insert("sightings", columns)
 
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
         return self._sizes(streams, f"SELECT stream, length(key) FROM {_EVICTABLE}")
 
     def evict(self, streams: Sequence[Stream]) -> Iterator[Eviction]:
-        def drop() -> Iterator[int]:
-            sql = f"SELECT id, length(key) FROM {_EVICTABLE} ORDER BY looks, stream, start_time"
-            for row, size in self._database.run(sql, as_ids(streams)):
-                self._database.run("DELETE FROM sightings WHERE id = ?", row)
-                yield size
-
-        yield Loss.CONTENT, drop()
+        sql = f"SELECT id, length(key) FROM {_EVICTABLE} ORDER BY looks, stream, start_time"
+        yield Loss.CONTENT, self._evict_rows(streams, sql, "DELETE FROM sightings")
 
     def forget(self, span: Stretch) -> None:
         self.clear(span.stream)
 
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
-        """Nothing: the numbers of objects mean something else in the other memory."""
+        """Copies nothing, because object ids have no meaning outside their own memory."""
 
     def check(self, stream: Stream, models: Models) -> Iterator[Finding]:
         sql = """SELECT 1 FROM sightings WHERE stream = ?
@@ -84,14 +71,13 @@ class Tracks(Tier):
         self._store.passes.reset(stream.id, OBJECTS_PASS)
 
     def _where(self, condition: str, *values: Any) -> list[Track]:
-        sql = (
-            f"SELECT {', '.join(_COLUMNS)} FROM sightings WHERE {condition} ORDER BY start_time, id"
-        )
+        sql = f"""SELECT {", ".join(_COLUMNS)} FROM sightings
+                  WHERE {condition} ORDER BY start_time, id"""
         found = [Track(*row) for row in self._database.run(sql, *values)]
         for each in found:
             stored: Any = vars(each)
             each.last_box, each.box = (tuple(json.loads(stored[n])) for n in ("last_box", "box"))
-            each.embedding = np.frombuffer(stored["embedding"], EMBEDDING_TYPE).astype(np.float32)
+            each.embedding = unpacked_embedding(stored["embedding"])
         return found
 
 

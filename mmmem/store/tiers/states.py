@@ -1,8 +1,8 @@
-"""The FIFO and the slots of each stream, and the slots of the memory as a whole.
+"""The short-term FIFO and long-term slots of each stream, and the slots of the whole memory.
 
-The memory's slots are those of the ended streams, consolidated once more. A stream cannot be taken
-out of them, and consolidating all again takes long. So a change only discards them, and they are
-made again outside that transaction. Until then, a reader makes them for itself.
+The whole memory's slots are those of the ended streams, consolidated once more. A stream cannot be
+taken out of them, and consolidating everything is slow. So a change only discards them, and they
+are rebuilt outside that transaction. Until then, each reader computes them for itself.
 """
 
 from collections import Counter
@@ -20,28 +20,17 @@ from mmmem.io.images import from_jpeg
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.memory.policies import consolidate_streams
 from mmmem.memory.slots import Slot, in_stream, slots_from_tensors, slots_to_tensors
+from mmmem.store.compression import SMALLEST, no_larger_than, pack, unpack
 from mmmem.store.streams import Stream, Stretch
-from mmmem.store.tensors import pack, unpack
-from mmmem.store.tiers import (
-    OF_STREAMS,
-    SMALLEST,
-    Eviction,
-    Finding,
-    Loss,
-    Tier,
-    as_ids,
-    is_readable,
-    no_larger_than,
-)
+from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids, is_readable
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
 
-
 _ENDED = "SELECT count(*), total(last_write) FROM streams WHERE complete"
 _KEYFRAMES = "(SELECT count(*) FROM keyframes WHERE keyframes.stream = streams.id)"
 _FEW_KEYFRAMES = 32
-"""The state of an ended stream with no more than this is quickly made again when it is read."""
+"""With at most this many keyframes, an ended stream's state is quickly rebuilt when it is read."""
 _COLUMNS = ("stream_states", "tensors"), ("newest_pictures", "jpeg")
 
 
@@ -49,12 +38,9 @@ class States(Tier):
     tables, order = ("stream_states", "newest_pictures"), 6
 
     def save(self, stream: Stream, tensors: dict[str, Tensor]) -> None:
-        self._database.run(
-            """INSERT INTO stream_states VALUES (?, ?)
-               ON CONFLICT DO UPDATE SET tensors = excluded.tensors""",
-            stream.id,
-            pack(tensors, final=stream.complete),
-        )
+        sql = """INSERT INTO stream_states VALUES (?, ?)
+                 ON CONFLICT DO UPDATE SET tensors = excluded.tensors"""
+        self._database.run(sql, stream.id, pack(tensors, final=stream.complete))
 
     def save_newest_jpeg(self, stream: Stream, jpeg: bytes) -> None:
         self._database.run("INSERT OR REPLACE INTO newest_pictures VALUES (?, ?)", stream.id, jpeg)
@@ -88,7 +74,7 @@ class States(Tier):
             self._renew_newest(stream)
 
     def consolidated(self) -> list[Slot]:
-        """The slots of all streams that have ended."""
+        """Returns the slots of all streams that have ended."""
         if self._store.meta.is_consolidated():
             return self._store.meta.consolidated_slots()
         return self._database.until_changed("consolidated", self._consolidate_all)
@@ -96,15 +82,14 @@ class States(Tier):
     def consolidate(self, slots: Sequence[Slot], settings: AbstractSettings) -> None:
         """Adds the slots of a stream that has just ended."""
         if (meta := self._store.meta).is_consolidated():
-            meta.set_consolidated_slots(
-                consolidate_streams([meta.consolidated_slots(), slots], settings)
-            )
+            merged = consolidate_streams([meta.consolidated_slots(), slots], settings)
+            meta.set_consolidated_slots(merged)
 
-    def consolidate_anew(self) -> None:
+    def reconsolidate(self) -> None:
         self._store.meta.set_consolidated_slots(self._consolidate_all())
 
     def consolidate_if_discarded(self) -> None:
-        """Call it outside any transaction. After another program's change, it is left for later."""
+        """Call it outside any transaction. It saves nothing if another program writes meanwhile."""
         if self._store.meta.is_consolidated():
             return
         with self._database.snapshot():
@@ -120,7 +105,7 @@ class States(Tier):
         return self._sizes(streams, *queries)
 
     def evict(self, streams: Sequence[Stream]) -> Iterator[Eviction]:
-        yield Loss.DUPLICATES, self._drop_those_of_short_files(streams)
+        yield Loss.DUPLICATES, self._drop_for_short_files(streams)
         yield Loss.SLOTS, self._shrink(streams)
         yield Loss.LAST_IMAGE, self._lower_newest(streams)
 
@@ -145,14 +130,12 @@ class States(Tier):
         return self._image_bytes("newest_pictures")
 
     def _rebuilt(self, stream: Stream) -> dict[str, Tensor]:
-        """From its keyframes. The gate starts afresh, since its state is made of pictures."""
-        table, hierarchy = (
-            self._store.keyframes.of_stream(stream),
-            Hierarchy(stream.settings, stream.id),
-        )
+        """Replays the stream's keyframes. It has no gate state, which would hold image data."""
+        table = self._store.keyframes.of_stream(stream)
+        hierarchy = Hierarchy(stream.settings, stream.id)
         for row in range(len(table.id)):
             hierarchy.write(table.features(row, stream.world))
-        # Captions go by event numbers, so the next event must get a new one.
+        # Captions refer to event numbers, so the next event must get an unused one.
         hierarchy.event.number = max(stream.frames_encoded - 1, int(table.event.max(initial=0)))
         return hierarchy.state_dict()
 
@@ -165,8 +148,8 @@ class States(Tier):
         settings = load_settings(remembered=self._store.meta.settings()).abstract
         return consolidate_streams(map(self.slots, ended), settings)
 
-    def _drop_those_of_short_files(self, streams: Sequence[Stream]) -> Iterator[int]:
-        """Their state and last frame would take more than all their lowered keyframes."""
+    def _drop_for_short_files(self, streams: Sequence[Stream]) -> Iterator[int]:
+        """A short file's state and last frame take more room than its recompressed keyframes."""
         for table, column in _COLUMNS:
             sql = f"""SELECT stream, length({column}) FROM {table} JOIN streams ON id = stream
                       WHERE {OF_STREAMS} AND complete AND {_KEYFRAMES} <= ?2 ORDER BY stream"""
@@ -175,7 +158,7 @@ class States(Tier):
                 yield size
 
     def _shrink(self, streams: Sequence[Stream]) -> Iterator[int]:
-        """An ended stream needs no more slots than a fraction of its keyframes."""
+        """Consolidates each ended stream to one slot for every four of its keyframes."""
         size = "SELECT length(tensors) FROM stream_states WHERE stream = ?"
         sql = f"""SELECT stream, length(tensors), {_KEYFRAMES}
                   FROM stream_states JOIN streams ON id = stream

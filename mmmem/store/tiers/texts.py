@@ -14,25 +14,15 @@ from numpy.typing import NDArray
 from mmmem.backends.models import Models
 from mmmem.io.images import from_jpeg
 from mmmem.io.times import format_seconds
+from mmmem.store.compression import SMALLEST, no_larger_than
 from mmmem.store.database import Database
 from mmmem.store.marks import touches
 from mmmem.store.streams import Stream, Stretch
-from mmmem.store.tiers import (
-    OF_STREAMS,
-    SMALLEST,
-    Eviction,
-    Finding,
-    Loss,
-    Tier,
-    as_ids,
-    is_readable,
-    no_larger_than,
-)
+from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids, is_readable
 from mmmem.types import Floats, Origin, Passage
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
-
 
 EventId = tuple[int, int]
 """A stream's id, and an event's number in it."""
@@ -40,12 +30,11 @@ _CORRECTS = """c.stream = texts.stream AND c.origin = 'correction'
     AND (c.time < texts.end_time OR c.time = texts.time)
     AND (c.end_time > texts.time OR c.time >= texts.time)"""
 STANDS = f"NOT EXISTS (SELECT 1 FROM texts AS c WHERE {_CORRECTS})"
-
 BY_HAND: tuple[Origin, ...] = "note", "correction"
-# Scripts that leave no spaces between words, where the index takes a whole run for one word.
+# Scripts without spaces between words, in which the index takes a whole run for one word.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
-# English, as the stemmer of the index is.
+# These are English, like the stemmer of the full-text index.
 _FUNCTION_WORDS = frozenset(
     "a about an and any are as at be been being by did do does for from had has have he her him "  # noqa: SIM905
     "his how i in into is it its me my of on onto or s she that the their them there they this to "
@@ -57,30 +46,26 @@ DURING = "stream = ?1 AND time <= ?3 AND (end_time > ?2 OR time >= ?2)"
 _EVICTABLE = f"""texts WHERE {OF_STREAMS} AND origin IN ('speech', 'subtitle', 'screen')
                  AND NOT {touches("pinned", "texts", "time")}"""
 _DROP_IMAGE = "UPDATE texts SET jpeg = NULL"
-# The bytes of each row, their order, and the change. A text also has a place in the index of words.
+_IMAGES = f"length(jpeg) FROM {_EVICTABLE} AND jpeg IS NOT NULL"
+_EMBEDDINGS = f"length(key) FROM text_keys NATURAL JOIN {_EVICTABLE}"
+# The size of a text includes its share of the full-text index.
+_TEXTS = f"2 * length(CAST(text AS BLOB)) + 100 FROM {_EVICTABLE}"
+# What is evicted, in which order, and how. The shortest texts go first, since they say least.
 _EVICTIONS = [
-    (f"length(jpeg) FROM {_EVICTABLE} AND jpeg IS NOT NULL", "stream, time", _DROP_IMAGE),
-    (
-        f"length(key) FROM text_keys NATURAL JOIN {_EVICTABLE}",
-        "stream, time",
-        "DELETE FROM text_keys",
-    ),
-    (
-        f"2 * length(CAST(text AS BLOB)) + 100 FROM {_EVICTABLE}",
-        "length(text), stream, time",  # the shortest say least
-        "DELETE FROM texts",
-    ),
+    (_IMAGES, "stream, time", _DROP_IMAGE),
+    (_EMBEDDINGS, "stream, time", "DELETE FROM text_keys"),
+    (_TEXTS, "length(text), stream, time", "DELETE FROM texts"),
 ]
 
 
 @dataclass(frozen=True, eq=False)
 class PassageTable:
-    """By stream and then by time."""
+    """Passages and their embeddings, sorted by stream and then by time."""
 
     passages: list[Passage]
     stream: NDArray[np.int64]
     embeddings: Floats
-    """Zeros where a budget has taken one."""
+    """A row is zero if the budget has evicted that embedding."""
 
 
 class Texts(Tier):
@@ -89,18 +74,14 @@ class Texts(Tier):
     tables, order, follows_frames = ("texts", "text_keys"), 3, False
 
     def add_caption(self, event: EventId, text: str, author: str) -> None:
-        """The first caption stands, should two processes write one."""
-        self._database.run(
-            """INSERT OR IGNORE INTO texts (stream, event, time, end_time, origin, author, text)
-               SELECT stream, event, time, end_time, 'caption', ?, ? FROM events
-               WHERE stream = ? AND event = ?""",
-            author,
-            text,
-            *event,
-        )
+        """If two processes caption one event, the first caption is kept."""
+        sql = """INSERT OR IGNORE INTO texts (stream, event, time, end_time, origin, author, text)
+                 SELECT stream, event, time, end_time, 'caption', ?, ? FROM events
+                 WHERE stream = ? AND event = ?"""
+        self._database.run(sql, author, text, *event)
 
     def follow_event(self, event: EventId) -> None:
-        """An open event may grow after it was captioned."""
+        """Extends a caption to the end of its event, which may have grown since."""
         self._database.run(
             """UPDATE texts SET end_time =
                    (SELECT max(end_time) FROM keyframes
@@ -115,7 +96,7 @@ class Texts(Tier):
         return None if text is None else str(text)
 
     def description(self, event: EventId) -> tuple[str, Origin]:
-        """Its newest correction, or else its caption, or else nothing."""
+        """Returns an event's newest correction, or else its caption, or else an empty text."""
         correction = self._database.value(
             f"""SELECT text FROM texts AS c, (SELECT stream, min(start_time) AS time,
                     max(end_time) AS end_time FROM keyframes INDEXED BY keyframes_by_event
@@ -126,7 +107,7 @@ class Texts(Tier):
         return (correction, "correction") if correction else (self.caption(event) or "", "caption")
 
     def captions(self, stream: int) -> list[tuple[int, Passage]]:
-        """With their events, in order. Those that have been corrected are left out."""
+        """Returns the uncorrected captions of a stream with their events, in order of time."""
         rows = self._database.run(
             f"""SELECT event, time, texts.end_time, text, origin, NULL, name, texts.id
                 FROM texts JOIN streams ON streams.id = stream
@@ -139,7 +120,7 @@ class Texts(Tier):
         return set(self._database.run("SELECT stream, event FROM texts WHERE origin = 'caption'"))
 
     def newest_without_caption(self, lasting: float) -> EventId | None:
-        """Of the events that are over, or have gone on for `lasting` seconds."""
+        """Considers only events whose stream has ended or that began `lasting` seconds ago."""
         rows = self._database.run(
             """SELECT stream, event FROM
                    (SELECT stream, event, min(id) AS first FROM keyframes GROUP BY 1, 2) AS e
@@ -160,15 +141,14 @@ class Texts(Tier):
         )
 
     def has(self, stream: int, text: str) -> bool:
-        return bool(
-            self._database.run("SELECT 1 FROM texts WHERE stream = ? AND text = ?", stream, text)
-        )
+        sql = "SELECT 1 FROM texts WHERE stream = ? AND text = ?"
+        return bool(self._database.run(sql, stream, text))
 
     def rebuild_index(self) -> None:
         self._database.run("INSERT INTO words (words) VALUES ('rebuild')")
 
     def count_with(self, word: str | None = None) -> int:
-        """Of captions and passages together. Without a word, about how many there are."""
+        """Counts the captions and passages that contain `word`, or estimates their total."""
         if word is None:
             return int(self._database.value("SELECT max(id) FROM texts") or 0)
         count = partial(self._database.value, "SELECT count(*) FROM words(?)", as_phrase(word))
@@ -177,17 +157,16 @@ class Texts(Tier):
     def spans_with(
         self, words: Sequence[str], joint: str, streams: Sequence[int], most: int
     ) -> list[tuple[int, float, float]]:
-        """Of texts with all or any of the words. If there are few enough, the best come first."""
-        sought = f" {joint} ".join(map(as_phrase, words))
-        count = self._database.value(
-            "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)", sought, most
-        )
+        """Finds texts with the words, joined by AND or OR. Fewer than `most` are ranked."""
+        match = f" {joint} ".join(map(as_phrase, words))
+        sql = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
+        count = self._database.value(sql, match, most)
         return self._database.run(
             f"""SELECT stream, time, end_time FROM words(?)
                 CROSS JOIN texts ON texts.id = words.rowid
                 WHERE +stream IN (SELECT value FROM json_each(?))
                 ORDER BY {"rank" if count < most else "words.rowid DESC"} LIMIT ?""",
-            *(sought, json.dumps(streams), most),
+            *(match, json.dumps(streams), most),
         )
 
     def add(
@@ -198,7 +177,7 @@ class Texts(Tier):
         author: str,
         jpeg: bytes | None = None,
     ) -> int | None:
-        """Returns its id. Words from a span that has been forgotten are not let back in."""
+        """Returns the new id, or None for a passage from a forgotten range, which is refused."""
         row_id: int | None = self._database.value(
             f"""INSERT INTO texts (stream, time, end_time, origin, author, text, language, jpeg)
                 SELECT * FROM (SELECT ? AS stream, ? AS time, ? AS end_time, ?, ?, ?, ?, ?) AS new
@@ -219,7 +198,7 @@ class Texts(Tier):
         self._database.run(sql, stream, origin, round(since, 3), author)
 
     def spoken(self, stream: int, but_by: str) -> list[Passage]:
-        """Without those whose author matches this pattern."""
+        """Returns a stream's speech, except where the author matches the pattern `but_by`."""
         sql = """SELECT time, end_time, text, origin, language FROM texts
                  WHERE stream = ? AND origin = 'speech' AND author NOT GLOB ?"""
         return [Passage(*row) for row in self._database.run(sql, stream, but_by)]
@@ -232,7 +211,7 @@ class Texts(Tier):
         self._database.run("DELETE FROM texts WHERE id = ?", note)
 
     def jpeg(self, passage: Passage) -> bytes | None:
-        """Only on-screen text that no keyframe shows has a picture of its own."""
+        """Only on-screen text that no keyframe shows has an image of its own."""
         jpeg: bytes | None = self._database.value("SELECT jpeg FROM texts WHERE id = ?", passage.id)
         return jpeg
 
@@ -241,20 +220,20 @@ class Texts(Tier):
         return dict(self._database.run(sql))
 
     def languages(self, stream: int) -> Counter[str]:
-        """The characters that were spoken in each."""
+        """Counts the transcribed characters in each language."""
         sql = """SELECT language, sum(length(text)) FROM texts
                  WHERE stream = ? AND origin = 'speech' GROUP BY 1"""
         return Counter(dict(self._database.run(sql, stream)))
 
     def with_words(self, words: str) -> Collection[int]:
-        """The ids of those that have this word, or these in a row."""
+        """Returns the ids of the passages that contain this word or phrase."""
         if is_unspaced(words):
-            sql, sought = "SELECT id FROM texts WHERE instr(text, ?) AND origin != 'caption'", words
+            rows, match = "texts WHERE instr(text, ?)", words
         else:
-            sql = """SELECT id FROM words JOIN texts ON texts.id = words.rowid
-                     WHERE words MATCH ? AND origin != 'caption'"""
-            sought = as_phrase(words)
-        return {row_id for (row_id,) in self._database.run(sql, sought)}
+            rows = "words JOIN texts ON texts.id = words.rowid WHERE words MATCH ?"
+            match = as_phrase(words)
+        sql = f"SELECT id FROM {rows} AND origin != 'caption'"
+        return {row_id for (row_id,) in self._database.run(sql, match)}
 
     def passages(self) -> PassageTable:
         return self._database.until_changed("passages", lambda: load_passages(self._database))
@@ -262,7 +241,7 @@ class Texts(Tier):
     def embedded(
         self, stream: Stream, found: Sequence[Found], author: str, models: Models
     ) -> Callable[[], list[int | None]]:
-        """Encodes passages now, and returns what saves them inside a write and gives their ids."""
+        """Embeds passages now, and returns a function that saves them and gives their ids."""
         if not found:
             return list
         store = self._store
@@ -274,9 +253,8 @@ class Texts(Tier):
             ids = []
             for (passage, jpeg), embedding in zip(found, embeddings, strict=True):
                 is_shown = jpeg and store.keyframes.is_taken_at(stream.id, passage.start)
-                ids.append(
-                    self.add(stream.id, passage, embedding, author, None if is_shown else jpeg)
-                )
+                image = None if is_shown else jpeg
+                ids.append(self.add(stream.id, passage, embedding, author, image))
             return ids
 
         return save
@@ -286,7 +264,7 @@ class Texts(Tier):
         return float(self._database.value(sql, stream) or 0)
 
     def version(self) -> list[Any]:
-        """Differs once a passage has been added or removed."""
+        """Changes whenever a passage is added or removed."""
         return self._database.run("SELECT count(*), max(id) FROM texts WHERE origin != 'caption'")
 
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
@@ -318,7 +296,7 @@ class Texts(Tier):
             self._copy_one(other, old, ours, None if event is None else event + first_event)
 
     def copy_notes(self, other: "Store", theirs: Stream, ours: Stream) -> None:
-        """But for those that this memory has, or has had forgotten."""
+        """Skips the notes that this memory already has, and those in forgotten ranges."""
         sql = """SELECT id, time, end_time, origin, text FROM texts
                  WHERE stream = ? AND origin IN ('note', 'correction') ORDER BY id"""
         known, marks = {row[1:] for row in self._database.run(sql, ours.id)}, self._store.marks
@@ -333,13 +311,13 @@ class Texts(Tier):
             if jpeg and not is_readable(from_jpeg, jpeg):
                 place = f"{format_seconds(time)} of {stream.name}"
                 drop = partial(self._database.run, f"{_DROP_IMAGE} WHERE id = ?", text)
-                yield f"the picture of the text at {place} is damaged", drop
+                yield f"the image of the text at {place} is damaged", drop
 
     def contents(self) -> Counter[str]:
         rows = {
             "captions": "texts WHERE origin = 'caption'",
             "passages": "texts WHERE origin IN ('speech', 'subtitle', 'screen')",
-            "keys of passages": "text_keys",
+            "embeddings of passages": "text_keys",
         }
         return self._counts(rows) + self._image_bytes("texts")
 
@@ -360,14 +338,11 @@ class Texts(Tier):
 
     def _drop(self, streams: Sequence[Stream]) -> Iterator[int]:
         for rows, order, change in _EVICTIONS:
-            sql = f"SELECT id, {rows} ORDER BY {order}"
-            for row, size in self._database.run(sql, as_ids(streams)):
-                self._database.run(f"{change} WHERE id = ?", row)
-                yield size
+            yield from self._evict_rows(streams, f"SELECT id, {rows} ORDER BY {order}", change)
 
 
 def as_phrase(words: str) -> str:
-    """For FTS5, to which a user's words must not be operators."""
+    """Quotes the words, so that FTS5 does not read any of them as an operator."""
     return '"' + words.replace('"', '""') + '"'
 
 

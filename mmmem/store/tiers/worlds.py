@@ -1,10 +1,11 @@
-"""The things and the occupancy map of each world."""
+"""The things and the occupancy map of each world on disk."""
 
 import json
 import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,43 +18,22 @@ from mmmem.io.images import from_jpeg, shrink, to_jpeg
 from mmmem.memory.spatial.occupancy import RANGE, TILE, Cells, Tiles, tiles_around
 from mmmem.memory.spatial.things import Thing
 from mmmem.memory.spatial.world import World
-from mmmem.store.embeddings import EMBEDDING_TYPE, load_table
+from mmmem.store.compression import IMAGE_LEVELS, SMALLEST
+from mmmem.store.embeddings import load_table, packed_embedding, unpacked_embedding
 from mmmem.store.streams import Stream, Stretch
-from mmmem.store.tiers import (
-    IMAGE_LEVELS,
-    OF_STREAMS,
-    SMALLEST,
-    Eviction,
-    Finding,
-    Loss,
-    Tier,
-    as_ids,
-    is_readable,
-)
+from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids, is_readable
 from mmmem.types import Pose
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
 
-
 _CROP_SIDE, _CROP_QUALITY = 112, 70
-_PLAIN = (
-    "id",
-    "size",
-    "is_furniture",
-    "clarity",
-    "crop_time",
-    "stream",
-    "first_time",
-    "time",
-    "sightings",
-    "misses",
-)
-_EVERYWHERE = (-math.inf, -math.inf), (math.inf, math.inf)
-
-
 _SMALL_CROP_SIDE, _SMALL_CROP_BYTES = 56, 900
-# Things that are gone rank first, then those seen once, then things and tiles by their age.
+_EVERYWHERE = (-math.inf, -math.inf), (math.inf, math.inf)
+# The other fields of a thing are stored as they are, in columns of the same names.
+_CONVERTED = "position", "seen_from", "embedding", "crop"
+_PLAIN = [field.name for field in fields(Thing) if field.name not in _CONVERTED]
+# Things that are gone are evicted first, then those seen once, then the rest by age.
 _ROWS = f"""(SELECT 'things' AS name, id AS row, length(key) + length(jpeg) AS size, stream,
                     (misses = 0) * (1 + (sightings > 1)) AS rank, last_write FROM things
              UNION ALL
@@ -64,10 +44,11 @@ _ROWS = f"""(SELECT 'things' AS name, id AS row, length(key) + length(jpeg) AS s
 class Worlds(Tier):
     """A row counts towards the budget of the last stream that saw it."""
 
-    tables, order, share = ("things", "map_tiles"), 1, 0.8  # before the keyframes' poses are gone
+    # It comes first, because forgetting needs the poses of the keyframes that are to go.
+    tables, order, share = ("things", "map_tiles"), 1, 0.8
 
     def things(self, world: str, box: Sequence[Sequence[float]] = _EVERYWHERE) -> list[Thing]:
-        """Those between the box's two corners, the one seen last at the end."""
+        """Returns the things between the box's two corners, least recently seen first."""
         (left, front), (right, back) = box
         rows = self._database.run(
             f"""SELECT x, y, z, seen_from, key, {", ".join(_PLAIN)} FROM things
@@ -79,7 +60,7 @@ class Worlds(Tier):
             Thing(
                 position=np.array([x, y, z]),
                 seen_from=Pose.of(json.loads(seen_from), world),
-                embedding=np.frombuffer(embedding, EMBEDDING_TYPE).astype(np.float32),
+                embedding=unpacked_embedding(embedding),
                 **dict(zip(_PLAIN, plain, strict=True)),
             )
             for x, y, z, seen_from, embedding, *plain in rows
@@ -94,10 +75,8 @@ class Worlds(Tier):
             rows = [row for name in names for row in self._database.run(one, world, *name)]
         return {(x, y): _as_cells(cells) for x, y, cells in rows}
 
-    def around(self, world: str | None, poses: Sequence[Pose]) -> World:
-        """The part that frames from these poses could change."""
-        if not (world and poses):
-            return World()
+    def around(self, world: str, poses: Sequence[Pose]) -> World:
+        """Loads the part of a world that frames from these poses could change."""
         visited = np.array([pose.position[:2] for pose in poses])
         box = np.stack([visited.min(axis=0) - 2 * RANGE, visited.max(axis=0) + 2 * RANGE])
         names = {name for pose in poses for name in tiles_around(pose.position)}
@@ -105,46 +84,34 @@ class Worlds(Tier):
 
     def save(self, world: World, stream: Stream) -> None:
         for name, cells in world.tiles.items():
-            self._database.run(
-                "INSERT OR REPLACE INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)",
-                *(
-                    stream.world,
-                    *name,
-                    stream.id,
-                    stream.last_write,
-                    zlib.compress(cells.tobytes()),
-                ),
-            )
+            sql = "INSERT OR REPLACE INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)"
+            packed = zlib.compress(cells.tobytes())
+            self._database.run(sql, stream.world, *name, stream.id, stream.last_write, packed)
         for thing in world.changed:
             row = {name: getattr(thing, name) for name in _PLAIN}
             row |= dict(zip("xyz", thing.position.tolist(), strict=True))
-            row |= {
-                "world": thing.seen_from.world,
-                "seen_from": json.dumps(np.round(thing.seen_from.numbers(), 6).tolist()),
-                "key": thing.embedding.astype(EMBEDDING_TYPE).tobytes(),
-            }
+            row["world"], row["key"] = thing.seen_from.world, packed_embedding(thing.embedding)
+            row["seen_from"] = json.dumps(np.round(thing.seen_from.numbers(), 6).tolist())
             if not thing.misses or thing.id is None:
                 row["last_write"] = stream.last_write
             if thing.crop is not None:
                 row["jpeg"] = to_jpeg(shrink(thing.crop, _CROP_SIDE), _CROP_QUALITY)
             if thing.id is None:
-                sql = f"INSERT INTO things ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+                self._database.insert("things", row)
             else:
-                sql = (
-                    f"UPDATE things SET {', '.join(f'{c} = ?' for c in row)} WHERE id = {thing.id}"
-                )
-            self._database.run(sql, *row.values())
+                sql = f"UPDATE things SET {', '.join(f'{c} = ?' for c in row)} WHERE id = ?"
+                self._database.run(sql, *row.values(), thing.id)
 
     def jpeg(self, thing: Thing) -> bytes:
         return bytes(self._database.value("SELECT jpeg FROM things WHERE id = ?", thing.id))
 
-    def encode_anew(self, encoder: Encoder) -> None:
-        """Of the crops whose keys were summed, only the clearest is left."""
+    def reencode(self, encoder: Encoder) -> None:
+        """A thing's embedding is a sum over crops, but only its clearest crop is stored."""
         for thing, old, jpeg in self._database.run("SELECT id, key, jpeg FROM things"):
-            weight = np.linalg.norm(np.frombuffer(old, EMBEDDING_TYPE).astype(np.float32))
+            weight = np.linalg.norm(unpacked_embedding(old))
             embedding = encoder.encode_pictures([from_jpeg(jpeg)])[0][0] * weight
             sql = "UPDATE things SET key = ? WHERE id = ?"
-            self._database.run(sql, embedding.astype(EMBEDDING_TYPE).tobytes(), thing)
+            self._database.run(sql, packed_embedding(embedding), thing)
 
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
         return self._sizes(streams, f"SELECT stream, size FROM {_ROWS}")
@@ -154,18 +121,16 @@ class Worlds(Tier):
         yield Loss.CONTENT, self._drop(streams)
 
     def forget(self, span: Stretch) -> None:
-        """Things and tiles mix all that saw them, so all within sight of the span's poses go."""
+        """Things and tiles mix many frames, so all within sight of the range's poses go."""
         stream, run = span.stream, self._database.run
         condition = "stream = ? AND pose IS NOT NULL AND end_time >= ? AND start_time <= ?"
-        for x, y in (
-            load_table(self._database, condition, stream.id, *span[1:]).pose[:, :2].tolist()
-        ):
+        poses = load_table(self._database, condition, stream.id, span.start, span.end).pose
+        for x, y in poses[:, :2].tolist():
             sql = "DELETE FROM things WHERE world = ? AND max(abs(x - ?), abs(y - ?)) <= ?"
             run(sql, stream.world, x, y, 2 * RANGE)
+            sql = "DELETE FROM map_tiles WHERE world = ? AND x = ? AND y = ?"
             for tile in tiles_around((x, y), RANGE + 1):
-                run(
-                    "DELETE FROM map_tiles WHERE world = ? AND x = ? AND y = ?", stream.world, *tile
-                )
+                run(sql, stream.world, *tile)
 
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
         changes = {"stream": ours.id, "world": ours.world, "last_write": ours.last_write}
@@ -173,15 +138,14 @@ class Worlds(Tier):
             self._database.copy_rows(other.database, table, "stream = ?", theirs.id, **changes)
 
     def check(self, stream: Stream, models: Models) -> Iterator[Finding]:
-        """A frame's depth is not kept, so what is damaged can only be removed."""
+        """Depth images are not stored, so a damaged row can only be removed."""
         run = self._database.run
         for table, column, read, name in (
-            ("things", "jpeg", from_jpeg, "the picture of a thing"),
+            ("things", "jpeg", from_jpeg, "the image of a thing"),
             ("map_tiles", "cells", _as_cells, "a tile of the map"),
         ):
-            for row, content in run(
-                f"SELECT rowid, {column} FROM {table} WHERE stream = ?", stream.id
-            ):
+            sql = f"SELECT rowid, {column} FROM {table} WHERE stream = ?"
+            for row, content in run(sql, stream.id):
                 if not is_readable(read, content):
                     problem = f"{name} that {stream.name} saw is damaged, and can only be removed"
                     yield problem, partial(run, f"DELETE FROM {table} WHERE rowid = ?", row)
