@@ -53,7 +53,7 @@ def cached(files: Sequence[Path], read: Callable[[], str], size: int | None = No
     """Caches `read()` by the files' sizes, mtimes and sampled bytes, so that they may be moved."""
     if (entry := _entry(files, size)) is None:
         return read()
-    with suppress(OSError):
+    with suppress(OSError, UnicodeDecodeError):
         if len(known := entry.read_text("ascii")) == 64:
             return known
     fingerprint = read()
