@@ -56,7 +56,14 @@ def load_settings(
     overrides: Overrides | None = None,
     remembered: Overrides | None = None,
 ) -> Settings:
-    """Layers and validates settings. A memory's `remembered` ones yield to a preset or a file."""
+    """Returns validated settings: the defaults, then a preset or a file, then overrides.
+
+    Args:
+        preset: The name of a built-in preset.
+        config: A YAML file of settings, in place of a preset.
+        overrides: Values by dotted key, such as `{"sampling.fps": 2}`.
+        remembered: A memory's own settings, which apply unless a preset or a file is named.
+    """
     if preset is not None and config is not None:
         raise InputError("a preset and a config file were both given; give one of them")
     if preset is not None:

@@ -18,12 +18,14 @@ _MAX_CITED = 5
 
 def select_tokens(view: View, inquiry: Inquiry) -> Evidence | None:
     """Returns None if the model is to be shown frames."""
-    read = inquiry.settings.answer.read
-    if read == "pictures" or not view.inside.any():
+    read, method = inquiry.settings.answer.read, inquiry.settings.latent.method
+    has_slots = any(stream.settings.latent.method for stream in view.streams.values())
+    reads_tokens = read == "attention" or (read == "auto" and has_slots)
+    # `inside` comes last, since it reads every keyframe of a large memory.
+    if read == "pictures" or not (reads_tokens or method) or not view.inside.any():
         return None
-    is_latent = any(stream.settings.latent.method for stream in view.streams.values())
-    evidence = _most_attended(view, inquiry) if read == "attention" or is_latent else None
-    if evidence is None and inquiry.settings.latent.method:
+    evidence = _most_attended(view, inquiry) if reads_tokens else None
+    if evidence is None and method:
         log.warning("No latent slots hold that part, so the model is shown pictures")
     return evidence
 
