@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from mmmem.ingest.writer import StreamWriter
+from mmmem.memory.hierarchy import Hierarchy
 from tests.support import SAMPLE, SMALL_LLM, run_python, write_video
 
 MOMENT_FIELDS = {"source", "start", "end", "time", "at", "score", "text"}
@@ -27,7 +27,7 @@ def test_a_second_question_ingests_nothing_whatever_the_file_is_called(
     assert "[1] sample.mp4 at 00:0" in output.out
     assert (tmp_path / "out/sheet.jpg").exists()
 
-    monkeypatch.delattr(StreamWriter, "write")
+    monkeypatch.delattr(Hierarchy, "write")
     shutil.copy(SAMPLE, "holiday.mp4")
     question = "What colour is the bus?", "--option", "pink", "--option", "yellow"
     answer = json.loads(mmmem("ask", "holiday.mp4", *question, *quick, "--json").out)
@@ -70,7 +70,7 @@ def test_ctrl_c_says_how_to_go_on(mmmem, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(StreamWriter, "write", interrupt)
+    monkeypatch.setattr(Hierarchy, "write", interrupt)
     output = mmmem("ingest", SAMPLE, "--memory", "m", "--preset", "fast", status=130)
     assert "same command" in output.err
 

@@ -113,11 +113,11 @@ def test_a_full_disk_is_reported_and_outlived(start, monkeypatch):
     client = start().client
     push_scenes(client, ("red", 1))
 
-    def refuse(store):
+    def refuse(budget):
         raise StoreError("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr("mmmem.store.store.enforce", refuse)
+        patch.setattr("mmmem.store.budget.Budget.enforce", refuse)
         with pytest.raises(ServerError, match="the disk is full"):
             client.push(flat("blue"), 1, "door")
         eventually(lambda: client.health()["problem"] == "the disk is full")
