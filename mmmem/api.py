@@ -144,7 +144,7 @@ class Memory:
             store.meta.set_settings(self.settings)
         self._stored_limits, self._shrink = store.meta.limits(), shrink
         self._was_interrupted = scrub_if_interrupted(store)
-        store.index.rules = self.settings.archive
+        store.index.settings = self.settings.archive
         cache_bytes = self.settings.video_llm.cache_megabytes * 1e6
         limits = self.settings.storage
         if limits.budget or limits.live_budget:  # a budget is meant for the whole folder

@@ -86,7 +86,7 @@ class Inventor:
 def timed_searches(
     folder: Path, items: list[Item], models: Any, settings: Any, **filters: Any
 ) -> dict[str, float]:
-    """The texts' keys come from the cache. `open` lasts until the first result."""
+    """The texts' embeddings come from the cache. `open` lasts until the first result."""
     before, began = psutil.Process().memory_info().rss, perf_counter()
     with Memory(folder, overrides=settings, **models) as memory:
         memory.search("a first search")

@@ -39,7 +39,7 @@ class Repeating:
         first = islice(VideoFile(video).frames(1, rules.longest_side), frames)
         pictures = [frame.picture for frame in first]
         stored = (from_jpeg(to_jpeg(picture, rules.quality)) for picture in pictures)
-        self._grids = [video_llm.value([picture], [0]).tokens for picture in stored]
+        self._grids = [video_llm.visual_tokens([picture], [0]).tokens for picture in stored]
         self._keys, self.seconds = encoder.encode_pictures(pictures)[0], count()
         self.identity, self.encode_texts = encoder.identity, encoder.encode_texts
 
@@ -47,7 +47,7 @@ class Repeating:
         keys = self._keys.take([next(self.seconds) for _ in pictures], axis=0, mode="wrap")
         return keys, np.empty((len(keys), 0), np.float32)
 
-    def value(self, pictures: Sequence[RGBImage], times: Sequence[float]) -> Piece:
+    def visual_tokens(self, pictures: Sequence[RGBImage], times: Sequence[float]) -> Piece:
         return Piece(self._grids[int(times[0]) % len(self._grids)], times[0])
 
 

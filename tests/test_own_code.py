@@ -15,7 +15,7 @@ def test_keys_that_would_score_wrongly_are_refused(open_toy, spoil):
             keys, grids = super().encode_pictures(pictures)
             return spoil(keys), grids
 
-    with pytest.raises(mmmem.MmmemError, match="NumPy array of keys of unit length"):
+    with pytest.raises(mmmem.MmmemError, match="NumPy array of embeddings of unit length"):
         open_toy(encoder=Spoilt()).observe(flat("red"))
 
 

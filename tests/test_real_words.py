@@ -11,7 +11,7 @@ from PIL import Image
 
 from mmmem import Memory
 from mmmem.backends.hub import fetch
-from mmmem.backends.whisper import without_circles
+from mmmem.backends.whisper import without_repetitions
 from tests.support import ColourEncoder, run_python, write_sound
 
 
@@ -74,7 +74,7 @@ def test_a_sentence_that_is_cut_off_is_not_finished(ffmpeg, tmp_path, monkeypatc
 
 def test_a_transcript_that_goes_round_in_circles_loses_only_those():
     texts = ["Oh, yes.", "Oh, yes.", "la " * 40, "Over there!", *["Look!"] * 12]
-    kept = without_circles([(n, n + 1, text) for n, text in enumerate(texts)])
+    kept = without_repetitions([(n, n + 1, text) for n, text in enumerate(texts)])
     assert [text for *_, text in kept] == ["Oh, yes.", "Oh, yes.", "Over there!"]
 
 

@@ -110,8 +110,8 @@ class HeldVideoLLM:
         found = getattr(self.__dict__.get("_first_wrapper"), name)
         return partial(self._call, name) if callable(found) else found
 
-    def read_on(self, *arguments: Any) -> tuple[Any, Callable[[], Any]]:
-        blocks, attention = self._call("read_on", *arguments)
+    def prefill(self, *arguments: Any) -> tuple[Any, Callable[[], Any]]:
+        blocks, attention = self._call("prefill", *arguments)
 
         def attend() -> Any:
             with self._in_use():

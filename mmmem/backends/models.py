@@ -223,7 +223,7 @@ class Models:
     def latent_llm(self, written_by: str | None = None) -> LatentLLM:
         """The video-LLM, checked to take cached visual tokens from the model `written_by`."""
         model = cast(LatentLLM, self.video_llm)
-        if not hasattr(model, "value"):
+        if not hasattr(model, "visual_tokens"):
             raise ModelError(
                 f"{model.name} has no adapter for reading tokens; choose a SmolVLM2, "
                 "LLaVA-OneVision, Qwen2.5-VL or Qwen3-VL model"
@@ -254,6 +254,6 @@ class Models:
 
 def _encoder_mismatch(stored: EncoderIdentity, wanted: str) -> ModelError:
     return ModelError(
-        f"this memory's keys come from the encoder {stored}, not {wanted}; "
+        f"this memory's embeddings come from the encoder {stored}, not {wanted}; "
         "use that encoder, or move the memory with `mmmem reindex`"
     )

@@ -15,18 +15,18 @@ _NEGATIVE_NOUNS = {_LEAD_IN.sub("", prompt).removesuffix("s") for prompt in NEGA
 _PEOPLE = re.compile(r"people|(?:wo)?m[ae]n|humans?|(?:some|any)(?:one|body)")
 
 
-def wording(text: str) -> str:
+def query_prompt(text: str) -> str:
     """Rewrites a query as "a NOUN", the form for which the rejection threshold was calibrated."""
     return "a " + (_LEAD_IN.sub("", text.lower()).rstrip("?.!") or text)
 
 
 def is_negative_prompt(text: str) -> bool:
-    noun = wording(text).removeprefix("a ")
+    noun = query_prompt(text).removeprefix("a ")
     return bool(_PEOPLE.fullmatch(noun)) or noun.removesuffix("s") in _NEGATIVE_NOUNS
 
 
-def rivals(text: str) -> list[str]:
+def hard_negatives(text: str) -> list[str]:
     """Hard negatives: the query with its one colour word replaced by each other colour."""
-    named = _COLOUR_WORD.findall(text := wording(text))
+    named = _COLOUR_WORD.findall(text := query_prompt(text))
     others = [colour for colour in _COLOURS if colour not in named]
     return [_COLOUR_WORD.sub(colour, text) for colour in others] if len(named) == 1 else []

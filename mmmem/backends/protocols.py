@@ -75,10 +75,10 @@ class LatentLLM(VideoLLM, Protocol):
     revision: str
     frames_per_grid: int
 
-    def value(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
+    def visual_tokens(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
         """Encodes up to `frames_per_grid` consecutive frames as one grid of visual tokens."""
 
-    def read_on(
+    def prefill(
         self, context: Sequence[Block], pieces: Sequence[Piece]
     ) -> tuple[list[Block], Callable[[], Tensor]]:
         """Returns each piece's KV block, and a function for a reply's attention to each token."""

@@ -26,7 +26,7 @@ _LAST_SAMPLES, _LOUD, _MIN_WORD_PROBABILITY = 800, 0.3, 0.5
 Sentence = tuple[float, float, str]
 
 
-def without_circles(sentences: list[Sentence]) -> list[Sentence]:
+def without_repetitions(sentences: list[Sentence]) -> list[Sentence]:
     """Drops a sentence that repeats itself, or that comes over and over, as Whisper's loops do."""
 
     def is_repetitive(text: str) -> bool:
@@ -75,7 +75,7 @@ class Whisper:
             return []
         return [
             Passage(start, min(end, seconds), text, "speech", language or "en")
-            for start, end, text in without_circles(self._sentences(said, seconds))
+            for start, end, text in without_repetitions(self._sentences(said, seconds))
             if start < seconds
         ]
 

@@ -17,7 +17,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from mmmem.api import Memory
-from mmmem.backends.prompts import wording
+from mmmem.backends.prompts import query_prompt
 from mmmem.embodied.agents.policy import BEARINGS, DIRECTIONS, RAY_LENGTH, MemoryPolicy
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.observations import remember
@@ -66,7 +66,7 @@ def real_cosines(houses: Sequence[int], **models: Any) -> Iterator[Cosines]:
                 for observation in env.tour():
                     remember(memory, observation, "tour")
                 tokens = memory.tokens()
-                texts = [wording(item.name) for item in env.seen]
+                texts = [query_prompt(item.name) for item in env.seen]
                 goals = memory.models.encoder.encode_texts(texts)
             things = (tokens.mask & (tokens.tier == THINGS)).numpy()
             slots = (tokens.mask & (tokens.tier == ABSTRACT)).numpy()

@@ -61,7 +61,7 @@ def evaluate(
     methods = parse_methods(_listed(presets), _listed(baselines), overrides or {})
     given = {"encoder": as_encoder(encoder), "video_llm": as_video_llm(video_llm)}
     own = {name: model for name, model in given.items() if model is not None}
-    run = Run(dataset, methods, max(k, dataset.format.least_moments), device, cache, own)
+    run = Run(dataset, methods, max(k, dataset.format.min_moments), device, cache, own)
     with TemporaryDirectory(prefix="mmmem-") as folder:
         records, left_out = run.predictions(Path(journal or Path(folder, "journal")).expanduser())
     if not records:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from mmmem.types import TimeRange
+if TYPE_CHECKING:  # `mmmem --help` lists the formats, and must not wait for NumPy
+    from mmmem.types import TimeRange
 
 Record = dict[str, Any]
 """One method's prediction for one item, as a line of `predictions.jsonl`."""
@@ -24,7 +25,7 @@ class Item:
     options: tuple[str, ...] = ()
     answer: str | None = None
     """The right option's letter, or words that an open answer must contain. None if withheld."""
-    windows: tuple[TimeRange, ...] = ()
+    windows: tuple["TimeRange", ...] = ()
     """The ground-truth time ranges."""
     absent: bool = False
     asked_at: float | None = None
@@ -43,7 +44,7 @@ class Format:
     aggregate: Callable[[Sequence[Record]], dict[str, float]] = lambda records: {}
     """Computes the benchmark's own scores, in percent."""
     reply_tokens: int = 16
-    least_moments: int = 1
+    min_moments: int = 1
 
 
 def accuracy_by_kind(records: Sequence[Record]) -> dict[str, float]:

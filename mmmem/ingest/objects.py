@@ -9,17 +9,17 @@ import numpy as np
 from mmmem.backends.models import Models
 from mmmem.config.settings import ObjectSettings
 from mmmem.ingest.stages import Commit, Stage
-from mmmem.perception.tracking import PAUSE_SECONDS, Track, follow, identity, overlap
+from mmmem.perception.tracking import PAUSE_SECONDS, Track, associate, overlap, reidentify
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
-from mmmem.store.tiers.sightings import OBJECTS_PASS
+from mmmem.store.tiers.tracks import OBJECTS_PASS
 from mmmem.types import Box, Frame, RGBImage
 
 _AT_REST_IOU, _ENOUGH_DETECTIONS = 0.9, 4
 _SMALLEST_PIXELS = 12
 
 
-def keyframes_to_look_at(store: Store, stream: Stream, settings: ObjectSettings) -> int:
+def pending_keyframes(store: Store, stream: Stream, settings: ObjectSettings) -> int:
     position = store.passes.position(stream.id, OBJECTS_PASS, _how(settings))
     return store.keyframes.counts(stream.id, position)[0]
 
@@ -27,8 +27,8 @@ def keyframes_to_look_at(store: Store, stream: Stream, settings: ObjectSettings)
 def write_objects(store: Store, stream: Stream, models: Models, settings: ObjectSettings) -> None:
     def save(position: float, active: list[Track], detections: list[Track]) -> None:
         if not position:
-            store.sightings.clear(stream)
-        for track in [*active, *follow(active, detections)]:
+            store.tracks.clear(stream)
+        for track in [*active, *associate(active, detections)]:
             _save(store, track, settings)
 
     def commits(position: float) -> Iterator[Commit]:
@@ -38,7 +38,7 @@ def write_objects(store: Store, stream: Stream, models: Models, settings: Object
             step = partial(save, position, active, detections)
             yield Commit(step, position := math.nextafter(frame.time, math.inf), frame.time)
 
-    if keyframes_to_look_at(store, stream, settings):
+    if pending_keyframes(store, stream, settings):
         Stage(OBJECTS_PASS, _how(settings), "Finding objects in", commits, True).run(store, stream)
 
 
@@ -48,7 +48,7 @@ def _active_tracks(store: Store, stream: Stream, time: float, position: float) -
         return []
     earlier = store.keyframes.before(stream.id, math.nextafter(time, -math.inf))
     last, end = (earlier[0].time, earlier[0].end) if earlier else (0, 0)
-    recent = store.sightings.between(stream.id, min(last, time - PAUSE_SECONDS), math.inf)
+    recent = store.tracks.between(stream.id, min(last, time - PAUSE_SECONDS), math.inf)
     for each in recent:
         each.end = end if each.end > last or each.start == last else each.end
     return [each for each in recent if time - each.end <= PAUSE_SECONDS]
@@ -77,11 +77,11 @@ def _detect(
 
 def _save(store: Store, track: Track, settings: ObjectSettings) -> None:
     """Re-identifies the track after each detection, since the first may show only an arm."""
-    store.sightings.save(track)
+    store.tracks.save(track)
     if track.is_confirmed():
-        known = store.sightings.of_objects(track.label)
-        track.object = identity(track, known, settings.same_object) or track.id
-        store.sightings.save(track)
+        known = store.tracks.of_objects(track.label)
+        track.object = reidentify(track, known, settings.same_object) or track.id
+        store.tracks.save(track)
 
 
 def _cut(image: RGBImage, box: Box) -> RGBImage:

@@ -67,7 +67,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path} has over {millions} million pixels; scale it down") from None
     except (OSError, ValueError, EOFError, SyntaxError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
-        raise InputError(f"cannot read the picture {path} ({cause}); give a JPEG or PNG") from None
+        raise InputError(f"cannot read the image {path} ({cause}); give a JPEG or PNG") from None
 
 
 @cache

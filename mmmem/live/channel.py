@@ -12,7 +12,7 @@ from mmmem.live.events import Events
 from mmmem.live.plan import LiveSource
 from mmmem.live.recorder import SILENCE_SECONDS, Inbox
 from mmmem.sources.feeds import kind_of
-from mmmem.sources.live import SHOWN_FPS, Feed, Interruption, PendingFrame
+from mmmem.sources.live import DISPLAY_FPS, Feed, Interruption, PendingFrame
 from mmmem.types import RGBImage
 
 log = logging.getLogger(__name__)
@@ -71,13 +71,13 @@ class Channel:
                 for raw in feed():
                     # A frame long before `due` is sampled too, since the clock may be set back.
                     if raw.is_needed or not due - 2 / fps < raw.clock < due - 1e-3:
-                        pending = raw.develop()
+                        pending = raw.decode()
                         pending.gap, gap, failures = gap, None, 0
                         self.offer(pending)
                         is_on_time = abs(raw.clock - due) < 1 / fps
                         due = (due if is_on_time else raw.clock) + 1 / fps
                     elif self._viewer_needs_frame():
-                        self._show(raw.develop())
+                        self._show(raw.decode())
             except (Stopped, MissingError):
                 raise
             except Exception as error:  # one source must not end the others
@@ -104,7 +104,9 @@ class Channel:
 
     def _viewer_needs_frame(self) -> bool:
         now = monotonic()
-        return now - self._viewed < _VIEWER_TIMEOUT_SECONDS and now - self._shown > 0.7 / SHOWN_FPS
+        return (
+            now - self._viewed < _VIEWER_TIMEOUT_SECONDS and now - self._shown > 0.7 / DISPLAY_FPS
+        )
 
     def _show(self, pending: PendingFrame) -> None:
         self._image = pending.image = self.source.zones.applied(pending.image)

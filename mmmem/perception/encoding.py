@@ -43,7 +43,9 @@ def _in_batches(
         embeddings, grids = encoder.encode_pictures(batch)
         is_array = isinstance(embeddings, np.ndarray)
         if not (is_array and np.allclose(np.square(embeddings).sum(1), 1, atol=0.02)):
-            raise ModelError(f"{encoder.identity} must give a NumPy array of keys of unit length")
+            raise ModelError(
+                f"{encoder.identity} must give a NumPy array of embeddings of unit length"
+            )
         for embedding, grid in zip(embeddings.astype(np.float32, copy=False), grids, strict=True):
             # Copies, so that one frame in the FIFO does not keep its whole batch alive.
             yield torch.tensor(embedding), torch.tensor(grid)

@@ -53,7 +53,7 @@ class Track:
             self.time, self.box, self.score = detection.time, detection.box, detection.score
 
 
-def follow(tracks: Sequence[Track], detections: Sequence[Track]) -> list[Track]:
+def associate(tracks: Sequence[Track], detections: Sequence[Track]) -> list[Track]:
     """Assigns one frame's detections to the open tracks, and returns the unmatched detections."""
     scores = np.array([[_match_score(track, each) for each in detections] for track in tracks])
     rows, columns = linear_sum_assignment(scores.reshape(len(tracks), len(detections)), True)
@@ -63,7 +63,7 @@ def follow(tracks: Sequence[Track], detections: Sequence[Track]) -> list[Track]:
     return [each for column, each in enumerate(detections) if column not in taken]
 
 
-def identity(track: Track, known: Sequence[Track], min_similarity: float) -> int | None:
+def reidentify(track: Track, known: Sequence[Track], min_similarity: float) -> int | None:
     """Re-identifies a track among the `known` tracks of its label, and returns the object's id."""
     others = [each for each in known if each.id != track.id and each.object is not None]
     beside = {

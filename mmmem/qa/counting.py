@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from mmmem.errors import MissingError, ModelError, StoreError
-from mmmem.ingest.objects import keyframes_to_look_at, write_objects
+from mmmem.ingest.objects import pending_keyframes, write_objects
 from mmmem.io.times import format_seconds
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.routing import names_nothing
@@ -151,7 +151,7 @@ def _objects(inquiry: Inquiry, label: str, place: str) -> list[SeenObject]:
     store, settings = inquiry.store, inquiry.settings.objects
     with view_of(store, inquiry.query) as view:
         streams = view.streams_inside()
-    due = sum(keyframes_to_look_at(store, each, settings) for each in streams)
+    due = sum(pending_keyframes(store, each, settings) for each in streams)
     if due > settings.keyframes_for_a_question:
         log.info("%d keyframes have not been searched for objects; `mmmem objects` does that", due)
         return []

@@ -26,7 +26,7 @@ def select_tokens(view: View, inquiry: Inquiry) -> Evidence | None:
         return None
     evidence = _most_attended(view, inquiry) if reads_tokens else None
     if evidence is None and method:
-        log.warning("No latent slots hold that part, so the model is shown pictures")
+        log.warning("No latent slots hold that part, so the model is shown images")
     return evidence
 
 

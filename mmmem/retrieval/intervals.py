@@ -118,7 +118,7 @@ def _visit(view: View, rows: list[int], scores: Floats, query: ContrastiveQuery)
 def seen_objects(view: View, label: str | None) -> list[SeenObject]:
     """Groups the tracks by object, in order of first appearance."""
     found: dict[tuple[int, str], list[Moment]] = defaultdict(list)
-    tracks = view.store.sightings.of_objects(label)
+    tracks = view.store.tracks.of_objects(label)
     inside = (track for track in tracks if view.holds(track.stream, track.start, track.end))
     for track in sorted(inside, key=lambda track: view.order(track.stream, track.start)):
         found[track.object or 0, track.label].append(_moment(view, track))

@@ -56,7 +56,9 @@ class StoredQuestion(Question):
             row = typical_row(view, slot)
             if row is not None and (jpeg := view.store.keyframes.jpeg(int(view.table.id[row]))):
                 image = from_jpeg(jpeg)
-                piece = self._models.latent_llm().value([image], [float(view.table.time[row])])
+                piece = self._models.latent_llm().visual_tokens(
+                    [image], [float(view.table.time[row])]
+                )
                 frame = Slot(piece.tokens.float(), slot.weight, slot.spans, piece.time)
                 yield pooled(replace(frame, key=slot.search_key), side)
 

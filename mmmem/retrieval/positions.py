@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmmem.backends.prompts import rivals, wording
+from mmmem.backends.prompts import hard_negatives, query_prompt
 from mmmem.backends.protocols import Encoder
 from mmmem.config.settings import RecallSettings
 from mmmem.memory.spatial.occupancy import Map, as_map
@@ -45,9 +45,9 @@ def _among_things(
         scores = embeddings @ encoder.encode_pictures([query.picture])[0][0]
         matches, margin = scores >= settings.min_thing_image_similarity, _SAME_IMAGE_SCORE
     else:
-        scores = embeddings @ encoder.encode_texts([wording(query.text)])[0]
+        scores = embeddings @ encoder.encode_texts([query_prompt(query.text)])[0]
         matches, margin = scores >= settings.min_thing_similarity, _SAME_TEXT_SCORE
-        if matches.any() and (others := rivals(query.text)):
+        if matches.any() and (others := hard_negatives(query.text)):
             matches &= scores > (embeddings @ encoder.encode_texts(others).T).max(axis=1)
     if always and not matches.any():
         matches = np.array([not thing.is_gone for thing in things])

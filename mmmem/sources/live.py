@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mmmem.api import Memory
 
 MAX_NAME_CHARACTERS = 200
-SHOWN_FPS = 12
+DISPLAY_FPS = 12
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -103,7 +103,7 @@ class PendingFrame:
 @dataclass(frozen=True)
 class RawFrame:
     clock: float
-    develop: Callable[[], PendingFrame]
+    decode: Callable[[], PendingFrame]
     """Converts it to RGB on demand, since most frames are neither sampled nor shown."""
     is_needed: bool = False
     """Whether it must be kept, whatever the sampling rate."""

@@ -288,7 +288,7 @@ def _lost(before: Counter[str], after: Counter[str]) -> str:
     lost = before - after
     size, whole = lost.pop(IMAGE_BYTES, 0) / 1e6, before[IMAGE_BYTES] / 1e6
     parts = [f"{count:,} of {before[name]:,} {name}" for name, count in lost.items()]
-    return listed(parts + [f"{size:.3g} of {whole:.3g} MB of pictures"] * bool(size))
+    return listed(parts + [f"{size:.3g} of {whole:.3g} MB of images"] * bool(size))
 
 
 def _in_words(limits: StorageSettings) -> str:

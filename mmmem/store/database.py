@@ -195,6 +195,8 @@ class Database:
         return not self._is_a_copy and all(os.access(path, os.W_OK) for path in paths)
 
     def size_bytes(self) -> int:
+        if self._connection.in_transaction:  # FTS5 would hold its new pages back until the commit
+            self.run("SAVEPOINT measuring; RELEASE measuring")
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
 
     def used_bytes(self) -> int:

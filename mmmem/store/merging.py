@@ -24,7 +24,7 @@ from mmmem.io.terminal import Progress
 from mmmem.store.forgetting import forget_span
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream, Stretch
-from mmmem.store.tiers.sightings import OBJECTS_PASS
+from mmmem.store.tiers.tracks import OBJECTS_PASS
 from mmmem.types import Origin, TimeRange
 
 log = logging.getLogger(__name__)

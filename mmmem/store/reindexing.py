@@ -70,7 +70,7 @@ def _rebuild_tiers(store: Store) -> None:
     streams = store.streams.all()
     with Progress("Consolidating", len(streams), "streams") as bar:
         for stream in streams:
-            store.sightings.clear(stream)
+            store.tracks.clear(stream)
             store.latent.discard(stream)
             store.states.rebuild(stream)
             bar.advance()

@@ -22,7 +22,7 @@ from mmmem.store.streams import Stream, Streams
 from mmmem.store.tiers import Tier
 from mmmem.store.tiers.keyframes import Keyframes
 from mmmem.store.tiers.latent import LatentSlots
-from mmmem.store.tiers.sightings import Tracks
+from mmmem.store.tiers.tracks import Tracks
 from mmmem.store.tiers.states import States
 from mmmem.store.tiers.texts import Texts
 from mmmem.store.tiers.worlds import Worlds
@@ -91,7 +91,7 @@ class Store:
         kinds = [plugins.module_in(_TIERS, name).TIER for name in plugins.names_in(_TIERS)]
         self.tiers: list[Tier] = [kind(self) for kind in sorted(kinds, key=attrgetter("order"))]
         self.keyframes, self.states = self.tier(Keyframes), self.tier(States)
-        self.texts, self.sightings = self.tier(Texts), self.tier(Tracks)
+        self.texts, self.tracks = self.tier(Texts), self.tier(Tracks)
         self.worlds, self.latent = self.tier(Worlds), self.tier(LatentSlots)
         for tier in self.tiers:
             if tier.schema and not all(map(self.database.columns, tier.tables)):

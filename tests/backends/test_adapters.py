@@ -32,7 +32,7 @@ def video_of(llm, height=96, width=160):
     pictures = [drawn_image(n)[:height, :width].copy() for n in range(1 + 2 * step - (step == 1))]
     times = [1.5 * n for n in range(len(pictures))]
     groups = (slice(start, start + step) for start in range(0, len(pictures), step))
-    return pictures, [llm.value(pictures[group], times[group]) for group in groups]
+    return pictures, [llm.visual_tokens(pictures[group], times[group]) for group in groups]
 
 
 def logits(llm, clip):
@@ -73,8 +73,8 @@ def test_logits_and_words_equal_those_of_the_models_own_video_path(llm, shape):
 
 def test_kv_blocks_written_in_turns_equal_one_forward_pass(llm):
     _, pieces = video_of(llm)
-    first, _ = llm.read_on([], pieces[:1])
-    rest, paid = llm.read_on(first, pieces[1:])
+    first, _ = llm.prefill([], pieces[:1])
+    rest, paid = llm.prefill(first, pieces[1:])
     layout, (head, tail) = llm._layout, llm._texts([Clip([], 0), QUESTION])
     runs = layout.runs([head])
     for parts in *map(layout.frame, pieces), [*layout.closing(), tail]:
@@ -93,14 +93,14 @@ def test_kv_blocks_written_in_turns_equal_one_forward_pass(llm):
 def test_a_block_holds_no_trace_of_its_position(llm):
     """The first layer's keys depend on nothing else, so they must be the same anywhere."""
     _, pieces = video_of(llm)
-    (alone,), _ = llm.read_on([], pieces[-1:])
-    (*_, later), _ = llm.read_on([], pieces)
+    (alone,), _ = llm.prefill([], pieces[-1:])
+    (*_, later), _ = llm.prefill([], pieces)
     assert torch.allclose(alone.keys_and_values[:, 0], later.keys_and_values[:, 0], atol=1e-3)
     assert not torch.allclose(alone.keys_and_values[:, 1], later.keys_and_values[:, 1], atol=1e-3)
 
 
 def test_holes_left_by_eviction_are_closed(llm):
-    (block,), _ = llm.read_on([], video_of(llm)[1][:1])
+    (block,), _ = llm.prefill([], video_of(llm)[1][:1])
     rows, positions = block.keys_and_values[::2], block.positions[::2]
     near, far = (Clip([], 9, [Block(rows, positions * spread)]) for spread in (1, 1000))
     assert torch.equal(logits(llm, near), logits(llm, far))

@@ -13,7 +13,9 @@ def test_backup_check_and_merge(mmmem, sample_folder, tmp_path):
     with closing(connect(tmp_path / "copy" / FILE_NAME)) as connection, connection:
         connection.execute("UPDATE keyframes SET key = zeroblob(length(key)) WHERE time = 0")
     assert "without --dry-run" in mmmem("check", "copy", "--dry-run", status=1).err
-    assert mmmem("check", "copy").out == "Repaired: the key at 00:00 of sample.mp4 is damaged\n"
+    assert (
+        mmmem("check", "copy").out == "Repaired: the embedding at 00:00 of sample.mp4 is damaged\n"
+    )
     merged = json.loads(mmmem("merge", "copy", sample_folder, "--memory", "all", "--json").out)
     assert (len(merged["streams"]), merged["preset"]) == (1, "default")
     assert "sample.mp4 at 00:0" in mmmem("search", "all", "a sailing boat").out

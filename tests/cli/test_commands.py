@@ -92,7 +92,7 @@ def test_ctrl_c_says_how_to_go_on(mmmem, monkeypatch):
         (["ask", "folder", "Why?"], "folder is not a memory"),
         (["ask", SAMPLE, " "], "question is empty"),
         (["search", SAMPLE], "nothing to search for"),
-        (["search", SAMPLE, "--image", "folder/notes.txt"], "cannot read the picture"),
+        (["search", SAMPLE, "--image", "folder/notes.txt"], "cannot read the image"),
         (["search", SAMPLE, "boat", "--after", "soon"], "not a time"),
     ],
 )
@@ -120,7 +120,7 @@ def test_help_and_presets(mmmem):
 
 def test_another_encoder_is_refused_without_a_download(mmmem, sample_folder):
     output = mmmem("search", sample_folder, "boat", "--set", "encoder.model=other/one", status=1)
-    assert "keys come from the encoder google/siglip2" in output.err
+    assert "embeddings come from the encoder google/siglip2" in output.err
 
 
 def test_batches(mmmem, sample_folder, tmp_path):

@@ -25,12 +25,12 @@ def test_lowering_a_budget_asks_or_needs_yes(toy_command, tmp_path):
     lower = "ingest", clip, "--memory", "m", "--budget", "0.5MB"
     whole = toy_command("info", "m").out
     (line,) = toy_command(*lower, status=1).err.splitlines()
-    assert line.endswith("MB of pictures; add --yes to allow it")
+    assert line.endswith("MB of images; add --yes to allow it")
     assert "Go on? [y/N]" in toy_command(*lower, typed="\n", status=1).err
     assert "--yes" in toy_command("serve", "m", "--budget", "0.5MB", "--port", 0, status=1).err
     assert toy_command("info", "m").out == whole
     thinned = toy_command(*lower, "--yes")
-    assert "MB of pictures" in thinned.err and "thinned" in thinned.out
+    assert "MB of images" in thinned.err and "thinned" in thinned.out
     assert toy_command("ingest", clip, "--memory", "m", "--budget", "none").out == whole
 
 

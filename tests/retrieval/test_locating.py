@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mmmem import Pose
-from mmmem.backends.prompts import rivals, wording
+from mmmem.backends.prompts import hard_negatives, query_prompt
 from mmmem.errors import InputError
 from mmmem.geometry import looking
 from tests.room import LENS, look_around, turning, view
@@ -139,8 +139,8 @@ def test_depth_of_another_size_a_camera_matrix_and_unknown_depth(open_toy):
 
 
 def test_wording():
-    assert wording("Where is my Red mug?") == wording("the red mug") == "a red mug"
-    assert ("a blue mug" in rivals("red mug"), rivals("a mug")) == (True, [])
+    assert query_prompt("Where is my Red mug?") == query_prompt("the red mug") == "a red mug"
+    assert ("a blue mug" in hard_negatives("red mug"), hard_negatives("a mug")) == (True, [])
 
 
 def test_frames_that_still_wait_do_not_outrank_a_later_streams(open_toy):

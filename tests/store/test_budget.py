@@ -163,3 +163,14 @@ def test_room_is_made_ahead_of_need_while_another_handle_writes(open_toy, tmp_pa
         assert keeper.database.used_bytes() <= min(sizes[-1], 0.985 * 5e6)
     assert max(sizes) > 0.985 * 5e6
     assert writer.info().keyframes == 400  # the pictures have paid for it
+
+
+def test_the_index_of_words_counts_before_the_commit_writes_it(open_toy, colours):
+    memory = open_toy(budget="500KB")
+    stream = memory.store.streams.named(memory.ingest(colours).streams[0].name)
+    for number in range(60):
+        text = " ".join(f"w{number}x{word}" for word in range(600))
+        add_passages(
+            memory.store, stream, [(Passage(1, 2, text, "speech"), None)], "", memory.models
+        )
+        assert memory.info().bytes <= 500_000

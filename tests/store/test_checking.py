@@ -11,7 +11,7 @@ from tests.support import COLOURS, flat, found, write_video
 DAMAGE = {
     "the image at 00:20": "UPDATE pictures SET jpeg = substr(jpeg, 1, 90) WHERE keyframe = 3",
     "the image at 00:10": "DELETE FROM pictures WHERE keyframe = 2",
-    "the key at 00:20": "UPDATE keyframes SET key = zeroblob(length(key)) WHERE id = 3",
+    "the embedding at 00:20": "UPDATE keyframes SET key = zeroblob(length(key)) WHERE id = 3",
     "the tiers of": "UPDATE stream_states SET tensors = x'00'",
     "the last frame of": "UPDATE newest_pictures SET jpeg = x'00'",
     "the abstract tier": "UPDATE meta SET value = x'00' WHERE name = 'abstract'",

@@ -38,7 +38,7 @@ def test_another_encoder_is_refused_untouched(folder, colours, open_toy):
             lambda _: memory.search("red"),
             lambda _: memory.observe(flat("red")),
         ):
-            with pytest.raises(ModelError, match="keys come from the encoder colours@1"):
+            with pytest.raises(ModelError, match="embeddings come from the encoder colours@1"):
                 use(colours)
     assert (folder / FILE_NAME).read_bytes() == before
 

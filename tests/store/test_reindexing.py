@@ -22,7 +22,7 @@ def test_the_old_keys_serve_until_the_new_are_whole(heard, open_toy):
     assert (sum(encoder.batches), found(moved, "blue"), moved.check()) == (2, before, [])
     assert moved.tokens().features.any(dim=0).nonzero().flatten().tolist() == [3, 4, 5, 6]
     assert not (folder / "reindex").exists()
-    with pytest.raises(ModelError, match="keys come from"):
+    with pytest.raises(ModelError, match="embeddings come from"):
         heard.observe(flat("red"), 1), heard.flush()
     moved.observe(flat("cyan"), 1)
     assert [found(moved, each)[0][:2] for each in ("yellow", "cyan")] == [

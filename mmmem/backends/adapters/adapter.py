@@ -41,7 +41,7 @@ class Adapter(TransformersVideoLLM):
         return twin
 
     @torch.inference_mode()
-    def value(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
+    def visual_tokens(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
         images = [*images, *[images[-1]] * (self.frames_per_grid - len(images))]
         content = f"{self.revision} {self._dtype} {[image_digest(each) for each in images]}"
         name = hashlib.sha256(content.encode()).hexdigest()[:32]
@@ -54,7 +54,7 @@ class Adapter(TransformersVideoLLM):
         return Piece(tokens, self._layout.time_of(times))
 
     @torch.inference_mode()
-    def read_on(
+    def prefill(
         self, context: Sequence[Block], pieces: Sequence[Piece]
     ) -> tuple[list[Block], Callable[[], Tensor]]:
         layout, (head, tail) = self._layout, self._texts([Clip([], 0)])

@@ -62,7 +62,7 @@ class SmolVLM(Adapter):
     def _parts_of(self, shown: Any) -> list[Part]:
         if isinstance(shown, Clip):
             return super()._parts_of(shown)
-        return self._layout.image_parts(self.value([shown], [0]))
+        return self._layout.image_parts(self.visual_tokens([shown], [0]))
 
 
 ADAPTER = SmolVLM

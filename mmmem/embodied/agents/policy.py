@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mmmem.api import Memory
-from mmmem.backends.prompts import wording
+from mmmem.backends.prompts import query_prompt
 from mmmem.embodied.observations import Observation, remember
 from mmmem.embodied.rules import ROBOT, Action
 from mmmem.errors import ModelError, first_line
@@ -123,7 +123,7 @@ class PolicyAgent:
 
     @torch.inference_mode()
     def _logits(self, observation: Observation) -> Tensor:
-        (goal,) = self._memory.models.encoder.encode_texts([wording(observation["goal"])])
+        (goal,) = self._memory.models.encoder.encode_texts([query_prompt(observation["goal"])])
         tokens = self._memory.tokens()
         tokens = replace(tokens, features=tokens.features @ torch.tensor(goal))
         if not self._with_memory:

@@ -53,4 +53,4 @@ def average_precision(
     return float(np.maximum.accumulate(precision[::-1])[::-1] @ np.array(found) / len(truth))
 
 
-FORMAT = Format(read, aggregate=aggregate, least_moments=_RANKED)
+FORMAT = Format(read, aggregate=aggregate, min_moments=_RANKED)

@@ -53,11 +53,11 @@ def as_clip(slots: Sequence[Slot], seconds: float) -> Clip:
     return Clip(pieces, seconds, [as_block(slot) for slot in in_order if slot.is_kv])
 
 
-def read_on(
+def prefill(
     model: "LatentLLM", context: Sequence[Slot], frames: Sequence[Slot]
 ) -> tuple[list[Slot], Callable[[], list[Tensor]]]:
     """The frames' blocks, and a pass that gives a reply's attention to each block's tokens."""
-    blocks, paid = model.read_on(list(map(as_block, context)), list(map(as_piece, frames)))
+    blocks, paid = model.prefill(list(map(as_block, context)), list(map(as_piece, frames)))
     slots = [
         replace(frame, mean=block.keys_and_values, per_token=block.positions)
         for frame, block in zip(frames, blocks, strict=True)

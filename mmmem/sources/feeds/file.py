@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from mmmem.sources.live import SHOWN_FPS, Address, FeedContext, Kind, Pace, PendingFrame, RawFrame
+from mmmem.sources.live import DISPLAY_FPS, Address, FeedContext, Kind, Pace, PendingFrame, RawFrame
 from mmmem.sources.video_file import VideoFile
 
 
@@ -18,7 +18,7 @@ def _parse(text: str, folder: Path) -> Address | None:
 
 def _play(path: str, context: FeedContext) -> Iterator[RawFrame]:
     file, pace, offset = VideoFile(Path(path)), Pace(context.threads, context.speed), 0.0
-    fps = max(context.settings.sampling.fps, SHOWN_FPS / context.speed)
+    fps = max(context.settings.sampling.fps, DISPLAY_FPS / context.speed)
     for _ in count() if context.loop else range(1):
         for frame in file.frames(fps, context.settings.pictures.longest_side):
             clock = pace.wait_for(offset + frame.time)

@@ -152,21 +152,21 @@ class Index:
     def __init__(self, database: Database, meta: Meta) -> None:
         self._database, self._meta = database, meta
         self.files = SegmentFiles(database, meta)
-        self.rules: ArchiveSettings | None = None
+        self.settings: ArchiveSettings | None = None
         self._segments: dict[Range, Segment] = {}
         self._tails: dict[str, tuple[int, Segment]] = {}
         """For each table, the last id that was read and the rows after its last full segment."""
         self._erasures = 0
 
     def is_in_use(self) -> bool:
-        if self.rules is None:
+        if self.settings is None:
             return False
-        if max(map(self._last_id, _KINDS)) <= self.rules.index_above:  # spares the count
+        if max(map(self._last_id, _KINDS)) <= self.settings.index_above:  # spares the count
             return False
         has_more = "EXISTS (SELECT 1 FROM {} LIMIT 1 OFFSET ?1)"
         tables = "keyframes INDEXED BY keyframes_by_event", "texts INDEXED BY texts_by_origin"
         sql = f"SELECT {' OR '.join(map(has_more.format, tables))}"
-        is_large = partial(self._database.value, sql, most := self.rules.index_above)
+        is_large = partial(self._database.value, sql, most := self.settings.index_above)
         if not self._database.until_changed(("is above", most), is_large):
             return False
         return is_installed("archive", "a quick search of this much footage", "faiss")
@@ -222,8 +222,8 @@ class Index:
         return int(self._database.value(sql, table) or 0)
 
     def _whole_ranges(self) -> list[Range]:
-        assert self.rules is not None
-        size = self.rules.index_segment
+        assert self.settings is not None
+        size = self.settings.index_segment
         return [
             (table, first, first + size - 1)
             for table in _KINDS

@@ -321,7 +321,7 @@ class Keyframes(Tier):
                 yield f"the image at {place} is damaged", cut
             if not has_embeddings:
                 repair = partial(self._store.repair, self._renew_embeddings, keyframe, models)
-                yield f"the key at {place} is damaged", repair if has_image or cut else None
+                yield f"the embedding at {place} is damaged", repair if has_image or cut else None
 
     def clear(self, stream: Stream) -> None:
         self._store.texts.remove(stream.id, "caption")

@@ -220,7 +220,7 @@ def _as_slots(stream: Stream, jpegs: Mapping[Features, bytes], model: LatentLLM)
     for group in _groups(frames, model.frames_per_grid):
         # Encoding the stored JPEG lets a question that retrieves it reuse the cached tokens.
         images = [from_jpeg(jpegs[each]) for each in group]
-        visual, parts = model.value(images, [each.frame.time for each in group]), []
+        visual, parts = model.visual_tokens(images, [each.frame.time for each in group]), []
         for each in group:
             span = Span(stream.id, *spans[each])
             pose = tuple(each.frame.pose.numbers()) if each.frame.pose else NO_POSE

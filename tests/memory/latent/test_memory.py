@@ -29,7 +29,7 @@ def test_gradients_pass_through_each_method(preset, dtype):
 def test_kv_methods_run_on_a_model(open_latent, preset, times):
     opened = open_latent(None, preset, **SMALL, **{"latent.retrieved": 1})
     memory = LatentMemory(opened.settings, model := opened.models.video_llm)
-    tokens = torch.stack([model.value([flat(colour)], [0]).tokens for colour in COLOURS])
+    tokens = torch.stack([model.visual_tokens([flat(colour)], [0]).tokens for colour in COLOURS])
     memory.write(tokens, torch.eye(8))
     slots = memory.read(torch.eye(8)[4])
     assert [slot.time for slot in slots] == times and all(slot.is_kv for slot in slots)

@@ -122,8 +122,8 @@ def test_stored_kv_reads_as_one_pass_does(open_latent, preset, precision, tolera
             memory.flush()
     model, stored = memory.models.latent_llm(), clip_for(memory, "red")
     groups = [[0], [1], [2, 3], [4, 5], [6, 7]]
-    at_once, _ = model.read_on(
-        [], [model.value([as_stored(pictures[n]) for n in g], g) for g in groups]
+    at_once, _ = model.prefill(
+        [], [model.visual_tokens([as_stored(pictures[n]) for n in g], g) for g in groups]
     )
     ours, plain = (model._next_logits([clip], ["?"]) for clip in (stored, Clip([], 8, at_once)))
     assert torch.allclose(ours, plain, atol=tolerance)

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from mmmem.memory.latent.question import Question
 from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import as_block, read_on, segments
+from mmmem.memory.latent.tokens import as_block, prefill, segments
 from mmmem.memory.slots import Slot
 
 
 def write(tiers: Tiers, frames: list[Slot]) -> None:
     for segment in segments(frames, tiers.settings.segment):
-        new, attend = read_on(tiers.model, tiers["cache"], segment)
+        new, attend = prefill(tiers.model, tiers["cache"], segment)
         blocks = [*tiers["cache"], *new]
         if sum(block.token_count for block in blocks) > tiers.settings.tokens:
             paid = attend()

@@ -5,14 +5,14 @@ A frame is read after the blocks of the last `slots` frames.
 
 from mmmem.memory.latent.question import Question
 from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import read_on, segments
+from mmmem.memory.latent.tokens import prefill, segments
 from mmmem.memory.slots import Slot
 
 
 def write(tiers: Tiers, frames: list[Slot]) -> None:
     window = tiers.last_archived(tiers.settings.slots)
     for segment in segments(frames, tiers.settings.segment):
-        blocks, _ = read_on(tiers.model, window, segment)
+        blocks, _ = prefill(tiers.model, window, segment)
         window = [*window, *blocks][-tiers.settings.slots :]
         for block in blocks:
             tiers.archive(block)
