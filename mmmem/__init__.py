@@ -4,83 +4,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmmem.api import Memory, open_target
-    from mmmem.backends.held import Precomputed
-    from mmmem.backends.protocols import Encoder, EncoderIdentity, Prompt, VideoLLM
-    from mmmem.config.presets import load_settings
-    from mmmem.errors import MmmemError
-    from mmmem.evaluation.evaluate import evaluate
-    from mmmem.memory.hierarchy import Hierarchy
-    from mmmem.memory.latent.memory import LatentMemory
-    from mmmem.memory.policies import batched
-    from mmmem.memory.reader import MemoryReader
-    from mmmem.memory.slots import Slot, Slots, merge
-    from mmmem.memory.stream_memory import StreamMemory, StreamState
-    from mmmem.memory.tokens import Tokens, Written
-    from mmmem.memory.writer import MemoryWriter, TrainedPair
-    from mmmem.qa.evidence import Evidence
-    from mmmem.sources.logs.options import LogOptions
-    from mmmem.sources.source import Source, SourceInfo
-    from mmmem.types import (
-        Answer,
-        Features,
-        Frame,
-        Info,
-        Intrinsics,
-        Location,
-        Moment,
-        Passage,
-        Pose,
-        Query,
-        SeenObject,
-        Summary,
-        Visit,
+    from mmmem.api import Memory as Memory, open_target as open_target
+    from mmmem.backends.held import Precomputed as Precomputed
+    from mmmem.backends.protocols import (
+        Encoder as Encoder,
+        EncoderIdentity as EncoderIdentity,
+        Prompt as Prompt,
+        VideoLLM as VideoLLM,
     )
-    from mmmem.viz.sheet import save_evidence
-
-__all__ = [
-    "Answer",
-    "Encoder",
-    "EncoderIdentity",
-    "Evidence",
-    "Features",
-    "Frame",
-    "Hierarchy",
-    "Info",
-    "Intrinsics",
-    "LatentMemory",
-    "Location",
-    "LogOptions",
-    "Memory",
-    "MemoryReader",
-    "MemoryWriter",
-    "MmmemError",
-    "Moment",
-    "Passage",
-    "Pose",
-    "Precomputed",
-    "Prompt",
-    "Query",
-    "SeenObject",
-    "Slot",
-    "Slots",
-    "Source",
-    "SourceInfo",
-    "StreamMemory",
-    "StreamState",
-    "Summary",
-    "Tokens",
-    "TrainedPair",
-    "VideoLLM",
-    "Visit",
-    "Written",
-    "batched",
-    "evaluate",
-    "load_settings",
-    "merge",
-    "open_target",
-    "save_evidence",
-]
+    from mmmem.config.presets import load_settings as load_settings
+    from mmmem.errors import MmmemError as MmmemError
+    from mmmem.evaluation.report import evaluate as evaluate
+    from mmmem.memory.hierarchy import Hierarchy as Hierarchy
+    from mmmem.memory.latent.memory import LatentMemory as LatentMemory
+    from mmmem.memory.policies import batched as batched
+    from mmmem.memory.reader import MemoryReader as MemoryReader
+    from mmmem.memory.slots import Slot as Slot, Slots as Slots, merge as merge
+    from mmmem.memory.stream_memory import StreamMemory as StreamMemory, StreamState as StreamState
+    from mmmem.memory.tokens import Tokens as Tokens, Written as Written
+    from mmmem.memory.writer import MemoryWriter as MemoryWriter, TrainedPair as TrainedPair
+    from mmmem.qa.evidence import Evidence as Evidence
+    from mmmem.sources.logs.options import LogOptions as LogOptions
+    from mmmem.sources.source import Source as Source, SourceInfo as SourceInfo
+    from mmmem.types import (
+        Answer as Answer,
+        Features as Features,
+        Frame as Frame,
+        Info as Info,
+        Intrinsics as Intrinsics,
+        Location as Location,
+        Moment as Moment,
+        Passage as Passage,
+        Pose as Pose,
+        Query as Query,
+        SeenObject as SeenObject,
+        Summary as Summary,
+        Visit as Visit,
+    )
+    from mmmem.viz.sheet import save_evidence as save_evidence
 
 # Resolved on first use, so that `import mmmem` costs milliseconds.
 _HOMES = {
@@ -89,7 +50,7 @@ _HOMES = {
     "backends.protocols": ["Encoder", "EncoderIdentity", "Prompt", "VideoLLM"],
     "config.presets": ["load_settings"],
     "errors": ["MmmemError"],
-    "evaluation.evaluate": ["evaluate"],
+    "evaluation.report": ["evaluate"],
     "memory.hierarchy": ["Hierarchy"],
     "memory.latent.memory": ["LatentMemory"],
     "memory.policies": ["batched"],
@@ -118,6 +79,7 @@ _HOMES = {
     ],
     "viz.sheet": ["save_evidence"],
 }
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:

@@ -18,11 +18,13 @@ from mmmem.errors import InputError, SourceError, StoreError
 from mmmem.geometry import as_depth
 from mmmem.ingest.cached import cached_folder, link_to_file
 from mmmem.ingest.captions import caption_events
+from mmmem.ingest.distributed.cluster import spread
 from mmmem.ingest.identity import redate
 from mmmem.ingest.objects import write_objects
 from mmmem.ingest.observer import Observers
-from mmmem.ingest.run import ingest
-from mmmem.ingest.words import word_stages
+from mmmem.ingest.pipeline import Pipeline
+from mmmem.ingest.preview import prepare_if_big
+from mmmem.ingest.words import WordPasses
 from mmmem.io.images import NO_IMAGE, ImageLike, as_image
 from mmmem.io.paths import cache_folder
 from mmmem.io.times import When, parse_date, parse_zone
@@ -201,9 +203,10 @@ class Memory:
             with self.store.locks.for_files():
                 self.models.check(with_video_llm=captions)
                 self.apply_limits(found[0].describe(fps).name)
-                failures += ingest(
-                    self.store, found, self.models, self.settings, name, started_at, captions, ray
+                pipeline = Pipeline(
+                    self.store, self.models, self.settings, captions, name, started_at
                 )
+                failures += self._ingest(pipeline, found, ray)
                 if zone and not start:
                     redate(self.store, found, fps)
         if failures:
@@ -675,6 +678,23 @@ class Memory:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _ingest(
+        self, pipeline: Pipeline, found: list[Source], ray: str | None
+    ) -> list[SourceError]:
+        """On this machine after a preview pass, or on a cluster and then here for what is left."""
+        failed, losses = {}, self.store.budget.losses()
+        if ray is None:
+            prepare_if_big(pipeline, found)
+        else:
+            failed = spread(pipeline, found, ray)
+        failures = pipeline.run([each for each in found if each not in failed], ray is None)
+        self.store.index.update()
+        if (more := self.store.budget.losses() - losses) > 0:
+            _log.info(
+                "To stay within its limit, the memory has thinned %d more of its sources", more
+            )
+        return [*failed.values(), *failures]
+
     def _finish_forgetting(self) -> bool:
         """Returns whether a `forget` was unfinished, now or when the memory was opened."""
         self._token_cache.clear_ram()
@@ -730,7 +750,7 @@ def open_target(
         stream = store.streams.with_fingerprint(source.fingerprint())
         if not (stream and stream.complete) or any(
             stage.position(store, stream) != DONE
-            for stage in word_stages(store, stream, source, models, memory.settings, tell=False)
+            for stage in WordPasses(store, stream, source, models, memory.settings).stages(False)
         ):
             models.check(with_video_llm=will_ask)
             cache.hold_to_bound(memory.ingest(source, captions=False).bytes)

@@ -13,7 +13,7 @@ from mmmem import Query, load_settings
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.replay import Replay, scratch_memory
-from mmmem.memory.latent.tokens import as_piece
+from mmmem.memory.latent.tiers import as_piece
 from mmmem.qa.answer import find_evidence
 from mmmem.retrieval.latent import StoredQuestion
 from mmmem.retrieval.view import view_of

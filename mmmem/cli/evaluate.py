@@ -88,7 +88,7 @@ def evaluate(
     journal = out / "predictions.jsonl"
     check_replaceable(*(out / name for name in _OUTPUTS))
     if files and videos and not houses:
-        from mmmem.evaluation.evaluate import evaluate as run
+        from mmmem.evaluation.report import evaluate as run
 
         how: dict[str, Any] = {"format": format_name, "cache": not no_cache, "journal": journal}
         report = run(files, videos, presets, baselines, k=k, overrides=shared, device=device, **how)

@@ -10,8 +10,8 @@ from typing import Any
 from mmmem.api import Memory
 from mmmem.config.settings import Settings
 from mmmem.evaluation.cache import CachedScreenReader, CachedTranscriber, ResultCache
-from mmmem.ingest.chunks import read_ahead
-from mmmem.ingest.words import passes_over
+from mmmem.ingest.words import WordPasses
+from mmmem.ingest.writer import read_ahead
 from mmmem.io.terminal import Progress
 from mmmem.sources.source import Source
 from mmmem.store.streams import Stream
@@ -79,7 +79,8 @@ class Replay:
 
     def _all_words(self, stream: Stream) -> Iterator[tuple[Passage, bytes | None]]:
         memory = self._memory
-        for each in passes_over(self._source, memory.store, stream, memory.models, memory.settings):
+        words = WordPasses(memory.store, stream, self._source, memory.models, memory.settings)
+        for each in words.passes():
             with Progress(f"{each.label} {stream.name}", self._info.seconds, "s") as bar:
                 for found in each.run(0):
                     bar.advance_to(found.reached)

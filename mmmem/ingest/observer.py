@@ -9,8 +9,8 @@ from time import monotonic
 from mmmem.backends.models import Models
 from mmmem.config.settings import Settings
 from mmmem.errors import InputError
-from mmmem.ingest.chunks import ends_chunk, fitted
 from mmmem.ingest.committer import Committer
+from mmmem.ingest.writer import ends_chunk, fitted
 from mmmem.io.times import MAX_TIME, parse_date
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.store.store import Store

@@ -12,12 +12,10 @@ from time import perf_counter
 
 import numpy as np
 
-from mmmem.backends.models import Models
-from mmmem.config.settings import Settings
 from mmmem.errors import SourceError, StoreError
 from mmmem.ingest.identity import unchanged_stream
-from mmmem.ingest.pipeline import failing_alone, is_evicted, written_shard
-from mmmem.io.images import to_jpeg
+from mmmem.ingest.pipeline import Pipeline, failing_alone, written_shard
+from mmmem.io.images import NO_IMAGE, to_jpeg
 from mmmem.io.terminal import Progress
 from mmmem.io.times import format_seconds
 from mmmem.perception.encoding import encode
@@ -38,27 +36,21 @@ _LATEST_START = 600
 _PAGES_FOR_CONTENT = 1.06
 
 
-def prepare_if_big(
-    store: Store,
-    sources: Sequence[Source],
-    models: Models,
-    settings: Settings,
-    captions: bool,
-    stream_of: Callable[[Source], Stream],
-) -> None:
+def prepare_if_big(pipeline: Pipeline, sources: Sequence[Source]) -> None:
     """Ignores failures of a source or of the budget, since the full pass reports them."""
+    store, settings = pipeline.store, pipeline.settings
     lengths, partly_forgotten = {}, set()
     for source in sources:
         with suppress(SourceError, OSError):
             info = source.describe(settings.sampling.fps)
             stream = _known_stream(store, source, info)
-            if not (stream.complete if stream else is_evicted(store, source, settings)):
+            if not (stream.complete if stream else pipeline.is_evicted(source)):
                 lengths[source] = max(0, (info.seconds or 0) - (stream.end_time if stream else 0))
             if stream and store.marks.of(stream.id, "forgotten"):
                 partly_forgotten.add(source)
     if not lengths or (footage := sum(lengths.values())) < settings.archive.big_seconds:
         return
-    if cost := _estimate(lengths, partly_forgotten, models, settings, captions):
+    if cost := _estimate(pipeline, lengths, partly_forgotten):
         _report_cost(store, *cost, footage)
     with Progress("Taking a first look", footage, "s") as bar, suppress(StoreError):
         done = 0.0
@@ -67,7 +59,7 @@ def prepare_if_big(
                 break  # stored data must not be evicted for a preview
             with failing_alone([]):
                 on_time = partial(lambda before, time: bar.advance_to(before + time), done)
-                _preview(store, stream_of(source), source, models, settings, on_time)
+                _preview(pipeline, source, on_time)
             bar.advance_to(done := done + seconds)
 
 
@@ -81,20 +73,16 @@ def _known_stream(store: Store, source: Source, info: SourceInfo) -> Stream | No
 
 
 def _estimate(
-    lengths: Mapping[Source, float],
-    spared: Collection[Source],
-    models: Models,
-    settings: Settings,
-    captions: bool,
+    pipeline: Pipeline, lengths: Mapping[Source, float], spared: Collection[Source]
 ) -> tuple[float, float] | None:
     """Returns the seconds and bytes of the whole ingest, or None if no video can be tried.
 
     `lengths` are the seconds that are left of each source. The `spared` ones are not tried.
     """
-    trials = []
+    trials, how = [], (pipeline.models, pipeline.settings, pipeline.captions)
     for piece in _trials({each: left for each, left in lengths.items() if each not in spared}):
         began = perf_counter()
-        with suppress(SourceError), written_shard(None, piece, models, settings, captions) as shard:
+        with suppress(SourceError), written_shard(None, piece, *how) as shard:
             growing, tiers = content_bytes(shard)
             rows = growing * _PAGES_FOR_CONTENT
             trials.append((perf_counter() - began, rows, tiers, piece.end - piece.start))
@@ -103,7 +91,7 @@ def _estimate(
     # The slowest trial is left out, because it has loaded the models.
     seconds, _, _, timed = np.sum(sorted(trials)[:-1], axis=0)
     _, rows, tiers, tried = np.sum(trials, axis=0)
-    state = tiers / len(trials) + settings.smallest_budget() / 3
+    state = tiers / len(trials) + pipeline.settings.smallest_budget() / 3
     footage = sum(lengths.values())
     return seconds / timed * footage, rows / tried * footage + state * len(lengths)
 
@@ -134,16 +122,10 @@ def _trials(lengths: Mapping[Source, float]) -> Iterator[VideoPiece]:
         yield VideoPiece(video.path, "trial", start, min(start + _TRIAL_SECONDS, length))
 
 
-def _preview(
-    store: Store,
-    stream: Stream,
-    source: Source,
-    models: Models,
-    settings: Settings,
-    on_time: Callable[[float], None],
-) -> None:
+def _preview(pipeline: Pipeline, source: Source, on_time: Callable[[float], None]) -> None:
     """Stores sparse frames of a new stream in one commit. The full pass later replaces them."""
-    if store.streams.with_name(stream.name):
+    store, models, settings = pipeline.store, pipeline.models, pipeline.settings
+    if store.streams.with_name((stream := pipeline.stream_of(source)).name):
         return
     store.budget.check_room(settings, [stream.name])
     seconds, images = settings.archive.sketch_seconds, stream.settings.pictures
@@ -153,7 +135,7 @@ def _preview(
     encoded = []
     while batch := list(islice(frames, settings.encoder.batch_size)):
         for each in encode(batch, models.encoder, len(batch)):
-            frame = replace(each.frame, picture=each.frame.picture[:0].copy())  # frees the image
+            frame = replace(each.frame, picture=NO_IMAGE)  # frees the image
             encoded.append((Features(frame, each.key), to_jpeg(each.frame.picture, images.quality)))
         on_time(batch[-1].time)
     with store.write():

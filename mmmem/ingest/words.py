@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
@@ -57,138 +58,122 @@ class Pass(NamedTuple):
         return "Hearing" if self.origin == "speech" else "Reading"
 
 
-def passes_over(
-    source: Source,
-    store: Store,
-    stream: Stream,
-    models: Models,
-    settings: Settings,
-    tell_missing: bool = True,
-) -> Iterator[Pass]:
-    wanted, is_subtitled = settings.words, False
-    if not wanted.enabled:
-        return
-    if isinstance(source, MediaFile) and wanted.subtitles:
-        how, subtitles = _subtitles(source, store, stream)
-        is_subtitled, passages = subtitles.are_whole, [(each, None) for each in subtitles.passages]
-        found = [Words(passages, 0, subtitles.passages[-1].end)] if passages else []
-        yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
-    if isinstance(source, MediaFile) and wanted.speech and not is_subtitled:
-        how = " ".join(filter(None, [wanted.speech_model, wanted.language]))
-        hear = partial(_transcribe, source, store, stream, models, wanted.language)
-        yield Pass("speech", how, partial(hear, None))
-        for track in source.sound_tracks()[1:]:
-            yield Pass("speech", f"{how} track {track}", partial(hear, track), track=track)
-    if wanted.screen and not isinstance(source, AudioFile):
-        frames = partial(_sharp_frames, source, store, stream)
-        how = f"RapidOCR {wanted.screen_seconds:g}"
-        purpose = "reading on-screen text (words.screen)"
-        if is_installed("ocr", purpose, "rapidocr") if tell_missing else find_spec("rapidocr"):
-            yield Pass("screen", how, partial(_read, frames, models, settings))
+@dataclass(frozen=True)
+class WordPasses:
+    """The passes that find the words of one source."""
 
+    store: Store
+    stream: Stream
+    source: Source
+    models: Models
+    settings: Settings
 
-def _subtitles(source: MediaFile, store: Store, stream: Stream) -> tuple[str, Subtitles]:
-    """Returns their version, and the subtitles. An embedded track is slow, so it is read once."""
-    if (beside := source.subtitles_beside()).has_words():
-        return digest(repr(beside)), beside
-    passes = {name: (how, position) for name, how, position in store.passes.of(stream.id)}
-    stored, position = passes.get("subtitle", (_NO_SUBTITLES, 0))
-    is_a_copy = stream.path != storable(str(source.path.resolve()))
-    if position == DONE and stored != _NO_SUBTITLES and is_a_copy:
-        return stored, Subtitles([], "speech" not in passes)  # they lie beside another copy
-    for how in *_TRACKS, _NO_SUBTITLES:
-        if (stored, position) == (how, DONE):
-            return how, Subtitles([], how == _TRACKS[True])
-    subtitles = source.subtitles_inside()
-    return _TRACKS[subtitles.are_whole] if subtitles.has_words() else _NO_SUBTITLES, subtitles
+    def stages(self, tell: bool = True) -> Iterator[Stage]:
+        """With `tell`, a missing extra is reported. The caller holds the ingest lock."""
+        for each in self.passes(tell):
+            yield Stage(each.name, each.how, each.label, partial(self._commits, each))
 
+    def passes(self, tell: bool = True) -> Iterator[Pass]:
+        source, wanted, is_subtitled = self.source, self.settings.words, False
+        if not wanted.enabled:
+            return
+        if isinstance(source, MediaFile) and wanted.subtitles:
+            how, subtitles = self._subtitles(source)
+            is_subtitled, passages = (
+                subtitles.are_whole,
+                [(each, None) for each in subtitles.passages],
+            )
+            found = [Words(passages, 0, subtitles.passages[-1].end)] if passages else []
+            yield Pass("subtitle", how, lambda _: found, "speech" if is_subtitled else None)
+        if isinstance(source, MediaFile) and wanted.speech and not is_subtitled:
+            how = " ".join(filter(None, [wanted.speech_model, wanted.language]))
+            hear = partial(self._transcribe, source)
+            yield Pass("speech", how, partial(hear, None))
+            for track in source.sound_tracks()[1:]:
+                yield Pass("speech", f"{how} track {track}", partial(hear, track), track=track)
+        if wanted.screen and not isinstance(source, AudioFile):
+            how = f"RapidOCR {wanted.screen_seconds:g}"
+            purpose = "reading on-screen text (words.screen)"
+            if is_installed("ocr", purpose, "rapidocr") if tell else find_spec("rapidocr"):
+                yield Pass("screen", how, self._read)
 
-def word_stages(
-    store: Store,
-    stream: Stream,
-    source: Source,
-    models: Models,
-    settings: Settings,
-    tell: bool = True,
-) -> Iterator[Stage]:
-    """With `tell`, a missing extra is reported. The caller holds the ingest lock."""
-    for each in passes_over(source, store, stream, models, settings, tell):
-        commits = partial(_commits, store, stream, each, models)
-        yield Stage(each.name, each.how, each.label, commits)
+    def _commits(self, each: Pass, position: float) -> Iterator[Commit]:
+        """What an earlier run left after `position` goes only with this run's first commit."""
+        store, stream = self.store, self.stream
 
+        def save(words: Words, add: Callable[[], object], is_first: bool) -> None:
+            if is_first:
+                # The main track's first words replace those of all tracks.
+                is_all = each.track is None and (not position or each.origin != "speech")
+                store.texts.remove(stream.id, each.origin, position, None if is_all else each.how)
+                if is_all:
+                    store.passes.reset(stream.id, each.origin)
+            if each.replaces:
+                store.texts.remove(stream.id, each.replaces)
+                store.passes.reset(stream.id, each.replaces)
+            if not stream.frames_seen:  # a recording may not state its length
+                store.streams.lengthen(stream, max((p.end for p, _ in words.passages), default=0))
+            add()
 
-def _commits(
-    store: Store, stream: Stream, each: Pass, models: Models, position: float
-) -> Iterator[Commit]:
-    """What an earlier run left after `position` is removed only with this run's first commit."""
+        is_first = True
+        for words in chain(each.run(position), [Words((), DONE, stream.end_time)]):
+            if words.passages or words.settled == DONE:
+                add = store.texts.embedded(stream, words.passages, each.how, self.models)
+                yield Commit(partial(save, words, add, is_first), words.settled, words.reached)
+                is_first = False
+            else:
+                yield Commit(None, words.settled, words.reached)
 
-    def save(words: Words, add: Callable[[], object], is_first: bool) -> None:
-        if is_first:
-            # The main track's first words replace those of all tracks.
-            is_all = each.track is None and (not position or each.origin != "speech")
-            store.texts.remove(stream.id, each.origin, position, None if is_all else each.how)
-            if is_all:
-                store.passes.reset(stream.id, each.origin)
-        if each.replaces:
-            store.texts.remove(stream.id, each.replaces)
-            store.passes.reset(stream.id, each.replaces)
-        if not stream.frames_seen:  # a recording may not state its length
-            store.streams.lengthen(stream, max((p.end for p, _ in words.passages), default=0))
-        add()
+    def _subtitles(self, source: MediaFile) -> tuple[str, Subtitles]:
+        """Returns their version and the subtitles. An embedded track is slow, so is read once."""
+        if (beside := source.subtitles_beside()).has_words():
+            return digest(repr(beside)), beside
+        passes = {
+            name: (how, position) for name, how, position in self.store.passes.of(self.stream.id)
+        }
+        stored, position = passes.get("subtitle", (_NO_SUBTITLES, 0))
+        is_a_copy = self.stream.path != storable(str(source.path.resolve()))
+        if position == DONE and stored != _NO_SUBTITLES and is_a_copy:
+            return stored, Subtitles([], "speech" not in passes)  # they lie beside another copy
+        for how in *_TRACKS, _NO_SUBTITLES:
+            if (stored, position) == (how, DONE):
+                return how, Subtitles([], how == _TRACKS[True])
+        subtitles = source.subtitles_inside()
+        return _TRACKS[subtitles.are_whole] if subtitles.has_words() else _NO_SUBTITLES, subtitles
 
-    is_first = True
-    for words in chain(each.run(position), [Words((), DONE, stream.end_time)]):
-        if words.passages or words.settled == DONE:
-            add = store.texts.embedded(stream, words.passages, each.how, models)
-            yield Commit(partial(save, words, add, is_first), words.settled, words.reached)
-            is_first = False
-        else:
-            yield Commit(None, words.settled, words.reached)
+    def _transcribe(self, source: MediaFile, track: int | None, position: float) -> Iterator[Words]:
+        """Voice detection always starts at 0, so that a resumed run cuts where the first did."""
+        if not source.sound_tracks():
+            return
+        texts, stream_id = self.store.texts, self.stream.id
+        spoken = texts.languages(stream_id) if position or track is not None else Counter()
+        hearing = Hearing(lambda: self.models.transcriber, self.settings.words.language, spoken)
+        since = position - 0.001  # what began earlier is stored
+        speech = utterances(source.sound(track), self.models.voice_detector())
+        others = [] if track is None else texts.spoken(stream_id, f"* track {track}")
+        for passages, end in hearing.hear(each for each in speech if each.end > position):
+            new = (each for each in passages if each.start >= since)
+            new = (each for each in new if not (repeats(each, others) or is_dubbed(each, others)))
+            yield Words([(each, None) for each in new], end, end)
 
+    def _read(self, position: float) -> Iterator[Words]:
+        side, quality = self.settings.pictures.longest_side, self.settings.pictures.quality
+        screen, end = Screen(self.models.screen_reader.lines), position
 
-def _transcribe(
-    source: MediaFile,
-    store: Store,
-    stream: Stream,
-    models: Models,
-    language: str | None,
-    track: int | None,
-    position: float,
-) -> Iterator[Words]:
-    """Voice detection always starts at 0, so that a resumed run cuts where the first one did."""
-    if not source.sound_tracks():
-        return
-    spoken = store.texts.languages(stream.id) if position or track is not None else Counter()
-    hearing = Hearing(lambda: models.transcriber, language, spoken)
-    since = position - 0.001  # what began earlier is stored
-    speech = utterances(source.sound(track), models.voice_detector())
-    others = [] if track is None else store.texts.spoken(stream.id, f"* track {track}")
-    for passages, end in hearing.hear(each for each in speech if each.end > position):
-        new = (each for each in passages if each.start >= since)
-        new = (each for each in new if not (repeats(each, others) or is_dubbed(each, others)))
-        yield Words([(each, None) for each in new], end, end)
+        def found(shown: list[Shown], now: float) -> Words:
+            passages = [(each, to_jpeg(shrink(image, side), quality)) for each, image in shown]
+            return Words(passages, screen.settled_until(now), now)
 
+        frames = self._sharp_frames(position)
+        for frame, is_wanted in worth_reading(frames, self.settings.words.screen_seconds):
+            yield found(screen.look(frame) if is_wanted else [], frame.time)
+            end = frame.time + frame.duration
+        yield found(screen.close(end), end)
 
-def _read(
-    frames: Callable[[float], Iterable[Frame]], models: Models, settings: Settings, position: float
-) -> Iterator[Words]:
-    side, quality, end = settings.pictures.longest_side, settings.pictures.quality, position
-    screen = Screen(models.screen_reader.lines)
-
-    def found(shown: list[Shown], now: float) -> Words:
-        passages = [(each, to_jpeg(shrink(image, side), quality)) for each, image in shown]
-        return Words(passages, screen.settled_until(now), now)
-
-    for frame, is_wanted in worth_reading(frames(position), settings.words.screen_seconds):
-        yield found(screen.look(frame) if is_wanted else [], frame.time)
-        end = frame.time + frame.duration
-    yield found(screen.close(end), end)
-
-
-def _sharp_frames(source: Source, store: Store, stream: Stream, position: float) -> Iterator[Frame]:
-    """Decodes from the file if there is one, since small print is lost in a keyframe."""
-    after = position - 0.001 if position else None
-    if isinstance(source, VideoFile | ImageSequence):
-        fps, side = stream.settings.sampling.fps, stream.settings.pictures.longest_side
-        return source.frames(fps, max(side, _SIDE_FOR_READING), after)
-    return (frame for _, _, frame in store.keyframes.frames(stream.id, position))
+    def _sharp_frames(self, position: float) -> Iterator[Frame]:
+        """Decodes from the file if there is one, since small print is lost in a keyframe."""
+        after, own = position - 0.001 if position else None, self.stream.settings
+        if isinstance(self.source, VideoFile | ImageSequence):
+            side = max(own.pictures.longest_side, _SIDE_FOR_READING)
+            return self.source.frames(own.sampling.fps, side, after)
+        return (frame for _, _, frame in self.store.keyframes.frames(self.stream.id, position))

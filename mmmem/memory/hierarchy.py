@@ -34,7 +34,7 @@ class Hierarchy:
         self._policy = policy or NamedPolicy(settings.abstract.policy)
         self.frames: deque[Features] = deque(maxlen=settings.spatial.frames)
         """The frames of the FIFO that were written here, with their images and patch grids."""
-        self._tiers: StreamMemory | None
+        self._sizes = settings.spatial.frames, settings.abstract.slots
         self._state: StreamState | None
         self._unchanged: Frame | None
         self.reset()
@@ -99,21 +99,17 @@ class Hierarchy:
 
     def continue_from(self, earlier: "Hierarchy", time: float) -> None:
         """Puts the slots and events of the `earlier` part, which lasts until `time`, first."""
-        slots = earlier.slots
-        if slots:
+        if slots := earlier.slots:
             span = Span(self._stream, slots[-1].time, time)
             slots[-1] = replace(slots[-1], weight=time - span.start, spans=(span,))
-        self._restore(
-            self.recent, consolidate_streams([slots, self.slots], self._settings.abstract)
-        )
+        slots = consolidate_streams([slots, self.slots], self._settings.abstract)
+        self._restore(self.recent, slots)
         self.event.number += earlier.event.number + 1
 
     def shrink(self, slots: int) -> bool:
         """Keeps so many `slots` and one frame of the FIFO, and tells whether there were more."""
         if had_more := len(self.slots) > slots or len(self.recent) > 1:
-            self._restore(
-                self.recent[-1:], NamedPolicy(self._settings.abstract.policy)(self.slots, slots)
-            )
+            self._restore(self.recent[-1:], self._policy(self.slots, slots))
         return had_more
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -144,8 +140,7 @@ class Hierarchy:
     def _written(
         self, state: StreamState | None, frame: Frame, embedding: Tensor, changed: bool
     ) -> StreamState:
-        self._tiers = self._tiers or self._tiers_for(len(embedding))
-        return self._tiers.forward(
+        return StreamMemory(len(embedding), *self._sizes, self._policy, spans=True).forward(
             embedding[None, None],
             [frame.time],
             state and state.to(embedding.device, embedding.dtype),  # a loaded one is on the CPU
@@ -157,18 +152,8 @@ class Hierarchy:
 
     def _restore(self, recent: Sequence[Slot], slots: Sequence[Slot]) -> None:
         self.frames.clear()
-        self._tiers = self._state = self._unchanged = None
+        self._state = self._unchanged = None
         if recent and slots:
-            self._tiers = tiers = self._tiers_for(len(recent[0].mean))
-            empty = tiers.empty(recent[0].mean[None])
-            pairs = (empty.recent, recent), (empty.slots, in_stream(slots, 0))
-            fifo, held = (_filled(tier, Slots.of([own])) for tier, own in pairs)
-            self._state = StreamState(fifo, held, empty.time)
-
-    def _tiers_for(self, width: int) -> StreamMemory:
-        sizes = self._settings.spatial.frames, self._settings.abstract.slots
-        return StreamMemory(width, *sizes, self._policy, spans=True)
-
-
-def _filled(empty: Slots, own: Slots) -> Slots:
-    return replace(empty.put(own.numbers, own), count=own.count)
+            fifo = Slots.of([recent], self._sizes[0])
+            held = Slots.of([in_stream(slots, 0)], self._sizes[1])
+            self._state = StreamState(replace(fifo, spans=None), held, fifo.time[:, -1])

@@ -36,9 +36,7 @@ class Tokens:
     @classmethod
     def stack(cls, each: Sequence[Tokens]) -> Tokens:
         """Makes a batch of the tokens of `each` memory. It also serves as a `collate_fn`."""
-        return cls(
-            **{name: torch.stack([vars(one)[name] for one in each]) for name in vars(each[0])}
-        )
+        return cls(*(torch.stack([vars(one)[name] for one in each]) for name in vars(each[0])))
 
     def to(self, device: str | torch.device) -> Tokens:
         """Returns them on another `device`. MPS has no float64, so times become float32 there."""

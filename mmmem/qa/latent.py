@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from mmmem.memory.latent.tokens import as_clip, within_budget
+from mmmem.memory.latent.tiers import as_clip, within_budget
 from mmmem.memory.slots import Slot
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.retrieval.latent import StoredQuestion

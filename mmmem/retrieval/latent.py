@@ -11,7 +11,7 @@ from mmmem.backends.models import Models
 from mmmem.io.images import from_jpeg
 from mmmem.memory.latent.methods import named_method
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tokens import pooled
+from mmmem.memory.latent.tiers import pooled
 from mmmem.memory.slots import Slot
 from mmmem.retrieval.tiers import typical_row, within
 from mmmem.retrieval.view import View

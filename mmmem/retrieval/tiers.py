@@ -13,7 +13,7 @@ from mmmem.io.images import from_jpeg
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.memory.policies import NamedPolicy, consolidate_streams
 from mmmem.memory.slots import NO_POSE, Slot
-from mmmem.memory.spatial.world import thing_rows
+from mmmem.memory.spatial.things import thing_rows
 from mmmem.memory.tokens import Tokens, as_tokens
 from mmmem.perception.encoding import encode
 from mmmem.retrieval.view import View

@@ -22,9 +22,9 @@ from mmmem.store.streams import Stream, Streams
 from mmmem.store.tiers import Tier
 from mmmem.store.tiers.keyframes import Keyframes
 from mmmem.store.tiers.latent import LatentSlots
-from mmmem.store.tiers.tracks import Tracks
 from mmmem.store.tiers.states import States
 from mmmem.store.tiers.texts import Texts
+from mmmem.store.tiers.tracks import Tracks
 from mmmem.store.tiers.worlds import Worlds
 
 _TIERS = "store/tiers"

@@ -1,8 +1,7 @@
 import pytest
 
 from mmmem.errors import InputError
-from mmmem.evaluation import cache
-from mmmem.evaluation import houses as runner
+from mmmem.evaluation import cache, houses as runner
 from mmmem.evaluation.houses import BASELINES
 from mmmem.evaluation.methods import parse_methods
 from mmmem.evaluation.report import as_markdown

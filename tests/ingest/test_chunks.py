@@ -3,7 +3,7 @@ from threading import Event
 import pytest
 
 from mmmem import Frame
-from mmmem.ingest.chunks import MAX_CHUNK_FRAMES, read_ahead
+from mmmem.ingest.writer import MAX_CHUNK_FRAMES, read_ahead
 from tests.support import flat
 
 

@@ -3,8 +3,7 @@ from copy import deepcopy
 from itertools import islice
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mmmem.memory.eviction import REDUNDANT, Candidate, eviction_order
 from mmmem.types import unit_length

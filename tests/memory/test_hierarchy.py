@@ -1,7 +1,6 @@
 import safetensors.torch
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mmmem import Frame, Hierarchy, load_settings
 from mmmem.types import Features

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 import safetensors.torch
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import mmmem
 from mmmem import Features, Frame, Hierarchy, MemoryReader, StreamMemory, StreamState, load_settings

@@ -2,8 +2,7 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from mmmem.perception.speech import Hearing, utterances
 from mmmem.types import Passage

@@ -1,8 +1,7 @@
 from datetime import datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mmmem import Memory, Query
 from mmmem.qa.time_filter import with_time_filter

@@ -6,7 +6,7 @@ import math
 import os
 import socket
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import islice, pairwise
@@ -15,13 +15,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from mmmem.backends.models import Models
 from mmmem.config import plugins
 from mmmem.config.extras import needing
 from mmmem.config.settings import Settings
 from mmmem.errors import ClusterError, SourceError, first_line
 from mmmem.ingest.distributed.worker import write_piece
-from mmmem.ingest.pipeline import failing_alone, is_evicted
+from mmmem.ingest.pipeline import Pipeline, failing_alone
 from mmmem.io.terminal import Progress
 from mmmem.io.times import format_seconds
 from mmmem.memory.hierarchy import Hierarchy
@@ -52,27 +51,21 @@ class Piece(NamedTuple):
 
 
 def spread(
-    store: Store,
-    sources: Sequence[Source],
-    models: Models,
-    settings: Settings,
-    captions: bool,
-    stream_of: Callable[[Source], Stream],
-    address: str,
+    pipeline: Pipeline, sources: Sequence[Source], address: str
 ) -> dict[Source, SourceError]:
     """Returns the sources that failed. Sources that are not recordings are left to the caller."""
-    failed: dict[Source, SourceError] = {}
+    store, settings, failed = pipeline.store, pipeline.settings, dict[Source, SourceError]()
     recordings = (each for each in sources if isinstance(each, VideoFile | AudioFile))
     files = {each: each.describe(1).seconds or 0 for each in recordings}
-    common = {"encoder": asdict(models.encoder.identity), "captions": captions}
+    common = {"encoder": asdict(pipeline.models.encoder.identity), "captions": pipeline.captions}
 
     def pieces() -> Iterator[Piece]:
         begun = set()
         for source, seconds in files.items():
             with failing_alone([]):  # the caller tries it again, and reports it
-                if not (source.fingerprint() in begun or is_evicted(store, source, settings)):
+                if not (source.fingerprint() in begun or pipeline.is_evicted(source)):
                     begun.add(source.fingerprint())
-                    stream = stream_of(source)
+                    stream = pipeline.stream_of(source)
                     spans = _spans_left(store, stream, source)
                     bar.advance(min(spans[0][0], seconds) if spans else seconds)
                     if spans and not stream.frames_seen:

@@ -1,6 +1,5 @@
 """A latent method on tensors that the caller has, with no store."""
 
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from torch import Tensor
@@ -9,8 +8,7 @@ from mmmem.config.settings import StreamSettings
 from mmmem.errors import InputError
 from mmmem.memory.latent.methods import named_method
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import pooled, within_budget
+from mmmem.memory.latent.tiers import Tiers, pooled, within_budget
 from mmmem.memory.slots import Slot, Span
 
 if TYPE_CHECKING:
@@ -33,37 +31,35 @@ class LatentMemory:
         self.tiers = Tiers(settings.latent, model)
         self._end = 0.0
 
-    def write(self, tokens: Tensor, keys: Tensor, time: Tensor | None = None) -> None:
+    def write(self, tokens: Tensor, embeddings: Tensor, time: Tensor | None = None) -> None:
         """Takes the stream's next frames.
 
         Args:
             tokens: [frames, rows, columns, width]: the visual tokens of each.
-            keys: [frames, width of the queries]: the embeddings by which questions find them.
+            embeddings: [frames, width of the queries], by which questions find them.
             time: [frames], in seconds. By default they are one sampling period apart.
         """
-        if tokens.ndim != 4 or keys.ndim != 2 or len(keys) != len(tokens):
-            raise InputError("give tokens as [frames, rows, columns, width], and a key a frame")
+        if tokens.ndim != 4 or embeddings.ndim != 2 or len(embeddings) != len(tokens):
+            raise InputError(
+                "give tokens as [frames, rows, columns, width], each with an embedding"
+            )
         counted = [self._end + number * self._period for number in range(len(tokens))]
         if len(times := counted if time is None else list(map(float, time))) != len(tokens):
-            raise InputError(
-                f"there are {len(times)} times for {len(tokens)} frames; give one each"
-            )
+            raise InputError(f"give a time for each of the {len(tokens)} frames")
         if not times:
             return
         self._end, side = times[-1] + self._period, self.tiers.settings.frame_side
+        ends = [*times[1:], self._end]
         frames = [
             pooled(Slot(grid, end - start, (Span(0, start, end),), start, key=key), side)
-            for grid, key, (start, end) in zip(
-                tokens, keys, pairwise([*times, self._end]), strict=True
-            )
+            for grid, key, start, end in zip(tokens, embeddings, times, ends, strict=True)
         ]
         self._method.write(self.tiers, frames)
 
     def read(self, query: Tensor) -> list[Slot]:
         """Returns the slots that the method gives a question, in time order, within its budget.
 
-        Args:
-            query: The question's embedding, in the space of the `keys`.
+        `query` is the question's embedding, in the space of those that were written.
         """
         if not (self.tiers or self.tiers.archived):
             return []

@@ -1,13 +1,17 @@
-"""Follows things from frame to frame by where they stand, and notices when one is gone."""
+"""The things of a world: each is followed by where it stands, until it is seen to be gone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 
+from mmmem.config.settings import MapSettings
 from mmmem.geometry import Array, project
 from mmmem.io.images import crop
-from mmmem.perception.regions import FARTHEST, Region
+from mmmem.memory.spatial.occupancy import Tiles, integrate
+from mmmem.memory.tokens import Row
+from mmmem.perception.regions import FARTHEST, Region, find_regions
 from mmmem.types import Depth, Floats, Frame, Pose, RGBImage, unit_length
 
 Encode = Callable[[Sequence[RGBImage]], Floats]
@@ -124,3 +128,31 @@ def _missing(things: list[Thing], depth: Depth, pose: Pose) -> list[Thing]:
             if around.min() > metres + 0.1 + 0.003 * metres**2:
                 missing.append(thing)
     return missing
+
+
+@dataclass
+class World:
+    things: list[Thing] = field(default_factory=list)
+    tiles: Tiles = field(default_factory=dict)
+    changed: dict[Thing, None] = field(default_factory=dict)
+    """The things that were added or changed, in order."""
+
+    def write(self, frame: Frame, stream: int, settings: MapSettings, encode: Encode) -> None:
+        """Takes a frame, which adds nothing unless it has depth and a pose."""
+        if frame.depth and frame.pose:
+            integrate(self.tiles, frame.depth, frame.pose, settings)
+            regions = find_regions(frame.depth, frame.pose)
+            self.changed |= dict.fromkeys(track(self.things, regions, frame, stream, encode))
+
+
+def thing_rows(things: Iterable[Thing]) -> list[Row]:
+    """Those that are still there, as rows of `Tokens`."""
+    return [
+        (
+            torch.from_numpy(unit_length(thing.embedding)),
+            thing.time,
+            (*thing.position.tolist(), 0, 0, 0, 0),
+        )
+        for thing in things
+        if not thing.is_gone
+    ]

@@ -17,8 +17,7 @@ from mmmem.errors import stored_content
 from mmmem.io.images import from_jpeg
 from mmmem.io.terminal import Progress
 from mmmem.memory.latent.methods import named_method
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import pooled, segments
+from mmmem.memory.latent.tiers import Tiers, pooled, segments
 from mmmem.memory.slots import NO_POSE, Slot, Span, in_stream, merge
 from mmmem.store.streams import Stream, Stretch
 from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids, is_readable

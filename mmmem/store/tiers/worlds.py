@@ -16,8 +16,7 @@ from mmmem.backends.protocols import Encoder
 from mmmem.errors import stored_content
 from mmmem.io.images import from_jpeg, shrink, to_jpeg
 from mmmem.memory.spatial.occupancy import RANGE, TILE, Cells, Tiles, tiles_around
-from mmmem.memory.spatial.things import Thing
-from mmmem.memory.spatial.world import World
+from mmmem.memory.spatial.things import Thing, World
 from mmmem.store.compression import IMAGE_LEVELS, SMALLEST
 from mmmem.store.embeddings import load_table, packed_embedding, unpacked_embedding
 from mmmem.store.streams import Stream, Stretch

@@ -6,8 +6,7 @@ A question gets the `retrieved` memories that are most like it, the open clip's 
 import torch
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import pooled, standing_for
+from mmmem.memory.latent.tiers import Tiers, pooled, standing_for
 from mmmem.memory.slots import Slot
 
 

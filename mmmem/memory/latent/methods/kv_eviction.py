@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import as_block, prefill, segments
+from mmmem.memory.latent.tiers import Tiers, as_block, prefill, segments
 from mmmem.memory.slots import Slot
 
 

@@ -4,8 +4,7 @@ A frame is read after the blocks of the last `slots` frames.
 """
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import prefill, segments
+from mmmem.memory.latent.tiers import Tiers, prefill, segments
 from mmmem.memory.slots import Slot
 
 

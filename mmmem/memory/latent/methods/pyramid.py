@@ -5,8 +5,7 @@ A question gets all three, and a whole frame for each of the `retrieved` heavies
 """
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import pooled
+from mmmem.memory.latent.tiers import Tiers, pooled
 from mmmem.memory.policies import NamedPolicy
 from mmmem.memory.slots import Slot
 

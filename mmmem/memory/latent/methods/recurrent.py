@@ -10,8 +10,7 @@ from itertools import pairwise
 import torch
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import pooled, standing_for, tokens_of
+from mmmem.memory.latent.tiers import Tiers, pooled, standing_for, tokens_of
 from mmmem.memory.policies.scene_cuts import depth_scores
 from mmmem.memory.slots import Slot, precise
 

@@ -5,8 +5,7 @@ gets the second, and with `recent` also that many frames of the first (the break
 """
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import pooled
+from mmmem.memory.latent.tiers import Tiers, pooled
 from mmmem.memory.slots import Slot
 
 

@@ -6,8 +6,7 @@ Past `slots` segments, a random choice of them is kept. A question gets those an
 import torch
 
 from mmmem.memory.latent.question import Question
-from mmmem.memory.latent.tiers import Tiers
-from mmmem.memory.latent.tokens import standing_for, tokens_of
+from mmmem.memory.latent.tiers import Tiers, standing_for, tokens_of
 from mmmem.memory.policies import NamedPolicy
 from mmmem.memory.slots import Slot
 
