@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mmmem.api import Memory as Memory, open_target as open_target
-    from mmmem.backends.held import Precomputed as Precomputed
     from mmmem.backends.protocols import (
         Encoder as Encoder,
         EncoderIdentity as EncoderIdentity,
         Prompt as Prompt,
         VideoLLM as VideoLLM,
     )
+    from mmmem.backends.user_models import Precomputed as Precomputed
     from mmmem.config.presets import load_settings as load_settings
     from mmmem.errors import MmmemError as MmmemError
     from mmmem.evaluation.report import evaluate as evaluate
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 # Resolved on first use, so that `import mmmem` costs milliseconds.
 _HOMES = {
     "api": ["Memory", "open_target"],
-    "backends.held": ["Precomputed"],
+    "backends.user_models": ["Precomputed"],
     "backends.protocols": ["Encoder", "EncoderIdentity", "Prompt", "VideoLLM"],
     "config.presets": ["load_settings"],
     "errors": ["MmmemError"],

@@ -9,9 +9,9 @@ from typing import Any, Self, Unpack
 
 from torch import Tensor
 
-from mmmem.backends.held import Held, as_encoder, as_video_llm
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder, VideoLLM
+from mmmem.backends.user_models import Held, as_encoder, as_video_llm
 from mmmem.config.presets import Overrides, load_settings, with_shorthands
 from mmmem.config.settings import Settings
 from mmmem.errors import InputError, SourceError, StoreError

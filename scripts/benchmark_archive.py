@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 from mmmem import Memory, load_settings
-from mmmem.backends.prompts import NEGATIVE_PROMPTS
+from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.items import Item

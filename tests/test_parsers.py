@@ -14,8 +14,8 @@ from mmmem.qa.routing import route
 from mmmem.retrieval.query import parse_point
 from mmmem.sources.dates import read_stamp, start_of
 from mmmem.sources.feeds import parse_address
+from mmmem.sources.image_zones import as_polygon
 from mmmem.sources.logs.trajectory import read_file_list, read_poses
-from mmmem.sources.zones import as_polygon
 from tests.support import SAMPLE, subtitles_of
 
 

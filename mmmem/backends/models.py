@@ -7,7 +7,6 @@ from typing import cast
 
 import numpy as np
 
-from mmmem.backends.held import HeldVideoLLM, Precomputed
 from mmmem.backends.hub import Checkpoint, fetch
 from mmmem.backends.protocols import (
     Detector,
@@ -21,6 +20,7 @@ from mmmem.backends.protocols import (
     VisualTokenCache,
     VoiceDetector,
 )
+from mmmem.backends.user_models import HeldVideoLLM, Precomputed
 from mmmem.config import plugins
 from mmmem.config.settings import (
     CaptionSettings,

@@ -17,7 +17,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from mmmem.api import Memory
-from mmmem.backends.prompts import query_prompt
+from mmmem.backends.search_prompts import query_prompt
 from mmmem.embodied.agents.policy import BEARINGS, DIRECTIONS, RAY_LENGTH, MemoryPolicy
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.observations import remember

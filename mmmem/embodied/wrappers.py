@@ -11,9 +11,9 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from mmmem.backends.held import Held, as_encoder
 from mmmem.backends.models import shared_encoder
 from mmmem.backends.protocols import Encoder
+from mmmem.backends.user_models import Held, as_encoder
 from mmmem.config.presets import Overrides, load_settings
 from mmmem.embodied.observations import GOAL_CHARACTERS
 from mmmem.errors import InputError

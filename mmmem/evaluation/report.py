@@ -62,7 +62,7 @@ def evaluate(
     files = [Path(each).expanduser() for each in _listed(labels)]
     dataset = load_dataset(files, format, Path(videos).expanduser())
     # A mistake in the labels should not have to wait for the import of torch.
-    from mmmem.backends.held import as_encoder, as_video_llm
+    from mmmem.backends.user_models import as_encoder, as_video_llm
     from mmmem.evaluation.methods import parse_methods
     from mmmem.evaluation.runner import Run
 

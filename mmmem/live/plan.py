@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from mmmem.config.presets import read_yaml
 from mmmem.errors import InputError
 from mmmem.sources.feeds import parse_address
+from mmmem.sources.image_zones import Zones, as_polygon
 from mmmem.sources.live import Address, checked_name, checked_url, expanded, split_name
-from mmmem.sources.zones import Zones, as_polygon
 
 MAX_SOURCES = 32
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from mmmem.api import Memory
-from mmmem.backends.prompts import NEGATIVE_PROMPTS
+from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.config.presets import load_settings
 from mmmem.errors import InputError, StoreError
 from mmmem.ingest.observer import check_observable

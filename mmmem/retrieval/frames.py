@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from mmmem.backends.prompts import NEGATIVE_PROMPTS, is_negative_prompt
 from mmmem.backends.protocols import Encoder
+from mmmem.backends.search_prompts import NEGATIVE_PROMPTS, is_negative_prompt
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.text import coverage
 from mmmem.retrieval.view import View

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmmem.backends.prompts import NEGATIVE_PROMPTS
 from mmmem.backends.protocols import Encoder
+from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.config.settings import VisitSettings
 from mmmem.perception.background import BackgroundEmbedding
 from mmmem.perception.tracking import Track

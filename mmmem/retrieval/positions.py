@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mmmem.backends.prompts import hard_negatives, query_prompt
 from mmmem.backends.protocols import Encoder
+from mmmem.backends.search_prompts import hard_negatives, query_prompt
 from mmmem.config.settings import RecallSettings
 from mmmem.memory.spatial.occupancy import Map, as_map
 from mmmem.memory.spatial.things import Thing

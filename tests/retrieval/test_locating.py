@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mmmem import Pose
-from mmmem.backends.prompts import hard_negatives, query_prompt
+from mmmem.backends.search_prompts import hard_negatives, query_prompt
 from mmmem.errors import InputError
 from mmmem.geometry import looking
 from tests.room import LENS, look_around, turning, view

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mmmem.api import Memory
-from mmmem.backends.prompts import query_prompt
+from mmmem.backends.search_prompts import query_prompt
 from mmmem.embodied.observations import Observation, remember
 from mmmem.embodied.rules import ROBOT, Action
 from mmmem.errors import ModelError, first_line

@@ -11,7 +11,7 @@ from mmmem.geometry import Array, project
 from mmmem.io.images import crop
 from mmmem.memory.spatial.occupancy import Tiles, integrate
 from mmmem.memory.tokens import Row
-from mmmem.perception.regions import FARTHEST, Region, find_regions
+from mmmem.perception.depth_regions import FARTHEST, Region, find_regions
 from mmmem.types import Depth, Floats, Frame, Pose, RGBImage, unit_length
 
 Encode = Callable[[Sequence[RGBImage]], Floats]
