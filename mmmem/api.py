@@ -581,23 +581,12 @@ class Memory:
         with self._view(query) as view:
             return locate(view, query, self.models.encoder, self.settings.recall, always)
 
-    def visits(
-        self,
-        text: str,
-        *,
-        after: When | None = None,
-        before: When | None = None,
-        source: str | Sequence[str] | None = None,
-    ) -> list[Visit]:
-        """Lists each time that something came into view and left, oldest first; the last 1,000.
+    def visits(self, text: str, **filters: Unpack[Filters]) -> list[Visit]:
+        """Lists each time that `text`, such as "a van", came into view and left, oldest first.
 
-        Args:
-            text: What to look for, such as "a delivery van".
-            after: As in `search`.
-            before: As in `search`.
-            source: As in `search`.
+        It gives the last 1,000 at most. The `filters` are as in `search`.
         """
-        query = make_query(text, None, after, before, source)
+        query = make_query(text, **filters)
         with self._view(query) as view:
             wanted = subject(query.text or "")
             return find_visits(view, wanted, self.models.encoder, self.settings.visits)
@@ -661,7 +650,7 @@ class Memory:
             source: The stream. By default it is the one that best matches the question, or
                 without a question the newest.
         """
-        from mmmem.viz.timeline import plot_inside
+        from mmmem.viz.plots import plot_inside
 
         text = None if question is None else checked_question(question, None)[0]
         with self._view_of(source) as view:

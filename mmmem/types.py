@@ -135,7 +135,14 @@ class Features:
 
 
 @dataclass(frozen=True)
-class Passage:
+class _Result:
+    def to_json(self) -> dict[str, Any]:
+        """Returns its fields as a dict for JSON, without the `jpeg` of any moment."""
+        return asdict(self, dict_factory=lambda pairs: {n: v for n, v in pairs if n != "jpeg"})
+
+
+@dataclass(frozen=True)
+class Passage(_Result):
     """A text with a time range: one entry of the text tier."""
 
     start: float
@@ -145,10 +152,6 @@ class Passage:
     language: str | None = None
     source: str = ""
     id: int | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON."""
-        return asdict(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +171,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Moment:
+class Moment(_Result):
     """A time range of one stream that a search found or an answer cites, with its best frame."""
 
     source: str
@@ -193,13 +196,9 @@ class Moment:
     origin: Origin = "caption"
     """Where `text` comes from."""
 
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON, without `jpeg`."""
-        return {name: value for name, value in asdict(self).items() if name != "jpeg"}
-
 
 @dataclass(frozen=True)
-class Step:
+class Step(_Result):
     """One round of an agent."""
 
     looked_for: str
@@ -209,12 +208,9 @@ class Step:
     confidence: float
     """From 0 to 1."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"found": [moment.to_json() for moment in self.found]}
-
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(_Result):
     """The answer to a question, with the moments that it rests on."""
 
     answer: str
@@ -226,24 +222,15 @@ class Answer:
     trace: list[Step] = field(default_factory=list)
     """Empty unless an agent answered."""
 
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON, without the images."""
-        evidence = [moment.to_json() for moment in self.evidence]
-        return vars(self) | {"evidence": evidence, "trace": [step.to_json() for step in self.trace]}
-
 
 @dataclass(frozen=True)
-class SeenObject:
+class SeenObject(_Result):
     """One object that the detector found, with all its tracks."""
 
     id: int
     label: str
     sightings: list[Moment]
     """Each time that it was in view, oldest first, with its clearest frame and its box there."""
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON, without the images."""
-        return vars(self) | {"sightings": [moment.to_json() for moment in self.sightings]}
 
 
 @dataclass(frozen=True)
@@ -255,7 +242,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Chapter:
+class Chapter(_Result):
     source: str
     start: float
     end: float
@@ -264,9 +251,6 @@ class Chapter:
     said: list[Passage]
     """The most typical of its speech, subtitles and on-screen text, and all its notes."""
     picture: Moment | None
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"picture": self.picture and self.picture.to_json()}
 
 
 @dataclass(frozen=True)
@@ -282,7 +266,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Location:
+class Location(_Result):
     """Where a thing is, and the sighting that shows it."""
 
     position: tuple[float, ...] | None
@@ -292,10 +276,6 @@ class Location:
     time: float
     """When it was last seen there, in the stream of `evidence`. `first_time` is the first."""
     evidence: Moment
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON, without the image."""
-        return asdict(self) | {"evidence": self.evidence.to_json()}
 
 
 @dataclass(frozen=True)
@@ -320,7 +300,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Visit:
+class Visit(_Result):
     """One stay of something in a stream's view."""
 
     moment: Moment
@@ -330,10 +310,6 @@ class Visit:
     """Local dates in ISO 8601, if the stream's start is known."""
     ongoing: bool
     """Whether it was still there in the stream's last frame."""
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON, without the image."""
-        return asdict(self) | {"moment": self.moment.to_json()}
 
 
 @dataclass(frozen=True)
@@ -365,7 +341,7 @@ class StreamInfo:
 
 
 @dataclass(frozen=True)
-class Info:
+class Info(_Result):
     """What a memory holds."""
 
     path: str | None
@@ -393,10 +369,6 @@ class Info:
     """The share of the files' footage that the full pass has reached."""
     live_budget: int | None = None
     """The limit on its live streams alone, in bytes."""
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns its fields as a dict for JSON."""
-        return asdict(self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import partial
+from functools import lru_cache, partial
 from math import isqrt
 from typing import Any, NoReturn, cast
 
@@ -37,7 +37,8 @@ class Precomputed:
     """
 
     def __init__(self, name: str, width: int) -> None:
-        self.identity, self.width = EncoderIdentity("precomputed", name, name, str(width)), width
+        self.width = width
+        self.identity = EncoderIdentity("precomputed", f"{name} [{width}]", name, str(width))
 
     def _refuse(self, _: Sequence[Any]) -> NoReturn:
         """Raises `ModelError` for any texts or images `_`: there is no model to embed them."""
@@ -53,10 +54,19 @@ class HeldEncoder:
     """Wraps an image-text model such as CLIP or SigLIP, or a vision-only one such as DINOv2."""
 
     def __init__(self, model: Any, processor: Any) -> None:
-        self._model, self._processor = model, processor
+        # A head such as a classifier's hides the features.
+        self._model = model = model.base_model if "For" in type(model).__name__ else model
+        self._processor, self._tensors = processor, list(model.state_dict(keep_vars=True).values())
         self._image_processor = getattr(processor, "image_processor", processor)
-        steps = json.dumps(self._image_processor.to_dict(), sort_keys=True, default=str)
-        self.identity = EncoderIdentity("python", _name(model), _revision(model), digest(steps))
+        steps = digest(json.dumps(self._image_processor.to_dict(), sort_keys=True, default=str))
+        self._identity = lru_cache(1)(
+            lambda _: EncoderIdentity("python", _name(model), _revision(model), steps)
+        )
+
+    @property
+    def identity(self) -> EncoderIdentity:
+        """It is worked out again once a weight has been written to, as training does."""
+        return self._identity(sum(t._version for t in self._tensors if not t.is_inference()))
 
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         inputs = self._image_processor(list(map(Image.fromarray, images)), return_tensors="pt")
@@ -147,7 +157,7 @@ def as_video_llm(given: VideoLLM | Held | None) -> VideoLLM | None:
 def _wrap(given: Any, wrapper: type, argument: str, methods: Sequence[str]) -> Any:
     """Wraps a transformers model. An object with any of the protocol's `methods` is used as is."""
     if isinstance(given, tuple) and len(given) == 2 and _is_transformers_model(given[0]):
-        return wrapper(*given)
+        return wrapper(given[0], given[1] or _processor_of(given[0], argument))
     # A subclass that has been given the protocol's own methods is used through those.
     if _is_transformers_model(given) and not hasattr(type(given), methods[1]):
         return wrapper(given, _processor_of(given, argument))
@@ -178,7 +188,7 @@ def _name(model: Any) -> str:
 def _revision(model: Any) -> str:
     """Hashes a sample of each tensor, so that a fine-tuned model differs from its original."""
     weights = hashlib.sha256()
-    for tensor in model.parameters():
+    for tensor in model.state_dict().values():
         sample = tensor.detach().flatten()[:: tensor.numel() // _SAMPLES_PER_TENSOR + 1]
         weights.update(sample.bfloat16().float().cpu().numpy().tobytes())
     return weights.hexdigest()

@@ -77,6 +77,8 @@ class MemoryBank:
     ) -> None:
         if forget not in ("episode", "scene"):
             raise InputError(f"forget cannot be {forget!r}; choose episode or scene")
+        if not isinstance(map_cells, int) or map_cells < 0:
+            raise InputError(f"map_cells cannot be {map_cells!r}; give a whole number of cells")
         self._is_dict = isinstance(space, spaces.Dict)
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
         self._image, self._forget = _image_key(parts, image), forget

@@ -1,11 +1,13 @@
 """Computes metrics from predictions, with bootstrap confidence intervals over the items."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from mmmem.errors import InputError
 from mmmem.evaluation.items import Record, Scorer
 from mmmem.types import Moment, TimeRange
 
@@ -37,7 +39,9 @@ def interval(values: Sequence[float]) -> dict[str, float]:
     means = [random.choice(sample, len(sample)).mean() for _ in range(RESAMPLES)]
     low, high = np.percentile(means, [2.5, 97.5])
     figures = {"mean": sample.mean(), "low": low, "high": high}
-    return {name: round(float(value), 4) for name, value in figures.items()}
+    largest = abs(sample).max(initial=0, where=np.isfinite(sample))
+    digits = 4 + max(0, -math.floor(math.log10(largest or 1)) - 1)  # for small scores
+    return {name: round(float(value), digits) for name, value in figures.items()}
 
 
 def measure(
@@ -47,7 +51,7 @@ def measure(
     values = [
         (name, record["method"], tuple(record[f] for f in ("file", "video", "id", "text")), value)
         for record in records
-        for name, value in [*_item_measures(record, k, by_file), *_scored(scorer, record)]
+        for name, value in _scored(dict(_item_measures(record, k, by_file)), scorer, record)
     ]
     values.sort(key=lambda each: (each[0].startswith("accuracy"), each[0] * (":" in each[0])))
     return compare(values, reference)
@@ -92,8 +96,11 @@ def _item_measures(record: Record, k: int, by_file: bool) -> Iterator[tuple[str,
             yield "abstains when present", record["abstained"]
 
 
-def _scored(scorer: Scorer | None, record: Record) -> list[tuple[str, float]]:
-    if scorer is None or (scores := scorer(record)) is None:
-        return []
+def _scored(
+    own: dict[str, float], scorer: Scorer | None, record: Record
+) -> list[tuple[str, float]]:
+    scores = scorer(record) if scorer else None
     named = scores if isinstance(scores, Mapping) else {"score": scores}
-    return [(name, float(value)) for name, value in named.items()]
+    if taken := own.keys() & named.keys():
+        raise InputError(f"{min(taken)!r} is a measure of mmmem's; give your score another name")
+    return [(name, float(value)) for name, value in {**own, **named}.items() if value is not None]

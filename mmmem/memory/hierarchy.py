@@ -73,7 +73,7 @@ class Hierarchy:
         else:
             self._state = self._written(self._current(), frame, embedding, changed=True)
             self.frames.append(features)
-            plain = embedding.detach().to("cpu", torch.float32)
+            plain = embedding.detach().to("cpu", torch.float32, copy=True)
             self.event.add(frame.time, plain, bool(features.crops), frame.gap is not None)
             self.places.add(frame, plain)
         return self.event.number

@@ -65,6 +65,8 @@ class MemoryReader(nn.Module):
         `queries`, `tokens`, `time` and `pose` are as for `forward`.
         """
         tokens = tokens.tokens() if isinstance(tokens, Written) else tokens
+        if not isinstance(tokens, Tokens):
+            raise InputError("the reader takes tokens; give it `memory.tokens(state)`")
         if tokens.mask.ndim != 2 or queries.ndim != 3:
             raise InputError("the reader takes batches; make one with Tokens.stack([tokens])")
         mask, dtype = tokens.mask.bool(), self.nothing.dtype
@@ -74,7 +76,7 @@ class MemoryReader(nn.Module):
             ~in_fifo.where(in_fifo.any(1, keepdim=True), mask), -math.inf
         )
         newest = torch.arange(len(mask), device=mask.device), clocks.argmax(dim=1)
-        age = (tokens.time[newest] if time is None else time)[:, None] - tokens.time
+        age = (tokens.time[newest] if time is None else time).reshape(-1, 1) - tokens.time
         where = _pose_code(
             precise(tokens.pose), precise(tokens.pose[newest] if pose is None else pose)
         )

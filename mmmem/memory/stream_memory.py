@@ -145,16 +145,19 @@ class StreamMemory(nn.Module):
             gap: [batch, frames], true where frames are missing before this one, so that the slot
                 before it is not lengthened.
         """
+        if isinstance(time, StreamState):
+            raise InputError("the second argument is the time; give the state as state=")
         self._check(features, state)
         state, shape = state or self.empty(features), features.shape[:2]
         if reset is not None and torch.as_tensor(reset).ndim == 1:
-            reset = _flags("reset", reset, shape[:1], False)[:, None] & (np.arange(shape[1]) == 0)
+            state, reset = _emptied(state, _flags("reset", reset, shape[:1], False)), None
         present, resets = _flags("mask", mask, shape, True), _flags("reset", reset, shape, False)
         news, gaps = _flags("changed", changed, shape, True), _flags("gap", gap, shape, False)
         facts = state.time.new_zeros(*shape, 9)
         facts[..., 0] = _seconds("duration", duration, shape, features.device)
         if time is not None:
             facts[..., 1] = _seconds("time", time, shape, features.device)
+            _check_rises(facts[..., 1], state, present, resets)
         if pose is not None:
             facts[..., 2:] = _seconds("pose", pose, (*shape, 7), features.device)
         # One unbind has one backward pass, where a slice for each frame would have many.
@@ -283,6 +286,18 @@ def _emptied(state: StreamState, is_reset: NDArray[np.bool_]) -> StreamState:
     recent, slots = (replace(t, count=t.count * ~is_reset) for t in (state.recent, state.slots))
     time = state.time.masked_fill(torch.as_tensor(is_reset, device=state.time.device), -1)
     return StreamState(recent, slots, time)
+
+
+def _check_rises(times: Tensor, state: StreamState, present: Any, resets: Any) -> None:
+    """A row whose reset was forgotten would mix two episodes."""
+    if times.is_meta:
+        return
+    last = np.where(state.recent.count + state.slots.count, state.time.cpu().numpy(), -np.inf)
+    for time, is_present, is_reset in zip(times.cpu().numpy().T, present.T, resets.T, strict=True):
+        last = np.where(is_reset, -np.inf, last)
+        if not (time >= last)[is_present].all():
+            raise InputError("the times of a stream must rise; reset its row for a new episode")
+        last = np.where(is_present, time, last)
 
 
 def _flags(name: str, given: Any, shape: tuple[int, ...], default: bool) -> NDArray[np.bool_]:

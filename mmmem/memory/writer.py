@@ -57,7 +57,7 @@ class MemoryWriter(nn.Module):
             size: The most slots that the result has.
         """
         start = 0 if memory is None else memory.weights.sum(dim=1, keepdim=True)
-        parts = [(*segment, segment.times(start))]
+        parts = [(segment.slots, precise(segment.weights), segment.times(start))]
         parts[:0] = [] if memory is None else [(*memory, memory.times())]
         features, weights, times = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
         memory = Written(features[:, :size], weights[:, :size], times[:, :size])

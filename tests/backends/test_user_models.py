@@ -148,3 +148,15 @@ def test_features_of_another_model_need_its_name(open_toy, tmp_path):
             memory.search("red")
     with Memory(tmp_path / "m") as memory:
         assert memory.tokens().mask.sum() == 2
+
+
+def test_a_classifier_whose_statistics_move_is_another_encoder():
+    config = hf.ResNetConfig(embedding_size=4, hidden_sizes=[4, 8], depths=[1, 1])
+    model = hf.ResNetForImageClassification(config).train()
+    with Memory(preset="fast", encoder=(model, vision_model()[1])) as memory:
+        memory.observe(flat("red"), 0)
+        model(2 + torch.randn(4, 3, 28, 28))
+        with pytest.raises(MmmemError, match="reindex"):
+            memory.search(image=flat("red"))
+        memory.reindex()
+        assert memory.search(image=flat("red"))[0].score > 0.99

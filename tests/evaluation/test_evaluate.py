@@ -39,3 +39,10 @@ def test_a_journal_is_scored_anew_and_not_taken_for_another_models(run, tmp_path
         report = run(video_llm=model, journal=tmp_path / "j.jsonl", scorer=lambda _: 0.25)
     assert len(first.prompts) == len(other.prompts) > 0 == len(same.prompts)
     assert report["measures"]["score"]["fast"]["mean"] == 0.25
+
+
+def test_small_scores_are_kept_and_no_measure_is_overwritten(run):
+    report = run(video_llm=ScriptedLLM(), scorer=lambda _: {"small": 3e-5, "none": None})
+    assert report["measures"]["small"]["fast"]["mean"] == 3e-5 and "none" not in report["measures"]
+    with pytest.raises(mmmem.MmmemError, match="another name"):
+        run(video_llm=ScriptedLLM(), scorer=lambda _: {"accuracy": 7})

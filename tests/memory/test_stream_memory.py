@@ -75,6 +75,8 @@ def test_a_reset_by_row_starts_the_count_of_frames_again():
     tokens = written(tiers, features[:, :2], state=tiers(features), reset=[False, True])
     assert tokens.time[:, :2].tolist() == [[14, 15], [0, 1]]
     assert tokens.mask.sum(dim=1).tolist() == [6, 4]
+    emptied = written(tiers, features[:, :0], state=tiers(features), reset=[True, False])
+    assert emptied.mask.sum(dim=1).tolist() == [0, 6]
 
 
 @pytest.mark.parametrize("policy", AVERAGING)
@@ -140,7 +142,7 @@ def test_every_tensor_is_made_on_the_device_of_the_features(policy):
 
 
 @pytest.mark.parametrize("policy", sorted(set(POLICIES) - {"kmeans", "random"}))
-def test_it_never_waits_for_its_device(policy):
+def test_a_policy_never_waits_for_its_device(policy):
     """A tensor on `meta` has no values, so any that was read would raise."""
     tiers, (features, times) = StreamMemory(6, 2, 4, policy).to("meta"), streams(1, 6)
     assert written(tiers, features.to("meta"), times, mask=times > 1).features.is_meta
@@ -189,6 +191,10 @@ def test_policies_of_the_users_own():
         (lambda tiers, x: tiers(x[:1], state=tiers(x)), "3 rows"),
         (lambda tiers, x: tiers(x, state=StreamMemory(6)(x)), "another size"),
         (lambda *_: StreamMemory(policy="kmean"), "choose from"),
+        (lambda tiers, x: tiers(x, range(14), tiers(x)), "must rise"),
+        (lambda tiers, x: tiers(x, [torch.nan] * 14), "must rise"),
+        (lambda tiers, x: tiers(x, tiers(x)), "state="),
+        (lambda tiers, x: MemoryReader(6)(x, tiers(x)), "tokens"),
         (lambda *_: StreamMemory(slots=1), "2 or more slots"),
     ],
 )
@@ -210,3 +216,11 @@ def test_a_hierarchy_is_one_row_of_it_with_gradients(dtype):
     assert not any(each.requires_grad for each in hierarchy.state_dict().values())
     with pytest.raises(mmmem.MmmemError, match="StreamMemory"):
         hierarchy.write(Features(Frame(99, None), features[0]))
+
+
+def test_a_hierarchy_copies_a_buffer_that_is_used_again():
+    hierarchy, buffer = Hierarchy(load_settings()), torch.zeros(8)
+    events = [
+        hierarchy.write(Features(Frame(n, None), buffer.copy_(torch.eye(8)[n]))) for n in range(8)
+    ]
+    assert events == list(range(8))

@@ -51,3 +51,8 @@ def test_each_slot_has_the_time_of_one_of_its_frames_and_the_reader_takes_them()
     late = Written(stream, torch.ones(1, 30), time=100 + torch.arange(30.0)[None])
     assert writer(None, late, 4).time.min() >= 100
     assert MemoryReader(16, 8)(torch.ones(1, 2, 8), memory).shape == (1, 2, 8)
+
+
+def test_seconds_add_up_in_half_precision():
+    frames = Written(*(each.bfloat16() for each in frames_of(1, 600, 4)))
+    assert MemoryWriter()(None, frames, 2).weights.sum() == 600

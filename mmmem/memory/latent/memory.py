@@ -1,7 +1,9 @@
 """A latent method on tensors that the caller has, with no store."""
 
+import math
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from mmmem.config.settings import StreamSettings
@@ -29,15 +31,22 @@ class LatentMemory:
             raise InputError("these settings name no latent.method; choose a preset such as ma-lmm")
         self._method, self._period = named_method(settings.latent.method), 1 / settings.sampling.fps
         self.tiers = Tiers(settings.latent, model)
-        self._end = 0.0
+        self._last, self._end = -math.inf, 0.0
 
-    def write(self, tokens: Tensor, embeddings: Tensor, time: Tensor | None = None) -> None:
+    def write(
+        self,
+        tokens: Tensor,
+        embeddings: Tensor,
+        time: Tensor | None = None,
+        end: float | None = None,
+    ) -> None:
         """Takes the stream's next frames.
 
         Args:
             tokens: [frames, rows, columns, width]: the visual tokens of each.
             embeddings: [frames, width of the queries], by which questions find them.
             time: [frames], in seconds. By default they are one sampling period apart.
+            end: When the last of them ends. By default it lasts one sampling period.
         """
         if tokens.ndim != 4 or embeddings.ndim != 2 or len(embeddings) != len(tokens):
             raise InputError(
@@ -48,11 +57,13 @@ class LatentMemory:
             raise InputError(f"give a time for each of the {len(tokens)} frames")
         if not times:
             return
-        self._end, side = times[-1] + self._period, self.tiers.settings.frame_side
-        ends = [*times[1:], self._end]
+        ends = [*times[1:], times[-1] + self._period if end is None else float(end)]
+        if not all(a <= b for a, b in zip([self._last, *times], [times[0], *ends], strict=True)):
+            raise InputError("the times of a stream must rise; use a new memory for another stream")
+        self._last, self._end, side = times[-1], ends[-1], self.tiers.settings.frame_side
         frames = [
-            pooled(Slot(grid, end - start, (Span(0, start, end),), start, key=key), side)
-            for grid, key, start, end in zip(tokens, embeddings, times, ends, strict=True)
+            pooled(Slot(grid.clone(), b - a, (Span(0, a, b),), a, key=key.clone()), side)
+            for grid, key, a, b in zip(tokens, embeddings, times, ends, strict=True)
         ]
         self._method.write(self.tiers, frames)
 
@@ -63,6 +74,6 @@ class LatentMemory:
         """
         if not (self.tiers or self.tiers.archived):
             return []
-        question = Question(query[None], self.tiers.archived)
+        question = Question(torch.as_tensor(query).reshape(1, -1), self.tiers.archived)
         slots = question.by_attention(self._method.read(self.tiers, question))
         return sorted(within_budget(slots, self.tiers.settings.tokens), key=lambda slot: slot.time)

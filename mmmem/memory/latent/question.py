@@ -26,7 +26,9 @@ class Question:
     def attention(self, slots: Sequence[Slot]) -> Tensor:
         """Sums to 1. Half of it is the options', if there are any."""
         if any(slot.search_key.shape != self.key.shape for slot in slots):
-            raise InputError("a slot that is read needs a `key`; give it that of one of its frames")
+            raise InputError(
+                "a slot that is read needs a `key` as wide as the question's embedding"
+            )
         keys = torch.nn.functional.normalize(
             torch.stack([s.search_key for s in slots]).to(self._queries)
         )

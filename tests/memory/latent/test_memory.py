@@ -1,5 +1,6 @@
 """Latent methods without a store."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -40,3 +41,13 @@ def test_what_is_missing_is_named():
         LatentMemory(load_settings())
     with pytest.raises(MmmemError, match="model="):
         LatentMemory(load_settings("rekv")).write(torch.ones(1, 8, 8, 4), torch.ones(1, 4))
+
+
+def test_frames_from_one_buffer_last_until_their_end():
+    memory, buffer = LatentMemory(load_settings("ma-lmm")), torch.zeros(1, 8, 8, 4)
+    for n in range(3):
+        memory.write(buffer.fill_(n), torch.eye(3)[n, None], [10 * n], end=10 * n + 10)
+    slots = memory.read(np.eye(3)[0])
+    assert [(float(slot.mean.mean()), slot.weight) for slot in slots] == [(0, 10), (1, 10), (2, 10)]
+    with pytest.raises(MmmemError, match="must rise"):
+        memory.write(buffer, torch.ones(1, 3), [5])
