@@ -38,7 +38,7 @@ def functions():
                     yield f"{public.__name__}.{name}", function, function.__doc__
 
 
-@pytest.mark.parametrize("described", functions(), ids=lambda described: described[0])
+@pytest.mark.parametrize("described", [*functions()], ids=lambda described: described[0])
 def test_the_docstring_names_every_argument(described):
     _, function, docstring = described
     assert docstring

@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import ROOT, ScriptedLLM, flat
+from tests.support import ScriptedLLM, flat
 
 
 def eventually(look, seconds=90):
@@ -66,7 +66,7 @@ def command(folder, *arguments):
     """The real program. Its output goes to `out` and `err` in the folder; gives its address."""
     line = [sys.executable, "-m", "mmmem", *map(str, arguments), "--port", "0"]
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-        process = subprocess.Popen(line, stdout=out, stderr=err, cwd=ROOT)
+        process = subprocess.Popen(line, stdout=out, stderr=err, cwd=folder)
 
     def address():
         assert process.poll() is None, (folder / "err").read_text()

@@ -56,9 +56,9 @@ def test_each_stream_is_read_as_it_was_written(open_latent, tmp_path, caplog):
         memory = open_latent(tmp_path / "m", preset)
         memory.ingest(write_video(tmp_path / f"{colour}.mp4", [(colour, 3)]))
     assert evidence(memory, "blue").clip
-    assert "shown pictures" not in caplog.text
+    assert "shown images" not in caplog.text
     assert evidence(memory, "red").moments[0].tier == "episodic"
-    assert "shown pictures" in caplog.text
+    assert "shown images" in caplog.text
 
 
 def test_frames_of_two_sizes_are_not_paired(open_latent):
