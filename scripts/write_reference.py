@@ -50,16 +50,20 @@ def _row(parameter: Any) -> str:
 
 def methods() -> Iterator[str]:
     yield "| Method | Gives | |\n| --- | --- | --- |"
+    arguments = ["\n| Method | Argument | |\n| --- | --- | --- |"]
     for name, method in vars(Memory).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             signature = inspect.signature(method)
             bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()][1:]
             gives = inspect.formatannotation(signature.return_annotation)
             gives = re.sub(r"\b[a-z_.]+\.", "", gives).replace(" | ", " or ")
-            about = " ".join((method.__doc__ or "").partition("Args:")[0].split())
+            about, _, explained = (inspect.getdoc(method) or "").partition("Args:")
+            for argument, text in re.findall(r"(?m)^    \**(\w+): (.*(?:\n {8}.*)*)", explained):
+                if "s in `search`" not in text:
+                    arguments.append(f"| `{name}` | `{argument}` | {' '.join(text.split())} |")
             returned = "" if gives == "None" else f"`{gives}`"
-            yield f"| `{name}{inspect.Signature(bare)}` | {returned} | {about} |"
-    yield ""
+            yield f"| `{name}{inspect.Signature(bare)}` | {returned} | {' '.join(about.split())} |"
+    yield from [*arguments, ""]
 
 
 def pages() -> dict[Path, str]:
