@@ -632,7 +632,8 @@ class Memory:
             if (stream := present_stream(view := at_its_end(view))) is None:
                 return []
             in_ram = self._observers.hierarchy(stream.name)
-            return fifo_features(view, stream, in_ram, self.models.encoder)
+            batch_size = self.settings.encoder.batch_size
+            return fifo_features(view, stream, in_ram, self.models.encoder, batch_size)
 
     def info(self) -> Info:
         """Describes what the memory holds: its streams, counts and size."""

@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
@@ -22,6 +21,7 @@ from tests.support import (
     ColourEncoder,
     ScriptedLLM,
     WordCounts,
+    time_zone,
     toy_memory,
     write_subtitles,
     write_video,
@@ -71,11 +71,8 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_bangkok():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "Asia/Bangkok")
-        time.tzset()
+    with time_zone("Asia/Bangkok"):
         yield
-    time.tzset()
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+import time
 import wave
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 from PIL import ImageColor
 
 from mmmem import Memory, load_settings
@@ -24,6 +27,15 @@ SAMPLE = ROOT / "assets/sample.mp4"
 SAMPLE_SCENES = ["house", "boat", "bus", "balloon", "snowman", "rocket"]
 SMALL_LLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 COLOURS = ["red", "lime", "blue", "yellow", "cyan", "magenta", "white", "black"]
+
+
+@contextmanager
+def time_zone(zone):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        yield
+    time.tzset()
 
 
 def flat(colour, height=36, width=64):

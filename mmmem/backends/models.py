@@ -40,6 +40,10 @@ def is_own_encoder(settings: EncoderSettings) -> bool:
     return settings.backend not in plugins.built_in("encoder.backend")
 
 
+def embedding_width(encoder: Encoder) -> int:
+    return int(encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1])
+
+
 def shared_encoder(settings: EncoderSettings, device: str = "auto") -> Encoder:
     if is_own_encoder(settings):
         return cast(Encoder, plugins.find("encoder.backend", settings.backend))
@@ -152,7 +156,7 @@ class Models:
         """The number of dimensions of an embedding."""
         if isinstance(encoder := self.encoder, Precomputed):
             return encoder.width
-        return int(encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1])
+        return embedding_width(encoder)
 
     def next_encoder(self) -> Encoder:
         """The encoder to reindex with, which need not match the stored embeddings."""

@@ -11,7 +11,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from mmmem.backends.models import shared_encoder
+from mmmem.backends.models import embedding_width, shared_encoder
 from mmmem.backends.protocols import Encoder
 from mmmem.backends.user_models import Held, as_encoder
 from mmmem.config.presets import Overrides, load_settings
@@ -88,7 +88,7 @@ class MemoryBank:
         self._pose = pose or ("pose" if "pose" in poses else None)
         self._settings = settings = load_settings(preset, overrides=overrides)
         self._encoder = as_encoder(encoder) or shared_encoder(settings.encoder, device)
-        self._width = self._encoder.encode_pictures([np.zeros((8, 8, 3), np.uint8)])[0].shape[1]
+        self._width = embedding_width(self._encoder)
         self._depth, self._intrinsics, self._map_cells = None, intrinsics, map_cells
         has_intrinsics = not isinstance(intrinsics, str) or intrinsics in parts
         if self._pose and has_intrinsics and (depth or "depth") in parts:

@@ -66,18 +66,16 @@ def fifo_moment(view: View, row: int, box: Box | None = None) -> Moment:
 
 
 def fifo_features(
-    view: View, stream: Stream, in_ram: Hierarchy | None, encoder: Encoder
+    view: View, stream: Stream, in_ram: Hierarchy | None, encoder: Encoder, batch_size: int
 ) -> list[Features]:
     """Patch grids are not stored, so frames that are no longer in RAM are encoded again."""
     if in_ram and in_ram.frames and len(in_ram.frames) == len(in_ram.recent):
         return list(in_ram.frames)
-    features = []
-    for row in fifo_rows(view, stream):
-        if (moment := fifo_moment(view, row)).jpeg:
-            features += encode([Frame(moment.time, from_jpeg(moment.jpeg))], encoder, 1)
-        else:
-            features.append(view.table.features(row, None))
-    return features
+    moments = {row: fifo_moment(view, row) for row in fifo_rows(view, stream)}
+    frames = {row: Frame(m.time, from_jpeg(m.jpeg)) for row, m in moments.items() if m.jpeg}
+    features = encode(list(frames.values()), encoder, batch_size)
+    encoded = dict(zip(frames, features, strict=True))
+    return [encoded[row] if row in encoded else view.table.features(row, None) for row in moments]
 
 
 def abstract_slots(view: View, settings: AbstractSettings) -> list[Slot]:

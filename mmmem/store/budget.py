@@ -106,8 +106,9 @@ class Budget:
         limits = self._store.meta.limits()
         if limits.live_budget:
             self._limit_live(limits.live_budget, _NEARLY_FULL)
-        budget, used = limits.budget or 0, self._database.used_bytes()
-        if budget >= _SLOW_TO_EVICT and used > _NEARLY_FULL * budget:
+        if (budget := limits.budget or 0) < _SLOW_TO_EVICT:
+            return
+        if (used := self._database.used_bytes()) > _NEARLY_FULL * budget:
             self._evict_shares(_shares(self._store.streams.all()), used - _EVICTED_TO * budget)
 
     def note_uses(self, moments: Sequence[Moment]) -> None:

@@ -181,8 +181,8 @@ def _cached_copies(
             for ours in store.streams.recordings_like(theirs, other.streams.fingerprints(theirs))
             if (span := by_stream.get(ours.id))
         ]
-        if found and other.database.folder:
-            yield other.database.folder, found
+        if found and other.folder:
+            yield other.folder, found
 
 
 def _removal(store: Store, spans: Sequence[Stretch]) -> str:

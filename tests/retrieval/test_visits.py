@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import pytest
 
@@ -7,7 +5,7 @@ from mmmem import load_settings
 from mmmem.qa.counting import visitor_in
 from mmmem.qa.wording import subject
 from mmmem.retrieval.intervals import ContrastiveQuery, Presence
-from tests.support import ColourEncoder, flat
+from tests.support import ColourEncoder, flat, time_zone
 
 
 @pytest.fixture
@@ -34,11 +32,8 @@ def test_a_small_thing_is_found_by_its_crop(yard):
 
 @pytest.fixture
 def in_berlin():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
+    with time_zone("CET-1CEST,M3.5.0,M10.5.0/3"):
         yield
-    time.tzset()
 
 
 def test_when_it_came_is_told_in_local_time_across_a_change_of_the_clocks(yard, in_berlin):

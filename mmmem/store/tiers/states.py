@@ -114,8 +114,9 @@ class States(Tier):
 
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
         if theirs.frames_seen:
-            slots = slots_to_tensors(in_stream(other.states.slots(theirs), ours.id))
-            self.save(ours, other.states.get(theirs) | slots)
+            with stored_content(f"the state of {theirs.name}"):
+                slots = slots_from_tensors(state := other.states.get(theirs))
+            self.save(ours, state | slots_to_tensors(in_stream(slots, ours.id)))
         if jpeg := other.states.newest_jpeg(theirs):
             self.save_newest_jpeg(ours, jpeg)
 
