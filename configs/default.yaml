@@ -10,7 +10,7 @@ encoder:
 
 sampling:
   fps: 1  # frames taken from each second of video; also the rate of an image folder
-  chunk_seconds: 16  # stream time between commits: the most that a kill can cost
+  chunk_seconds: 16  # stream time between commits; a kill can cost two
   piece_chunks: 112  # in one piece of a file for --ray: half an hour. The gate starts afresh in each
 
 archive:
@@ -20,6 +20,7 @@ archive:
   index_segment: 32768  # of them in one file of that index
 
 # A frame is encoded if it differs from the last encoded one by either measure (0 to 2).
+# Of a moving camera, up to four frames between two that are alike are skipped too.
 gate:
   frame_change: 0.05  # mean over the image; 0 encodes every frame
   region_change: 0.2  # mean over the most changed region, a seventh of the width and height
@@ -109,7 +110,7 @@ objects:
 video_llm:
   # Any image-text-to-text model, a folder, or NAME@URL on an OpenAI-compatible server.
   model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct
-  precision: auto  # half or fp32; auto takes half where the hardware computes in it
+  precision: auto  # int8 (SmolVLM2 256M and 500M on a CPU), half or fp32; auto takes the fastest
   cache_megabytes: 256  # disk for the visual tokens of images that it has read
   max_images: 4  # in one request to a server; more are joined into grids
   timeout_seconds: 120  # for which a server may be silent

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
 from mmmem.errors import InputError
 from mmmem.types import Depth, Intrinsics, Pose
@@ -20,12 +20,16 @@ LONGEST_SIDE = 160
 
 
 def rotation(pose: Pose) -> Array:
-    return np.asarray(Rotation.from_quat(pose.quaternion).as_matrix())
+    return np.asarray(scipy.spatial.transform.Rotation.from_quat(pose.quaternion).as_matrix())
 
 
 def make_pose(position: ArrayLike, matrix: Array, world: str = "world") -> Pose:
     x, y, z = np.asarray(position, float).tolist()
-    return Pose((x, y, z), tuple(Rotation.from_matrix(matrix).as_quat().tolist()), world)
+    return Pose(
+        (x, y, z),
+        tuple(scipy.spatial.transform.Rotation.from_matrix(matrix).as_quat().tolist()),
+        world,
+    )
 
 
 def looking(position: ArrayLike, yaw: float, tilt: float = 0, world: str = "world") -> Pose:
@@ -37,7 +41,7 @@ def looking(position: ArrayLike, yaw: float, tilt: float = 0, world: str = "worl
         tilt: Radians below the horizon. By default the camera is level.
         world: The name of the coordinate frame, by default "world".
     """
-    body = Rotation.from_euler("ZY", [yaw, tilt]).as_matrix()
+    body = scipy.spatial.transform.Rotation.from_euler("ZY", [yaw, tilt]).as_matrix()
     return make_pose(position, body @ OPTICAL_TO_BODY, world)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
 from mmmem import load_settings
-from mmmem.backends.int8.convert import drawn_image
+from mmmem.backends.int8.drawings import drawn_image
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.rules import RULES
 from mmmem.evaluation.cache import ResultCache

@@ -59,6 +59,8 @@ def write_video(path, scenes, fps=5, **tags):
 class ColourEncoder:
     """A picture's key is its nearest colour, and a text's key is the colours it names."""
 
+    is_thread_safe = True
+
     def __init__(self, revision="1"):
         self.identity = EncoderIdentity("test", "colours", revision, "")
         self.batches = []

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ import torch
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from mmmem import Memory
+from mmmem import Memory, load_settings
 from mmmem.backends.hub import fetch
-from mmmem.backends.whisper import without_repetitions
+from mmmem.backends.whisper import Whisper, _tokenizer, without_repetitions
+from mmmem.backends.whisper_network import WhisperNetwork
 from tests.support import ColourEncoder, run_python, write_sound
 
 
@@ -57,19 +59,67 @@ def test_a_sentence_that_is_cut_off_is_not_finished(ffmpeg, tmp_path, monkeypatc
     ffmpeg(*in_opposite_phase, "-t", 3.2, tmp_path / "cut.wav")
     with open_memory(**{"words.language": "en"}) as memory:
         # Whatever it is given from now on, the model writes the whole sentence.
-        model, written = memory.models.transcriber._model, []
+        whisper, sentence = memory.models.transcriber, []
 
-        def generate_once(generate=model.generate, **inputs):
-            written.extend([] if written else [generate(**inputs)])
-            return written[0]
+        def repeat_the_first(token, state, written=whisper._written):
+            sentence.extend([] if sentence else written(token, state))
+            for each in sentence:
+                _, attention, state = whisper._network.step(token, state)
+                yield each._replace(attention=attention)
+                token = each.token
 
-        monkeypatch.setattr(model, "generate", generate_once)
+        monkeypatch.setattr(whisper, "_written", repeat_the_first)
         memory.ingest(tmp_path / "whole.wav", tmp_path / "cut.wav")
         whole, cut = (
             " ".join(each.text for each in memory.texts(source=name)).lower()
             for name in ("whole.wav", "cut.wav")
         )
     assert "room" in whole and "meeting" in cut and "room" not in cut
+
+
+@pytest.mark.parametrize("voice", ["en-us", "de"])
+def test_whisper_writes_the_tokens_that_transformers_does(voice, ffmpeg, tmp_path):
+    if not shutil.which("espeak-ng"):
+        pytest.skip("needs the espeak-ng program")
+    from transformers import AutoProcessor, WhisperForConditionalGeneration
+
+    text = "1, 2, 3, 4. Hotel Berlin. 1984! Computer, Radio, Taxi, Museum. 27, 28, 29."
+    subprocess.run(["espeak-ng", "-v", voice, "-w", tmp_path / "said.wav", text], check=True)
+    ffmpeg("-i", tmp_path / "said.wav", "-ar", 16_000, "-f", "f32le", tmp_path / "said")
+    samples, language = np.fromfile(tmp_path / "said", np.float32), voice[:2]
+    checkpoint = fetch(load_settings().words.speech_model)
+    inputs = AutoProcessor.from_pretrained(checkpoint.folder)(
+        samples, sampling_rate=16_000, return_tensors="pt"
+    )
+    theirs = (
+        WhisperForConditionalGeneration.from_pretrained(checkpoint.folder)
+        .generate(
+            **inputs,
+            language=language,
+            task="transcribe",
+            max_new_tokens=40,
+            return_timestamps=True,
+            force_unique_generate_call=True,
+        )[0]
+        .tolist()
+    )
+    whisper = Whisper(checkpoint, "cpu")
+    whisper._network = network = WhisperNetwork(checkpoint, torch.device("cpu"), torch.float32)
+    with torch.inference_mode():
+        state = network.listen(samples)
+        for token in theirs[:2]:
+            *_, state = network.step(token, state)
+        ours = [each.token for each in islice(whisper._written(theirs[2], state), 40)]
+    assert len(ours) > 10
+    assert ours == theirs[3:]
+
+
+def test_whisper_reads_a_vocabulary_in_the_older_files(tmp_path):
+    folder = fetch(load_settings().words.speech_model).folder
+    for name in "vocab.json", "merges.txt":
+        shutil.copy(folder / name, tmp_path)
+    tokens = _tokenizer(folder).encode(" Schön, 你好.", add_special_tokens=False).ids
+    assert _tokenizer(tmp_path).decode(tokens) == " Schön, 你好."
 
 
 def test_a_transcript_that_goes_round_in_circles_loses_only_those():
@@ -79,9 +129,8 @@ def test_a_transcript_that_goes_round_in_circles_loses_only_those():
 
 
 def test_a_word_on_a_slide_is_found_when_it_appears(tmp_path):
-    assert (
-        run_python("scripts/make_slides.py", tmp_path / "talk.mp4", "--slides", 1).returncode == 0
-    )
+    drawn = run_python("-m", "benchmarks", "slides", tmp_path / "talk.mp4", "--slides", 1)
+    assert drawn.returncode == 0, drawn.stderr
     with open_memory() as memory:
         memory.ingest(tmp_path / "talk.mp4")
         found = [memory.search(word)[0] for word in ("apiary", "beginner")]

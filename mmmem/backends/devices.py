@@ -30,3 +30,7 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         return torch.float16
     native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native or precision == "half" else torch.float32
+
+
+def wants_int8(precision: str, device: torch.device) -> bool:
+    return precision == "int8" or (precision, device.type) == ("auto", "cpu")

@@ -4,9 +4,9 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -51,36 +51,46 @@ class Checkpoint:
             return self.config("preprocessor_config.json")
         return dict(self.config("processor_config.json").get("image_processor", {}))
 
+    def chat_template(self) -> str:
+        """Transformers 5 saves it as a file of its own, and earlier versions inside JSON."""
+        if (own := self.folder / "chat_template.jinja").exists():
+            return own.read_text("utf-8")
+        return str(self.config("chat_template.json")["chat_template"])
+
 
 def fetch(name: str, revision: str | None = None) -> Checkpoint:
-    local = Path(name).expanduser()
-    if local.is_dir():
-        checkpoint = Checkpoint(name, local, None)
-    else:
+    if checkpoint := at_hand(name, revision):
+        return checkpoint
+    if not Path(name).expanduser().is_dir():
         folder = _download(name, revision)
-        checkpoint = Checkpoint(name, folder, folder.name)
-    if not any(checkpoint.folder.glob("*.safetensors")):
-        raise ModelError(f"{name} has no safetensors weights; convert them or choose another model")
-    return checkpoint
+        if any(folder.glob("*.safetensors")):
+            return Checkpoint(name, folder, folder.name)
+    raise ModelError(f"{name} has no safetensors weights; convert them or choose another model")
+
+
+def at_hand(name: str, revision: str | None = None) -> Checkpoint | None:
+    """The checkpoint, if it is a folder or has been downloaded."""
+    folder, commit = Path(name).expanduser(), None
+    if not folder.is_dir():
+        try:
+            folder = _snapshot(name, revision, local_files_only=True)
+        except (OSError, ValueError):
+            return None
+        commit = folder.name
+    return Checkpoint(name, folder, commit) if any(folder.glob("*.safetensors")) else None
+
+
+def _snapshot(name: str, revision: str | None, **options: Any) -> Path:
+    from huggingface_hub import snapshot_download
+
+    options |= {"allow_patterns": _FILE_PATTERNS, "ignore_patterns": _IN_SUBFOLDERS}
+    return Path(str(snapshot_download(name, revision=revision, **options)))
 
 
 def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-
-    snapshot = partial(
-        snapshot_download,
-        name,
-        revision=revision,
-        allow_patterns=_FILE_PATTERNS,
-        ignore_patterns=_IN_SUBFOLDERS,
-    )
-    with suppress(OSError, ValueError):
-        folder = Path(str(snapshot(local_files_only=True)))
-        if any(folder.glob("*.safetensors")):
-            return folder
     try:
         with busy(f"Downloading {name}"):
-            return Path(str(snapshot(tqdm_class=_download_bar())))
+            return _snapshot(name, revision, tqdm_class=_download_bar())
     except Exception as error:  # the Hub client lets its HTTP library's errors through
         raise ModelError(
             f"cannot get the model {name} ({first_line(error)}); "

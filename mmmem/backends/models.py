@@ -1,13 +1,16 @@
 """The models of a memory. Each is loaded on first use, and shared within the process."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from threading import Thread
 from typing import cast
 
 import numpy as np
 
-from mmmem.backends.hub import Checkpoint, fetch
+from mmmem.backends.devices import choose_device, wants_int8
+from mmmem.backends.hub import Checkpoint, at_hand, fetch
 from mmmem.backends.protocols import (
     Detector,
     Encoder,
@@ -29,10 +32,12 @@ from mmmem.config.settings import (
     VideoLLMSettings,
     is_served,
 )
-from mmmem.errors import ModelError
-from mmmem.io.images import blank_colour
+from mmmem.errors import MmmemError, ModelError
+from mmmem.io.images import as_image, blank_colour
 from mmmem.io.terminal import busy
-from mmmem.types import RGBImage
+from mmmem.types import Floats, RGBImage
+
+_CHECKED_IN_INT8 = {f"HuggingFaceTB/SmolVLM2-{size}-Video-Instruct" for size in ("256M", "500M")}
 
 
 def is_own_encoder(settings: EncoderSettings) -> bool:
@@ -63,11 +68,37 @@ def shared_video_llm(settings: VideoLLMSettings, device: str, cache: VisualToken
 
         return ServedVideoLLM(settings)
     checkpoint = fetch(settings.model)
+    in_floats = partial(_in_floats, checkpoint, settings.precision, device, cache)
+    if not _runs_in_int8(checkpoint, settings, device):
+        return in_floats()
+    from mmmem.backends.int8.smolvlm import Int8SmolVLM
 
+    return Int8SmolVLM(checkpoint, cache, cast(Callable[[], LatentLLM], in_floats))
+
+
+def _preload_video_llm(settings: VideoLLMSettings, device: str) -> None:
+    with suppress(MmmemError, OSError):  # its first use will report that
+        checkpoint = None if is_served(settings.model) else at_hand(settings.model)
+        # The name of a folder's conversion is a digest of all its weights, which is slow.
+        if checkpoint and checkpoint.commit and _runs_in_int8(checkpoint, settings, device):
+            from mmmem.backends.int8.smolvlm import preload_decoder
+
+            preload_decoder(checkpoint)
+
+
+def _runs_in_int8(checkpoint: Checkpoint, settings: VideoLLMSettings, device: str) -> bool:
+    is_asked_for = settings.precision == "int8"
+    is_known = checkpoint.name in _CHECKED_IN_INT8
+    return wants_int8(settings.precision, choose_device(device)) and (is_asked_for or is_known)
+
+
+def _in_floats(
+    checkpoint: Checkpoint, precision: str, device: str, cache: VisualTokenCache
+) -> VideoLLM:
     with busy(f"Loading {checkpoint.name}"):
         from mmmem.backends.adapters.adapter import Adapter
 
-        model = _video_llm(checkpoint, settings.precision, device)
+        model = _video_llm(checkpoint, precision, device)
     return model.with_token_cache(cache) if isinstance(model, Adapter) else model
 
 
@@ -172,6 +203,11 @@ class Models:
         settings = self._settings.video_llm
         return self._video_llm or shared_video_llm(settings, self._device, self._values)
 
+    def preload_video_llm(self) -> None:
+        """Starts to load it beside a search. Nothing is downloaded or converted for that."""
+        if not (self._video_llm or "video_llm" in vars(self) or self._settings.latent.method):
+            Thread(target=_preload_video_llm, args=(self._settings.video_llm, self._device)).start()
+
     @cached_property
     def transcriber(self) -> Transcriber:
         return shared_transcriber(self._settings.words.speech_model, self._device)
@@ -218,6 +254,20 @@ class Models:
             self.video_llm.describe(shown, settings.prompt, settings.max_tokens) if shown else ()
         )
         return [f"A blank {colour} picture." if colour else next(texts) for colour in colours]
+
+    def glance(self, images: Sequence[RGBImage], question: str) -> Floats:
+        """The probability of "yes" for each image, from a cheap look if the model has one."""
+        if not len(images):
+            return np.empty(0, np.float32)
+        images = [as_image(each) for each in images]
+        model, asked, labels = self.video_llm, f"{question} Answer yes or no.", ["No", "Yes"]
+        if hasattr(model, "glance"):
+            scores = model.glance(images, asked, labels)
+        else:
+            scores = np.concatenate(
+                [model.label_scores([each], [asked], labels) for each in images]
+            )
+        return np.asarray(np.exp(scores[:, 1] - np.logaddexp(*scores.T)))
 
     def voice_detector(self) -> VoiceDetector:
         from mmmem.backends.voice import SileroDetector

@@ -38,7 +38,10 @@ class EncoderIdentity:
 
 
 class Encoder(Protocol):
-    """An image-text model, which embeds images and texts as unit vectors in one space."""
+    """An image-text model, which embeds images and texts as unit vectors in one space.
+
+    If it has a true attribute `is_thread_safe`, an ingest runs it in a thread beside other work.
+    """
 
     @property
     def identity(self) -> EncoderIdentity: ...
@@ -101,7 +104,8 @@ class Transcriber(Protocol):
 class ScreenReader(Protocol):
     name: str
 
-    def lines(self, image: RGBImage) -> list[str]: ...
+    def lines(self, image: RGBImage) -> list[str]:
+        """The lines of text, from the top down. Several threads call it at once."""
 
 
 class SentenceEncoder(Protocol):

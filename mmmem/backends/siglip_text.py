@@ -1,10 +1,11 @@
 """SigLIP's text tower in plain torch. Importing transformers would double the time of a search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count, takewhile
 
 import torch
 from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
@@ -13,6 +14,21 @@ from mmmem.backends.hub import Checkpoint
 from mmmem.types import Floats
 
 _PREFIX = "text_model."
+
+
+def _tokenizer(checkpoint: Checkpoint, length: int) -> Callable[[str], list[int]]:
+    """The tower reads its last position, so it needs the padding that it was trained with."""
+    if (path := checkpoint.folder / "tokenizer.model").exists():
+        # SigLIP2's vocabulary takes two seconds to load from its JSON file.
+        pieces = SentencePieceProcessor(model_proto=path.read_bytes())
+        end = [pieces.eos_id(), *[pieces.pad_id()] * length]
+        return lambda text: [*pieces.encode(text)[: length - 1], *end][:length]
+    tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
+    padding = checkpoint.config("tokenizer_config.json")["pad_token"]
+    tokenizer.enable_padding(pad_id=tokenizer.token_to_id(padding), length=length)
+    tokenizer.enable_truncation(length)
+    tokenizer.encode_special_tokens = True
+    return lambda text: list(tokenizer.encode(text).ids)
 
 
 class TextTower:
@@ -29,16 +45,11 @@ class TextTower:
         config = checkpoint.config("config.json").get("text_config", {})
         self._heads = config.get("num_attention_heads", 12)
         self._epsilon = config.get("layer_norm_eps", 1e-6)
-        self._tokenizer = tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
-        # The tower reads its last position, so it needs the padding that it was trained with.
-        padding = checkpoint.config("tokenizer_config.json")["pad_token"]
-        tokenizer.enable_padding(pad_id=tokenizer.token_to_id(padding), length=len(self._positions))
-        tokenizer.enable_truncation(len(self._positions))
-        tokenizer.encode_special_tokens = True
+        self._tokens = _tokenizer(checkpoint, len(self._positions))
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> Floats:
-        ids = torch.tensor([self._tokenizer.encode(text.lower()).ids for text in texts])
+        ids = torch.tensor([self._tokens(text.lower()) for text in texts])
         tokens = self._vocabulary[ids].to(self._positions) + self._positions
         blocks = (f"encoder.layers.{number}" for number in count())
         for block in takewhile(lambda name: f"{name}.mlp.fc1.bias" in self._weights, blocks):

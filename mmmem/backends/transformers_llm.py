@@ -2,22 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, partial
 from typing import Any, Self
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor, TextStreamer
 
+from mmmem.backends.chat_prompt import as_chat, check_fits, control_tokens, scores_of
 from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Prompt
 from mmmem.config import plugins
-from mmmem.errors import InputError, ModelError
-from mmmem.types import Clip, Floats, RGBImage
+from mmmem.errors import ModelError
+from mmmem.types import Floats, RGBImage
 
 _ADAPTERS = "backends/adapters"
 
@@ -75,10 +73,8 @@ class TransformersVideoLLM:
 
     @torch.inference_mode()
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
-        logits = self._next_logits(prompt, endings).float().cpu()
-        # Whether a reply starts with a space depends on the model's template.
-        spellings = [[self._first_token(label), self._first_token(f" {label}")] for label in labels]
-        return logits[:, torch.tensor(spellings)].logsumexp(dim=2).log_softmax(dim=1).numpy()
+        logits = self._next_logits(prompt, endings).float().cpu().numpy()
+        return scores_of(labels, logits, partial(self._tokenizer.encode, add_special_tokens=False))
 
     def count_tokens(self, prompt: Prompt) -> int:
         return int(self._inputs(prompt)["input_ids"].shape[1])
@@ -91,9 +87,6 @@ class TransformersVideoLLM:
             logits.append(self._model(**inputs, logits_to_keep=1).logits[0, -1])
         return torch.stack(logits)
 
-    def _first_token(self, text: str) -> int:
-        return int(self._tokenizer.encode(text, add_special_tokens=False)[0])
-
     def _inputs(self, prompt: Prompt) -> dict[str, Any]:
         inputs = self._processor.apply_chat_template(
             self._chat(prompt),
@@ -105,35 +98,15 @@ class TransformersVideoLLM:
         return dict(inputs.to(self._device, self._dtype))
 
     def _chat(self, prompt: Prompt) -> list[dict[str, Any]]:
-        content: list[dict[str, Any]] = []
-        for is_text, parts in groupby(prompt, lambda part: isinstance(part, str)):
-            if is_text:
-                text = self._control_tokens.sub(r"\g<first> ", "".join(map(str, parts)))
-                content.append({"type": "text", "text": text})
-            else:
-                content += map(_visual_content, parts)
-        return [{"role": "user", "content": content}]
+        return as_chat(prompt, self._control_tokens)
 
     def _check_fits(self, tokens: int) -> None:
         context = getattr(self._model.config.get_text_config(), "max_position_embeddings", tokens)
-        if tokens > context:
-            raise InputError(
-                f"the prompt needs {tokens} tokens and {self.name} reads {context}; "
-                "shorten the question or show fewer frames"
-            )
+        check_fits(tokens, context, self.name)
 
     @cached_property
     def _control_tokens(self) -> re.Pattern[str]:
-        """Matches the first character of a token like `<image>`. A space after it makes it text."""
-        names = {*self._tokenizer.get_added_vocab(), "<image>", "<video>"}
-        escaped = [re.escape(name) for name in names if name[0] in "<[" and len(name) > 2]
-        return re.compile(f"(?=(?:{'|'.join(escaped)}))(?P<first>.)")
-
-
-def _visual_content(part: Any) -> dict[str, Any]:
-    if isinstance(part, Clip):
-        return {"type": "video"}
-    return {"type": "image", "image": Image.fromarray(np.asarray(part))}
+        return control_tokens(self._tokenizer.get_added_vocab())
 
 
 def wrapper_for(model_type: str | None) -> type[TransformersVideoLLM]:

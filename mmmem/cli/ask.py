@@ -54,6 +54,7 @@ def ask(
     checked_question(question, choices)  # first, since opening a recording ingests it
     output.check_can_save(save)
     with opening.memory(will_ask=True) as memory, output.Typewriter(as_json) as on_text:
+        memory.models.preload_video_llm()
         answer = memory.ask(question, choices, **filters.arguments(), on_text=on_text)
     if as_json:
         output.print_json(answer.to_json())

@@ -1,5 +1,7 @@
 """The entry point: registers the commands, sets up logging, and maps errors to exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -64,6 +66,9 @@ class _LogLines(logging.Handler):
 
 
 def main() -> NoReturn:
+    # By default, collecting garbage among torch's modules adds a second to the start and the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")
     log = logging.getLogger("mmmem")

@@ -4,6 +4,7 @@ import os
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ def load_settings(
         raise InputError("a preset and a config file were both given; give one of them")
     if preset is not None:
         config = preset_file(preset)
-    values = _dotted(read_yaml(preset_file("default")))
+    values = dict(_defaults())
     chosen = remembered if config is None else {"name": Path(config).stem} | read_yaml(Path(config))
     # Naming a preset must not lift a memory's limits.
     limits = _dotted({"storage": (remembered or {}).get("storage")})
@@ -96,6 +97,11 @@ def load_settings(
             "raise it, or lower abstract.slots"
         )
     return settings
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return _dotted(read_yaml(preset_file("default")))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

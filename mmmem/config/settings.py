@@ -123,7 +123,7 @@ class ObjectSettings(Section):
 
 class VideoLLMSettings(Section):
     model: Name
-    precision: Literal["auto", "fp32", "half"]
+    precision: Literal["auto", "int8", "fp32", "half"]
     cache_megabytes: float = Field(ge=0)
     max_images: int = Field(ge=1, le=1024)
     timeout_seconds: float = Field(gt=0, le=86_400)

@@ -1,18 +1,34 @@
 """Writes one stream into the store, with one commit for each chunk of frames."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any, NamedTuple
+
+from torch import Tensor
 
 from mmmem.backends.models import Models
+from mmmem.backends.protocols import Encoder
 from mmmem.config.settings import Settings
 from mmmem.errors import StaleError, stored_content
-from mmmem.ingest.writer import StreamWriter, write_frames
+from mmmem.ingest.writer import StreamWriter
 from mmmem.io.images import to_jpeg
+from mmmem.io.threads import usable_cores
 from mmmem.perception.gate import ChangeGate
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.types import Features, Frame, Gap
+
+
+class _Encoded(NamedTuple):
+    """A chunk that is ready to be written."""
+
+    features: list[Features]
+    jpegs: dict[Features, bytes]
+    """Of its keyframes, and of its last frame."""
+    gate: dict[str, Tensor]
 
 
 class Committer:
@@ -31,7 +47,7 @@ class Committer:
         store, stream = self._store, self.stream
         self._read = store.revision()
         self._forgotten = store.marks.of(stream.id, "forgotten")
-        self.writer = StreamWriter(stream.settings, stream.id)
+        self.writer, self._last_encoded = StreamWriter(stream.settings, stream.id), stream.last_time
         if stream.frames_seen:
             with stored_content(f"the state of {stream.name}"):
                 self.writer.load_state_dict(store.states.get(stream))
@@ -45,32 +61,80 @@ class Committer:
         while True:
             self.refresh()
             with suppress(StaleError):
-                if frames := list(self._not_forgotten(chunk)):
-                    self._commit(frames)
+                self._commit(self._encoded(chunk, self._models.encoder, map))
                 return
 
+    def write_all(self, chunks: Iterator[Sequence[Frame]]) -> Iterator[float]:
+        """Encodes each chunk while the one before is committed. Yields the time that is stored."""
+        # The first chunk loads the model, which Ctrl-C could not stop in another thread.
+        for chunk in chunks:
+            self.write(chunk)
+            yield self.stream.end_time
+            if getattr(encoder := self._models.encoder, "is_thread_safe", False):
+                break
+        waiting: deque[tuple[Sequence[Frame], Future[_Encoded]]] = deque()
+        with ThreadPoolExecutor(usable_cores()) as cores, ThreadPoolExecutor(1) as encoding:
+            while True:
+                try:
+                    chunk = next(chunks, ())
+                except BaseException:
+                    self._commit_oldest(waiting)  # what came before a failure or Ctrl-C is kept
+                    raise
+                if chunk:
+                    waiting.append(
+                        (chunk, encoding.submit(self._encoded, chunk, encoder, cores.map))
+                    )
+                if len(waiting) > bool(chunk):
+                    self._commit_oldest(waiting)
+                    yield self.stream.end_time
+                if not chunk:
+                    return
+
+    def _commit_oldest(self, waiting: deque[tuple[Sequence[Frame], Future[_Encoded]]]) -> None:
+        try:
+            if waiting:
+                self._commit(waiting[0][1].result())
+                waiting.popleft()
+        except StaleError:
+            wait([job for _, job in waiting])  # it uses the gate, which is about to be reloaded
+            while waiting:
+                self.write(waiting.popleft()[0])
+
+    def _encoded(
+        self, chunk: Sequence[Frame], encoder: Encoder, each_of: Callable[..., Any]
+    ) -> _Encoded:
+        """Leaves the store and the tiers alone, so that another thread can run it."""
+        writer, settings = self.writer, self.stream.settings
+        if frames := list(self._not_forgotten(chunk)):
+            if self._begins_a_piece(frames[0]):
+                writer.gate = ChangeGate(settings.gate)
+            self._last_encoded = frames[-1].time
+        features = writer.encoded(frames, encoder, self._settings.encoder.batch_size)
+        kept = [each for each in features if each.key is not None or each is features[-1]]
+        jpegs = each_of(lambda each: to_jpeg(each.frame.picture, settings.pictures.quality), kept)
+        return _Encoded(features, dict(zip(kept, jpegs, strict=True)), writer.gate.state_dict())
+
     def _not_forgotten(self, chunk: Sequence[Frame]) -> Iterator[Frame]:
-        last = self.stream.last_time
+        last = self._last_encoded
         for frame in chunk:
             passed = [end for start, end in self._forgotten if start <= frame.time and end >= last]
             if not any(end >= frame.time for end in passed):
                 yield replace(frame, gap=frame.gap or "forgotten") if passed else frame
                 last = frame.time
 
-    def _commit(self, chunk: Sequence[Frame]) -> None:
+    def _commit(self, encoded: _Encoded) -> None:
         """Commits the keyframes, the tiers, the gate and the resume position together."""
+        if not (chunk := [each.frame for each in encoded.features]):
+            return
         store, encoder, writer = self._store, self._models.encoder, self.writer
-        quality = self.stream.settings.pictures.quality
         world = self.stream.world or next((f.pose.world for f in chunk if f.pose), None)
-        if self._begins_a_piece(chunk[0]):
-            writer.gate = ChangeGate(self.stream.settings.gate)
         # The map is loaded for each chunk, since other streams may share the world.
         poses = [f.pose for f in chunk if f.depth and f.pose]
         writer.world = store.worlds.around(world, poses) if world and poses else None
-        frames = [(writer, frame) for frame in chunk]
-        events = dict(write_frames(frames, encoder, self._settings.encoder.batch_size))
-        stream = self._advanced(list(events), world)
-        jpegs = {f: to_jpeg(f.frame.picture, quality) for f in events if f.key is not None}
+        events = {each: writer.write(each, encoder) for each in encoded.features}
+        stream = self._advanced(encoded.features, world)
+        jpegs = {each: jpeg for each, jpeg in encoded.jpegs.items() if each.key is not None}
+        state = writer.hierarchy.state_dict() | encoded.gate
         save_latent = store.latent.written(stream, jpegs, self._models)
         with store.write(self._read):
             store.meta.note_first_embeddings(encoder.identity, self._settings)
@@ -80,8 +144,8 @@ class Committer:
                 store.worlds.save(writer.world, stream)
             save_latent()
             self._save_keyframes(events, jpegs)
-            store.states.save(stream, writer.state_dict())
-            store.states.save_newest_jpeg(stream, to_jpeg(chunk[-1].picture, quality))
+            store.states.save(stream, state)
+            store.states.save_newest_jpeg(stream, encoded.jpegs[encoded.features[-1]])
         self.stream = stream
 
     def _save_keyframes(self, events: dict[Features, int], jpegs: dict[Features, bytes]) -> None:
@@ -102,7 +166,7 @@ class Committer:
     def _begins_a_piece(self, frame: Frame) -> bool:
         """A file's gate restarts with each piece, so that a cluster picks the same keyframes."""
         seconds = self.stream.settings.sampling.piece_length()
-        is_next = frame.time // seconds != self.stream.last_time // seconds
+        is_next = frame.time // seconds != self._last_encoded // seconds
         return is_next and self.stream.fingerprint is not None
 
     def finish(self) -> None:

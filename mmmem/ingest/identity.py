@@ -16,6 +16,7 @@ from mmmem.io.images import as_image
 from mmmem.sources.image_files import Photo
 from mmmem.sources.media_file import MediaFile
 from mmmem.sources.source import Source, SourceInfo
+from mmmem.sources.video_file import VideoFile
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream, storable
 from mmmem.types import TimeRange
@@ -122,8 +123,12 @@ def _may_show_the_same(store: Store, stream: Stream, source: Source) -> bool:
     if (first := next(store.keyframes.frames(stream.id), None)) is None:
         return True
     kept, fps = first[2], stream.settings.sampling.fps
-    frames = source.frames(fps, _THUMBNAIL[0], kept.time - 0.5 / fps if kept.time else None)
-    if (shown := next(iter(frames), None)) is None:
+    if isinstance(source, VideoFile):
+        shown = source.frame_at(kept.time, _THUMBNAIL[0])
+    else:
+        frames = source.frames(fps, _THUMBNAIL[0], kept.time - 0.5 / fps if kept.time else None)
+        shown = next(iter(frames), None)
+    if shown is None:
         return True
     old, new = (
         np.asarray(Image.fromarray(as_image(each.picture)).resize(_THUMBNAIL), np.int16)

@@ -105,9 +105,8 @@ class Pipeline:
             closing(read_ahead(frames, sampling.chunk_seconds)) as chunks,
             Progress(label, stream.stated_seconds, "s", stream.end_time) as bar,
         ):
-            for chunk in chunks:
-                committer.write(chunk)
-                bar.advance_to(committer.stream.end_time)
+            for time in committer.write_all(chunks):
+                bar.advance_to(time)
         is_forgotten = store.marks.of(stream.id, "forgotten")
         if not (committer.stream.frames_seen or is_forgotten or isinstance(source, VideoPiece)):
             raise SourceError(f"{stream.name} gave no frames; check the source")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from mmmem.config.settings import Settings
 from mmmem.ingest.stages import Commit, Stage
 from mmmem.io.images import shrink, to_jpeg
 from mmmem.io.journal import digest
+from mmmem.io.threads import in_parallel, usable_cores
 from mmmem.perception.screen import Screen, Shown, worth_reading
 from mmmem.perception.speech import Hearing, is_dubbed, repeats, utterances
 from mmmem.sources.image_files import ImageSequence
@@ -28,6 +30,8 @@ from mmmem.store.tiers.texts import Found
 from mmmem.types import Frame, Origin
 
 _SIDE_FOR_READING = 1280
+# Most frames are not read, so it takes several to keep a core busy.
+_MAX_READERS, _FRAMES_PER_READER = 8, 8
 _TRACKS = "forced text track", "text track"
 _NO_SUBTITLES = "no subtitles"
 
@@ -158,16 +162,22 @@ class WordPasses:
 
     def _read(self, position: float) -> Iterator[Words]:
         side, quality = self.settings.pictures.longest_side, self.settings.pictures.quality
-        screen, end = Screen(self.models.screen_reader.lines), position
+        screen, reader, end = Screen(), self.models.screen_reader, position
 
         def found(shown: list[Shown], now: float) -> Words:
             passages = [(each, to_jpeg(shrink(image, side), quality)) for each, image in shown]
             return Words(passages, screen.settled_until(now), now)
 
-        frames = self._sharp_frames(position)
-        for frame, is_wanted in worth_reading(frames, self.settings.words.screen_seconds):
-            yield found(screen.look(frame) if is_wanted else [], frame.time)
-            end = frame.time + frame.duration
+        def read(flagged: tuple[Frame, bool]) -> tuple[Frame, list[str] | None]:
+            frame, is_wanted = flagged
+            return frame, reader.lines(frame.picture) if is_wanted else None
+
+        flagged = worth_reading(self._sharp_frames(position), self.settings.words.screen_seconds)
+        cores = min(usable_cores(), _MAX_READERS)
+        with closing(in_parallel(read, flagged, cores, _FRAMES_PER_READER * cores)) as frames:
+            for frame, lines in frames:
+                yield found([] if lines is None else screen.look(frame, lines), frame.time)
+                end = frame.time + frame.duration
         yield found(screen.close(end), end)
 
     def _sharp_frames(self, position: float) -> Iterator[Frame]:

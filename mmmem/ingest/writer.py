@@ -15,6 +15,7 @@ from mmmem.errors import InputError
 from mmmem.io.images import NO_IMAGE, as_image, is_image, shrink
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.memory.spatial.things import World
+from mmmem.perception.coarse_to_fine import encode_coarsely
 from mmmem.perception.encoding import encode
 from mmmem.perception.gate import ChangeGate
 from mmmem.types import Features, Floats, Frame, RGBImage
@@ -32,6 +33,28 @@ class StreamWriter:
         self.world: World | None = None
         """If it is set, frames with depth also update its things and its occupancy map."""
 
+    def has_changed(self, frame: Frame) -> bool:
+        """Asks the gate. A frame that brings its own embedding needs no other."""
+        if frame.features is not None:  # the next image must not be taken to repeat an older one
+            self.gate = ChangeGate(self.settings.gate)
+        return frame.features is None and self.gate.passes(frame)
+
+    def encoded(self, chunk: Sequence[Frame], encoder: Encoder, batch_size: int) -> list[Features]:
+        """Uses the gate and not the tiers, so it can run while an earlier chunk is written."""
+        changed = {frame: self.gate.boxes for frame in chunk if self.has_changed(frame)}
+        encoded = encode_coarsely(chunk, changed, encoder, batch_size, self.settings)
+        return [encoded.get(frame) or Features(frame, frame.features) for frame in chunk]
+
+    def write(self, features: Features, encoder: Encoder) -> int:
+        """Returns the number of the frame's event."""
+
+        def encode_crops(crops: Sequence[RGBImage]) -> Floats:
+            return encoder.encode_pictures(crops)[0]
+
+        if self.world is not None:
+            self.world.write(features.frame, self.stream, self.settings.map, encode_crops)
+        return self.hierarchy.write(features)
+
     def state_dict(self) -> dict[str, Tensor]:
         return self.hierarchy.state_dict() | self.gate.state_dict()
 
@@ -43,27 +66,15 @@ class StreamWriter:
 def write_frames(
     frames: Sequence[tuple[StreamWriter, Frame]], encoder: Encoder, batch_size: int
 ) -> Iterator[tuple[Features, int]]:
-    """Writes each frame to its writer, and then yields its features and its event.
+    """Writes a frame to each writer, and then yields its features and its event.
 
-    The changed frames of all writers are first encoded as one batch. An unchanged frame gets no
-    embedding, and a frame that brings its own skips the gate and the encoder.
+    The changed frames of all writers are first encoded as one batch.
     """
-    changed = {}
-    for writer, frame in frames:
-        if frame.features is not None:  # the next image must not be taken to repeat an older one
-            writer.gate = ChangeGate(writer.settings.gate)
-        elif writer.gate.passes(frame):
-            changed[frame] = writer.gate.boxes
+    changed = {frame: writer.gate.boxes for writer, frame in frames if writer.has_changed(frame)}
     encoded = {each.frame: each for each in encode(list(changed), encoder, batch_size, changed)}
-
-    def encode_crops(crops: Sequence[RGBImage]) -> Floats:
-        return encoder.encode_pictures(crops)[0]
-
     for writer, frame in frames:
         features = encoded.get(frame) or Features(frame, frame.features)
-        if writer.world is not None:
-            writer.world.write(frame, writer.stream, writer.settings.map, encode_crops)
-        yield features, writer.hierarchy.write(features)
+        yield features, writer.write(features, encoder)
 
 
 def ends_chunk(chunk: list[Frame], following: Frame, chunk_seconds: float) -> bool:

@@ -1,7 +1,42 @@
-"""A group of threads that stop together, also when one of them fails."""
+"""Work in threads: on every core, and in groups that stop together."""
 
+import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+) -> Generator[Result, None, None]:
+    """Yields the results in order. Unlike `Executor.map`, it takes only `ahead` items early."""
+    pool, started = ThreadPoolExecutor(threads), deque[Future[Result]]()
+
+    def jobs() -> Iterator[Future[Result]]:
+        try:
+            yield from (pool.submit(work, item) for item in items)
+        except Exception as error:  # it arrives in its turn, whatever the number of threads
+            failed = Future[Result]()
+            failed.set_exception(error)
+            yield failed
+
+    try:
+        for job in jobs():
+            started.append(job)
+            if len(started) > ahead:
+                yield started.popleft().result()
+        yield from (each.result() for each in started)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Stopped(Exception):  # noqa: N818

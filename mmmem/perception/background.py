@@ -1,10 +1,10 @@
 """Background models of a fixed camera: one of its pixels, and one of its embeddings."""
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 from torch import Tensor
 
 from mmmem.types import Box, Floats, RGBImage
@@ -45,7 +45,7 @@ class Background:
         if differing.mean() < _NEW_VIEW_SHARE:
             regions = self._regions(differing)
             is_due = time // _SECONDS_PER_LEVEL != self._last_time // _SECONDS_PER_LEVEL
-            follows = (is_due | ~ndimage.binary_dilation(differing))[..., None]
+            follows = (is_due | ~scipy.ndimage.binary_dilation(differing))[..., None]
             steps = np.sign(now.astype(np.int16) - self._view) * follows
             self._view, self._last_matched = (self._view + steps).astype(np.uint8), time
         elif time - self._last_matched >= _NEW_VIEW_SECONDS:
@@ -58,14 +58,16 @@ class Background:
         self._encoded, self._encoded_regions = self._now, len(self.boxes)
 
     def _regions(self, differing: Mask) -> list[tuple[bool, int, Box]]:
-        labels, _ = ndimage.label(ndimage.binary_dilation(differing, iterations=_JOIN_PIXELS))
+        labels, _ = scipy.ndimage.label(
+            scipy.ndimage.binary_dilation(differing, iterations=_JOIN_PIXELS)
+        )
         labels *= differing
         fresh, regions = _changed_pixels(self._now, self._encoded), []
-        for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
             if (pixels := int((mask := labels == label).sum())) < _MIN_PIXELS:
                 continue
             if self._is_ghost(mask):
-                around = ndimage.binary_dilation(mask)[..., None]
+                around = scipy.ndimage.binary_dilation(mask)[..., None]
                 self._view = np.where(around, self._now, self._view)
                 continue
             edges = np.array([columns.start, rows.start, columns.stop, rows.stop])
@@ -97,7 +99,7 @@ def _changed_pixels(image: RGBImage, other: RGBImage) -> Mask:
     change = image.astype(np.int16) - other
     change -= np.median(change[::4, ::4], axis=(0, 1)).astype(np.int16)
     red, green, blue = np.abs(change).transpose(2, 0, 1) > _MIN_CONTRAST
-    return np.asarray(ndimage.binary_opening(red | green | blue, np.ones((2, 2))))
+    return np.asarray(scipy.ndimage.binary_opening(red | green | blue, np.ones((2, 2))))
 
 
 def _outline_contrast(image: RGBImage, mask: Mask) -> float:

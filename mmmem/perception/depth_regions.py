@@ -8,8 +8,8 @@ since their depth is monotonic. What it removes are the objects.
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from mmmem.geometry import Array, world_points
 from mmmem.types import Box, Depth, Pose
@@ -40,8 +40,8 @@ def find_regions(depth: Depth, pose: Pose) -> list[Region]:
     for scale, (narrowest, widest) in enumerate(SIZES):
         ahead = _background(metres, widest * depth.intrinsics.fx) - metres
         stands_out = (ahead > _MIN_DEPTH_STEPS[scale] + 0.003 * metres**2) & (metres < FARTHEST)
-        labels, _ = ndimage.label(stands_out, np.ones((3, 3)))
-        for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        labels, _ = scipy.ndimage.label(stands_out, np.ones((3, 3)))
+        for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
             mask = labels[rows, columns] == label
             if mask.sum() < _MIN_PIXELS or not _is_whole(mask, rows, columns, metres):
                 continue
@@ -61,7 +61,9 @@ def find_regions(depth: Depth, pose: Pose) -> list[Region]:
 def _background(metres: NDArray[np.float32], width_at_a_metre: float) -> NDArray[np.float32]:
     """Removes all that is narrower than a width, given in pixels at a distance of one metre."""
     choice = np.searchsorted(_WINDOWS, width_at_a_metre / metres).clip(max=len(_WINDOWS) - 1)
-    closed = [ndimage.grey_closing(metres, (1, window), mode="nearest") for window in _WINDOWS]
+    closed = [
+        scipy.ndimage.grey_closing(metres, (1, window), mode="nearest") for window in _WINDOWS
+    ]
     return np.asarray(np.take_along_axis(np.stack(closed), choice[None], axis=0)[0])
 
 

@@ -8,11 +8,26 @@ from torch import Tensor
 
 from mmmem.config.settings import GateSettings
 from mmmem.perception.background import Background
-from mmmem.types import Box, Frame, RGBImage
+from mmmem.types import Box, Floats, Frame, RGBImage
 
 THUMBNAIL_SIDE = 28
 REGION_SIDE = 4
 _AT_REST_METRES, _AT_REST_DEGREES = 0.02, 1  # from one frame to the next
+
+
+def thumbnail_of(image: RGBImage) -> RGBImage:
+    size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
+    return np.array(Image.fromarray(image).resize(size, Image.Resampling.BOX))
+
+
+def change_between(one: RGBImage, other: RGBImage) -> Floats:
+    """For each pixel, from 0 to 2."""
+    return np.asarray(np.abs(one.astype(np.float32) - other).mean(axis=2) / 127.5)
+
+
+def most_in_a_region(change: Floats) -> float:
+    regions = np.lib.stride_tricks.sliding_window_view(change, (REGION_SIDE, REGION_SIDE))
+    return float(regions.mean(axis=(2, 3)).max())
 
 
 class ChangeGate:
@@ -35,8 +50,7 @@ class ChangeGate:
             return False
         background = None if pose else self._background
         has_news = background is not None and background.has_news(image, frame.time)
-        size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
-        thumbnail = np.array(Image.fromarray(image).resize(size, Image.Resampling.BOX))
+        thumbnail = thumbnail_of(image)
         if self._reference.size and not (has_news or frame.gap or self._differs(thumbnail)):
             return False
         self.boxes = background.boxes if background else []
@@ -57,16 +71,15 @@ class ChangeGate:
         return bool(is_moving and is_near)
 
     def _differs(self, thumbnail: RGBImage) -> bool:
-        change = np.abs(thumbnail.astype(np.float32) - self._reference).mean(axis=2) / 127.5
-        regions = np.lib.stride_tricks.sliding_window_view(change, (REGION_SIDE, REGION_SIDE))
+        change = change_between(thumbnail, self._reference)
         return bool(
             change.mean() >= self._settings.frame_change
-            or regions.mean(axis=(2, 3)).max() >= self._settings.region_change
+            or most_in_a_region(change) >= self._settings.region_change
         )
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
-            "gate.reference": torch.from_numpy(self._reference),
+            "gate.reference": torch.tensor(self._reference),
             "gate.poses": torch.tensor(self._poses),
         } | (self._background.state_dict() if self._background else {})
 

@@ -3,7 +3,7 @@
 One new line on a slide is too slight for the change gate, so this has a finer one of its own.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain, pairwise
@@ -48,17 +48,16 @@ def _grey(image: RGBImage) -> Grey:
 class Screen:
     """Lines that appear together are one passage, which lasts while all of them stay."""
 
-    def __init__(self, read: Callable[[RGBImage], list[str]]) -> None:
-        self._read = read
+    def __init__(self) -> None:
         self._open: list[Shown] = []
 
     def settled_until(self, now: float) -> float:
         """The time before which every passage that began has been returned."""
         return min((passage.start for passage, _ in self._open), default=now)
 
-    def look(self, frame: Frame) -> list[Shown]:
-        """Returns the passages that this frame has ended."""
-        lines = [each for each in self._read(frame.picture) if _is_text(each)]
+    def look(self, frame: Frame, lines: list[str]) -> list[Shown]:
+        """Takes the lines that OCR found in a frame, and returns the passages that have ended."""
+        lines = [each for each in lines if _is_text(each)]
         staying, ended = [], []
         for passage, image in self._open:
             if all(_among(line, lines) for line in passage.text.splitlines()):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from mmmem.types import Box, Floats
 
@@ -56,7 +56,9 @@ class Track:
 def associate(tracks: Sequence[Track], detections: Sequence[Track]) -> list[Track]:
     """Assigns one frame's detections to the open tracks, and returns the unmatched detections."""
     scores = np.array([[_match_score(track, each) for each in detections] for track in tracks])
-    rows, columns = linear_sum_assignment(scores.reshape(len(tracks), len(detections)), True)
+    rows, columns = scipy.optimize.linear_sum_assignment(
+        scores.reshape(len(tracks), len(detections)), True
+    )
     taken = {c: r for r, c in zip(rows, columns, strict=True) if scores[r, c] > 0}
     for column, row in taken.items():
         tracks[row].extend(detections[column])

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from mmmem.backends.protocols import Encoder
 from mmmem.backends.search_prompts import NEGATIVE_PROMPTS, is_negative_prompt
@@ -91,7 +91,9 @@ def _similarity_of_things(view: View, embedding: Floats, settings: RecallSetting
                 & table.pose.any(axis=1)
             )
             for row in rows:
-                axis = Rotation.from_quat(table.pose[row, 3:]).apply([0, 0, 1])
+                axis = scipy.spatial.transform.Rotation.from_quat(table.pose[row, 3:]).apply(
+                    [0, 0, 1]
+                )
                 towards = thing.position - table.pose[row, :3]
                 if axis @ towards >= _COSINE_TO_THE_AXIS * np.linalg.norm(towards):
                     best_similarity[row] = max(best_similarity[row], similarity)

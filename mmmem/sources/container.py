@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
@@ -23,10 +24,12 @@ _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 @contextmanager
-def open_media(path: Path) -> Iterator[InputContainer]:
+def open_media(path: Path, hardware: HWAccel | None = None) -> Iterator[InputContainer]:
     try:
         # The prefix keeps a name with a colon from being read as a protocol.
-        container = av.open(f"file:{path}", "r", container_options=_FILES_ONLY, **LENIENT)
+        container = av.open(
+            f"file:{path}", "r", container_options=_FILES_ONLY, hwaccel=hardware, **LENIENT
+        )
     except (av.FFmpegError, OSError) as error:
         raise SourceError(_why_unreadable(path, error)) from None
     with container:
@@ -35,10 +38,10 @@ def open_media(path: Path) -> Iterator[InputContainer]:
 
 @contextmanager
 def open_video(
-    path: Path, track: int | None = None
+    path: Path, track: int | None = None, hardware: HWAccel | None = None
 ) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Opens the file with its first video stream, or with the one whose index is `track`."""
-    with open_media(path) as container:
+    with open_media(path, hardware) as container:
         tracks = video_tracks(path, container)
         stream = next((each for each in tracks if each.index == track), tracks[0])
         if stream.width * stream.height > MAX_PIXELS:

@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 
 _GAP_SECONDS, _UNREAD_BYTES, _CONTAINER_OVERHEAD = 1, 2048, 1.2
 # Containers round times, Matroska to a millisecond.
-_SLACK_SECONDS = 1e-3
+SLACK_SECONDS = 1e-3
 # No codec stores a frame further than this from those shown beside it.
 _REORDERING = 16
 # AVI stores no presentation times, and FFmpeg's guesses at them are in the wrong order.
@@ -70,7 +70,7 @@ def _demuxed(container: InputContainer, stream: VideoStream, damage: Damage) -> 
 
 
 def spans_a_tick(start: float, end: float, fps: float) -> bool:
-    return math.ceil((start - _SLACK_SECONDS) * fps) < math.ceil((end - _SLACK_SECONDS) * fps)
+    return math.ceil((start - SLACK_SECONDS) * fps) < math.ceil((end - SLACK_SECONDS) * fps)
 
 
 def sample(timed: Iterable[tuple[float, Item]], fps: float) -> Iterator[tuple[float, Item]]:

@@ -4,6 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import dropwhile, takewhile
 from pathlib import Path
@@ -16,8 +17,9 @@ from mmmem.errors import SourceError
 from mmmem.io.images import shrink
 from mmmem.io.times import format_seconds
 from mmmem.sources.container import open_video, video_tracks
-from mmmem.sources.decoding import Damage, Decoder, frame_seconds, sample
+from mmmem.sources.decoding import SLACK_SECONDS, Damage, Decoder, frame_seconds, sample
 from mmmem.sources.display import Display
+from mmmem.sources.gop_decoding import IrregularError, sampled_frames, suits
 from mmmem.sources.media_file import MediaFile
 from mmmem.sources.sound import Samples
 from mmmem.sources.subtitles import Subtitles
@@ -44,12 +46,32 @@ class VideoFile(MediaFile):
         return Decoder(self.path, 1).first_stamp()
 
     def frames(self, fps: float, longest_side: int, after: float | None = None) -> Iterator[Frame]:
+        """Yields the frame on screen at each tick, or in a large video a key frame close by."""
         with open_video(self.path) as (_, stream):
-            step = frame_seconds(stream)
+            is_large = suits(stream, fps) and not self._other_lenses
+            declared = _declared_seconds(stream)
+        if is_large and (origin := self.origin()) is not None:
+            since, damage, end = -math.inf if after is None else after, Damage(), None
+            with suppress(IrregularError):
+                for frame in sampled_frames(self.path, origin, fps, longest_side, since, damage):
+                    if frame.time >= self.end:
+                        return
+                    after = damage.now = frame.time
+                    end = frame.time + frame.duration
+                    yield frame
+                if end is not None:
+                    self._warn_of_losses(damage, end, declared)
+                    return
+        yield from self.frames_at_ticks(fps, longest_side, after)
+
+    def frames_at_ticks(
+        self, fps: float, longest_side: int, after: float | None = None
+    ) -> Iterator[Frame]:
+        with open_video(self.path) as (_, stream):
+            step, unit = frame_seconds(stream), float(stream.time_base or 0)
             is_estimate = stream.container.format.name in _ESTIMATED_LENGTHS
             declared = None if is_estimate else _declared_seconds(stream)
             display = Display(stream, longest_side)
-            unit = float(stream.time_base or 0)
         decoder, end = Decoder(self.path, fps), None
         lenses = [self._shown(track, fps, display, after) for track in self._other_lenses]
         for lens in lenses:
@@ -67,6 +89,11 @@ class VideoFile(MediaFile):
         if end is None:
             raise SourceError(f"no frame of {self.path} can be decoded; copy or repair it")
         self._warn_of_losses(decoder.damage, end, declared)
+
+    def frame_at(self, time: float, longest_side: int) -> Frame | None:
+        """The frame with this time, however it was sampled."""
+        after = time - SLACK_SECONDS if time else None
+        return next(self.frames_at_ticks(1 / SLACK_SECONDS, longest_side, after), None)
 
     def sparse_frames(self, seconds: float, longest_side: int) -> Iterator[Frame]:
         """Yields the codec's key frames, at least `seconds` apart, for the preview pass."""

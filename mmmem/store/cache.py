@@ -36,7 +36,7 @@ PARTS = {
     TOKENS_FOLDER: "visual tokens",
     "batches": "interrupted batches",
     EVALUATION: "results of eval",
-    "int8": "quantised encoders",
+    "int8": "quantised models",
     "fingerprints": "fingerprints of files",
 }
 _LINKS, _TEMPORARY, _LOCK = "links", "temporary", ".in-use.lock"

@@ -6,7 +6,7 @@ import torch
 from transformers.video_utils import VideoMetadata
 
 from mmmem.backends.adapters.decoder import joined
-from mmmem.backends.int8.convert import drawn_image
+from mmmem.backends.int8.drawings import drawn_image
 from mmmem.backends.models import shared_video_llm
 from mmmem.config.presets import load_settings
 from mmmem.store.cache import TokenCache

@@ -1,6 +1,7 @@
 """The real encoders: the contract that each keeps, and the agreement of their fast paths."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from mmmem import Memory, load_settings
-from mmmem.backends.hub import fetch
+from mmmem.backends.hub import Checkpoint, fetch
 from mmmem.backends.image_text.transformers import SiglipEncoder
-from mmmem.backends.int8 import tower
+from mmmem.backends.int8 import conversion, siglip
 from mmmem.backends.models import shared_encoder
+from mmmem.backends.siglip_text import _tokenizer
 from mmmem.errors import ModelError
 from mmmem.sources.video_file import VideoFile
 from tests.support import SAMPLE
@@ -80,7 +82,7 @@ def test_fp32_equals_the_models_own_pipeline(pictures, exact):
 @pytest.mark.parametrize("largest_weight", [63, None], ids=["7 bits", "this processor"])
 def test_int8_agrees_with_fp32(largest_weight, pictures, exact, monkeypatch):
     if largest_weight:
-        monkeypatch.setattr(tower, "largest_weight", lambda: largest_weight)
+        monkeypatch.setattr(conversion, "largest_weight", lambda: largest_weight)
     encoder = SiglipEncoder(fetch(SIGLIP), "int8", "cpu")
     keys, grids = encoder.encode_pictures(pictures)
     assert (keys * exact[0]).sum(axis=1).min() > 0.98
@@ -90,19 +92,31 @@ def test_int8_agrees_with_fp32(largest_weight, pictures, exact, monkeypatch):
 
 def test_a_conversion_that_disagrees_is_not_used(pictures, monkeypatch, tmp_path):
     monkeypatch.setenv("MMMEM_CACHE", str(tmp_path))
-    monkeypatch.setattr(tower, "largest_weight", lambda: 2)
-    monkeypatch.setattr(tower, "_CALIBRATION_SEEDS", [0])
+    monkeypatch.setattr(conversion, "largest_weight", lambda: 2)
+    monkeypatch.setattr(siglip, "_CALIBRATION_SEEDS", [0])
     with pytest.raises(ModelError, match="precision=fp32"):
         SiglipEncoder(fetch(SIGLIP), "int8", "cpu").encode_pictures(pictures)
-    assert not list(tmp_path.rglob("*.onnx"))
+    assert not list(tmp_path.rglob("*tower*.onnx")) + list(tmp_path.rglob("*tower*.weights"))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("auto", marks=pytest.mark.gpu)])
-def test_half_precision_agrees_with_fp32(device, pictures, exact):
-    if device == "auto" and not (torch.cuda.is_available() or torch.backends.mps.is_available()):
-        pytest.skip("needs a GPU")
-    keys, _ = encoder_with(device, precision="half").encode_pictures(pictures[:1])
+def test_half_precision_agrees_with_fp32(pictures, exact):
+    keys, _ = encoder_with(precision="half").encode_pictures(pictures[:1])
     assert keys[0] @ exact[0][0] > 0.99
+
+
+def test_images_of_several_sizes_keep_their_order(pictures):
+    mixed = [pictures[0], pictures[1][::2, ::3], pictures[2][::2, ::3], pictures[3][:, ::-1]]
+    floats, int8 = (encoder_with(precision=p).encode_pictures(mixed)[0] for p in ("fp32", "int8"))
+    assert (floats @ int8.T).argmax(axis=1).tolist() == [0, 1, 2, 3]
+
+
+def test_the_quick_tokenizer_is_the_models_own(tmp_path):
+    checkpoint = fetch(SIGLIP)
+    for name in "tokenizer.json", "tokenizer_config.json":
+        shutil.copy(checkpoint.folder / name, tmp_path)
+    quick, own = (_tokenizer(each, 64) for each in (checkpoint, Checkpoint("", tmp_path, None)))
+    for text in "", "a  red\tboat ", "狗在跑 🙂 ñandú 12345", "<eos> <pad>", "word " * 300:
+        assert quick(text) == own(text)
 
 
 def test_open_clip_gives_the_librarys_keys_and_drives_a_memory(clip, pictures):

@@ -1,13 +1,23 @@
-"""The tuned SmolVLM path gives what the plain transformers path gives."""
+"""The tuned SmolVLM paths, in floats and in int8, give what the plain transformers path gives."""
+
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from mmmem import load_settings
 from mmmem.backends.adapters.smolvlm import SmolVLM
 from mmmem.backends.hub import fetch
+from mmmem.backends.int8 import smolvlm
+from mmmem.backends.int8.smolvlm_tower import Detail
+from mmmem.backends.models import shared_video_llm
 from mmmem.backends.transformers_llm import TransformersVideoLLM
+from mmmem.errors import ModelError
+from mmmem.sources.video_file import VideoFile
 from mmmem.store.cache import TokenCache
-from tests.support import SMALL_LLM, flat
+from mmmem.types import Clip, unit_length
+from tests.support import SAMPLE, SAMPLE_SCENES, SMALL_LLM, ScriptedLLM, flat, run_python
+from tests.tiny_llms import save_tiny
 
 ENDINGS = ["Which colour?\nA. red\nB. blue", "Which colour?\nA. blue\nB. red"]
 
@@ -36,3 +46,95 @@ def test_what_is_reused_changes_nothing_and_follows_the_picture(tuned):
     )
     assert np.array_equal(red, again)
     assert red[0, 0] > blue[0, 0]
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    return [
+        frame.picture for frame in VideoFile(SAMPLE).frames(0.5, 640) if frame.time in (2, 8, 12)
+    ]
+
+
+@pytest.fixture(scope="module")
+def new_int8(tuned):
+    tokens = TokenCache(None, 0)
+    return lambda: smolvlm.Int8SmolVLM(fetch(SMALL_LLM), tokens, lambda: tuned)
+
+
+@pytest.mark.parametrize("is_merged", [False, True], ids=["all patches", "merged patches"])
+def test_int8_agrees_with_fp32(is_merged, tuned, new_int8, scenes, monkeypatch):
+    if not is_merged:
+        monkeypatch.setattr(smolvlm, "LOOK", Detail(32))
+    int8 = new_int8()
+    for shown in [], [scenes[1]], ["\nFrame from 00:02:", scenes[0], "\nA close-up:", scenes[2]]:
+        ours, exact = (np.exp(each.label_scores(shown, ENDINGS, "AB")) for each in (int8, tuned))
+        assert np.abs(ours - exact).max() < 0.12
+        prompt = [*shown, "Où est <image> 狗?"]
+        assert int8.count_tokens(prompt) == tuned.count_tokens(prompt)
+    ours, exact = (
+        int8._visual(scenes[1], smolvlm.LOOK),
+        tuned.visual_tokens(scenes[1:2], [0]).tokens,
+    )
+    cosines = (unit_length(ours) * unit_length(exact.flatten(0, 1).numpy())).sum(axis=1)
+    assert np.median(cosines) > (0.8 if is_merged else 0.98)
+
+
+def test_int8_reads_a_shared_prefix_once_and_to_the_same_effect(new_int8, scenes, monkeypatch):
+    int8, prompt = new_int8(), ["Look:", scenes[1]]
+    alone = new_int8().label_scores(prompt, ENDINGS[1:], "AB")
+    int8.generate([*prompt, "Describe it."], 70)
+    decoder = int8._parts.decoder
+    monkeypatch.setattr(decoder, "read", read := Mock(wraps=decoder.read))
+    assert np.allclose(int8.label_scores(prompt, ENDINGS, "AB")[1], alone[0], atol=0.1)
+    assert all(call.args[0].shape[1] < 30 for call in read.call_args_list)
+    assert not np.allclose(
+        int8.label_scores(["Look:", flat("blue")], ENDINGS[1:], "AB"), alone, atol=0.1
+    )
+
+
+def test_int8_captions_a_batch_as_it_does_each_image(new_int8, scenes):
+    int8, instruction = new_int8(), "Describe this image in one short sentence."
+    captions = int8.describe(scenes, instruction, 30)
+    assert len({len(each) for each in captions}) > 1
+    assert captions == [int8.describe([each], instruction, 30)[0] for each in scenes]
+    assert all(scene in each.lower() for scene, each in zip(SAMPLE_SCENES, captions, strict=False))
+    pieces = []
+    assert int8.generate([scenes[0], instruction], 30, pieces.append) == "".join(pieces).strip()
+    assert len(pieces) > 3
+
+
+def test_a_glance_finds_each_scene(sample_memory, scenes):
+    for number, scene in enumerate(SAMPLE_SCENES[: len(scenes)]):
+        assert sample_memory.models.glance(scenes, f"Is there a {scene}?").argmax() == number
+    assert sample_memory.models.glance([], "Is there a boat?").shape == (0,)
+
+
+def test_a_model_with_no_glance_takes_a_full_look(open_toy):
+    memory = open_toy(video_llm=(model := ScriptedLLM()))
+    model.label_scores = lambda prompt, endings, labels: np.log([[0.2, 0.6]])
+    assert memory.models.glance([flat("red")] * 2, "Red?") == pytest.approx([0.75, 0.75])
+
+
+def test_only_the_publishers_weights_run_in_int8_unasked(tmp_path):
+    def load(model, precision):
+        settings = load_settings(overrides={"video_llm": {"model": model, "precision": precision}})
+        return shared_video_llm(settings.video_llm, "cpu", TokenCache(None, 0))
+
+    assert isinstance(load(SMALL_LLM, "auto"), smolvlm.Int8SmolVLM)
+    assert isinstance(load(str(fetch(SMALL_LLM).folder), "auto"), SmolVLM)
+    with pytest.raises(ModelError, match="no int8 path"):
+        load(save_tiny("qwen3_vl", tmp_path), "int8")
+
+
+def test_clips_go_to_the_model_in_floats(tuned, new_int8, scenes):
+    int8 = new_int8()
+    prompt = [Clip([int8.visual_tokens(scenes[1:2], [8])], 10), "What is it?"]
+    assert int8.generate(prompt, 4) == tuned.generate(prompt, 4)
+
+
+def test_a_question_imports_nothing_slow(sample_folder):
+    ask = f"mmmem.open_target({str(sample_folder)!r}).ask('Which boat?', ['red', 'blue'])"
+    result = run_python("-c", f"import mmmem, sys; {ask}; print(*sys.modules)")
+    modules = set(result.stdout.split())
+    assert "onnxruntime" in modules, result.stderr
+    assert not modules & {"transformers", "onnx", "scipy.spatial", "scipy.ndimage", "matplotlib"}

@@ -34,8 +34,10 @@ def test_lines_last_from_when_they_appear_until_they_go():
             ["Quarterly results", "Sales rose 13%"],
         ]
     )
-    screen = Screen(lambda picture: next(script))
-    ended = [each for time in (0, 5, 9) for each in screen.look(Frame(time, flat("red")))]
+    screen = Screen()
+    ended = [
+        each for time in (0, 5, 9) for each in screen.look(Frame(time, flat("red")), next(script))
+    ]
     assert [(p.start, p.end, p.text) for p, _ in ended + screen.close(12)] == [
         (0, 9, "Quarterly results\nSales rose 12%"),
         (5, 9, "Costs fell"),

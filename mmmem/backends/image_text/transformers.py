@@ -1,14 +1,16 @@
 """SigLIP and SigLIP2 through transformers. Each tower is loaded only when it is needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import groupby
 from math import isqrt
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn import functional
 
-from mmmem.backends.devices import choose_device, choose_dtype
+from mmmem.backends.devices import choose_device, choose_dtype, wants_int8
 from mmmem.backends.hub import Checkpoint, loading, pretrained
 from mmmem.backends.protocols import EncoderIdentity
 from mmmem.backends.siglip_text import TextTower
@@ -16,8 +18,8 @@ from mmmem.errors import ModelError
 from mmmem.io.terminal import busy
 from mmmem.types import Floats, RGBImage, unit_length
 
-ImageTower = Callable[[Floats], tuple[Floats, Floats]]
-"""Maps pixels [images, height, width, 3] to pooled and patch features [images, patches, width]."""
+ImageTower = Callable[[Sequence[RGBImage]], tuple[Floats, Floats]]
+"""Maps images to pooled and patch features [images, patches, width]."""
 
 
 class SiglipEncoder:
@@ -30,7 +32,8 @@ class SiglipEncoder:
             )
         self._checkpoint = checkpoint
         self._device = choose_device(device)
-        self._quantised = precision == "int8" or (precision, self._device.type) == ("auto", "cpu")
+        self._quantised = wants_int8(precision, self._device)
+        self.is_thread_safe = self._device.type != "mps"
         self._dtype = choose_dtype(precision, self._device)
         rules = checkpoint.image_processing()
         self._size = rules["size"]["width"], rules["size"]["height"]
@@ -46,19 +49,35 @@ class SiglipEncoder:
         return EncoderIdentity("transformers", checkpoint.name, checkpoint.revision, steps)
 
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
-        pooled, patches = self._image_tower(self._pixels(images))
+        pooled, patches = self._image_tower(images)
         side = isqrt(patches.shape[1])
         return unit_length(pooled), patches.reshape(len(patches), side, side, -1)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return np.stack([self._embed(text) for text in texts])
 
-    def _pixels(self, images: Sequence[RGBImage]) -> Floats:
-        resized = [Image.fromarray(each).resize(self._size, self._resample) for each in images]
-        pixels = np.stack([np.asarray(each) for each in resized]).astype(np.float32)
+    def _pixels(self, image: RGBImage) -> Floats:
+        pixels = np.array(Image.fromarray(image).resize(self._size, self._resample), np.float32)
         pixels -= 255 * np.array(self._mean, np.float32)
         pixels /= 255 * np.array(self._std, np.float32)
         return pixels
+
+    def _pixels_on_device(self, images: Sequence[RGBImage]) -> torch.Tensor:
+        """As `_pixels`, but [images, 3, height, width], and only bytes cross to the device."""
+        mode = "bilinear" if self._resample == Image.Resampling.BILINEAR else "bicubic"
+        width, height = self._size
+
+        def resized(alike: Iterable[RGBImage]) -> torch.Tensor:
+            batch = torch.from_numpy(np.stack(list(alike))).to(self._device).permute(0, 3, 1, 2)
+            # Pillow rounds after each axis, and the model notices that in smooth images.
+            for size in (batch.shape[2], width), (height, width):
+                batch = functional.interpolate(batch.float(), size, mode=mode, antialias=True)
+                batch = (batch + 0.5).floor().clamp(0, 255)
+            return batch
+
+        pixels = torch.cat([resized(alike) for _, alike in groupby(images, np.shape)]) / 255
+        mean, std = (pixels.new_tensor(each)[:, None, None] for each in (self._mean, self._std))
+        return (pixels - mean) / std
 
     @cached_property
     def _text_tower(self) -> TextTower:
@@ -68,7 +87,7 @@ class SiglipEncoder:
     @cached_property
     def _image_tower(self) -> ImageTower:
         if self._quantised:
-            from mmmem.backends.int8.tower import Int8Tower
+            from mmmem.backends.int8.siglip import Int8Tower
 
             return Int8Tower(self._checkpoint, self._pixels)
 
@@ -77,8 +96,8 @@ class SiglipEncoder:
         model = pretrained(SiglipVisionModel, self._checkpoint, self._dtype).to(self._device)
 
         @torch.inference_mode()
-        def tower(pixels: Floats) -> tuple[Floats, Floats]:
-            output = model(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self._device))
+        def tower(images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
+            output = model(self._pixels_on_device(images))
             pooled, patches = output.pooler_output, output.last_hidden_state
             return pooled.float().cpu().numpy(), patches.float().cpu().numpy()
 

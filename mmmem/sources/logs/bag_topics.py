@@ -9,7 +9,7 @@ from typing import Any
 from mmmem.errors import SourceError
 from mmmem.sources.logs import ros
 from mmmem.sources.logs.options import NONE, LogOptions
-from mmmem.sources.logs.ros import LOOKING_AHEAD, Transforms, frame_name, stamp
+from mmmem.sources.logs.ros import Transforms, frame_name, looking_ahead, stamp
 from mmmem.sources.logs.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Topics:
         if self._ends_in_a_body_frame():
             warning = "%s: the z of %s points up, so the camera is taken to look along its x"
             log.warning(warning, name, self.camera.frame)
-            self.chain.insert(0, LOOKING_AHEAD)
+            self.chain.insert(0, looking_ahead())
         depths = [self._sensor(each, firsts[each]) for each in firsts if each not in colour]
         self.depth = self._depth(depths, options.depth_topic) if self.chain else None
 
@@ -103,7 +103,7 @@ class Topics:
         else:
             warning = "%s does not say how its camera is mounted; it is taken to look ahead"
             log.warning(warning, self._name)
-            mount = [LOOKING_AHEAD]
+            mount = [looking_ahead()]
         return frame_name(message.header.frame_id), [*mount, Trajectory(rows)]
 
     def _chosen(self, topics: list[str], wanted: str | None, kind: str) -> str | None:

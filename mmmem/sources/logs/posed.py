@@ -137,7 +137,7 @@ class PosedVideo:
         world = self._options.world_of("poses", self._digest)
         posed = (
             replace(frame, pose=as_pose(self._poses.at(frame.time + self._origin), world))
-            for frame in self._video.frames(fps, longest_side, after)
+            for frame in self._video.frames_at_ticks(fps, longest_side, after)
         )
         return warn_of_pose_gaps(posed, self._video.path.name)
 

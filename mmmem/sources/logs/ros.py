@@ -32,7 +32,12 @@ _COLOUR = {
 _COLOUR |= {f"bayer_{order}8": (f"bayer_{order}8", 1) for order in ("rggb", "bggr", "gbrg", "grbg")}
 _WIDE = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 _DEPTH_HEADER = struct.Struct("<iff")
-LOOKING_AHEAD = Trajectory([[0, 0, 0, 0, -0.5, 0.5, -0.5, 0.5]], is_static=True)
+
+
+def looking_ahead() -> Trajectory:
+    return Trajectory([[0, 0, 0, 0, -0.5, 0.5, -0.5, 0.5]], is_static=True)
+
+
 """An optical frame at the origin of a body whose x is forward."""
 
 

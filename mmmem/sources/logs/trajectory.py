@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
+import scipy
 
 from mmmem.errors import InputError, SourceError
 from mmmem.geometry import Array, make_pose
@@ -29,7 +29,8 @@ class Trajectory:
         """Each row is a time, a position and a quaternion x, y, z, w. They need not be sorted."""
         table = np.array(rows, float)
         self.times, first = np.unique(table[:, 0], return_index=True)
-        self._positions, self._rotations = table[first, 1:4], Rotation.from_quat(table[first, 4:])
+        self._positions = table[first, 1:4]
+        self._rotations = scipy.spatial.transform.Rotation.from_quat(table[first, 4:])
         self.is_static = is_static
 
     def at(self, time: float) -> Array | None:
@@ -46,7 +47,7 @@ class Trajectory:
         if in_a_gap and moved > _AT_REST and not self.is_static:
             return None
         share = (time - start) / (end - start) if end > start else 0
-        matrix[:3, :3] = Slerp([0, 1], rotations)(share).as_matrix()
+        matrix[:3, :3] = scipy.spatial.transform.Slerp([0, 1], rotations)(share).as_matrix()
         matrix[:3, 3] = first + share * (second - first)
         return matrix
 

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +19,7 @@ from mmmem.io.images import crop, from_jpeg, is_small, to_jpeg
 from mmmem.io.times import format_seconds
 from mmmem.memory.eviction import Candidate, eviction_order
 from mmmem.perception.encoding import encode
+from mmmem.sources.video_file import VideoFile
 from mmmem.store.compression import SMALLEST, at_level
 from mmmem.store.embeddings import (
     PREVIEW,
@@ -350,16 +352,14 @@ class Keyframes(Tier):
 
     def _image_repair(self, stream: Stream, keyframe: int, time: float) -> Callable[[], Any] | None:
         """Decodes a damaged image from the recording again, if that is still there."""
-        if (file := stream.own_file()) is None:
+        if not isinstance(file := stream.own_file(), VideoFile):
             return None
-        fps, images = stream.settings.sampling.fps, stream.settings.pictures
-        try:
-            frames = file.frames(fps, images.longest_side, time - 0.001 if time else None)
-            jpeg = to_jpeg(next(iter(frames)).picture, images.quality)
-        except (SourceError, StopIteration):
-            return None
-        sql = "INSERT OR REPLACE INTO pictures VALUES (?, 0, ?)"
-        return partial(self._database.run, sql, keyframe, jpeg)
+        images, sql = stream.settings.pictures, "INSERT OR REPLACE INTO pictures VALUES (?, 0, ?)"
+        with suppress(SourceError):
+            if frame := file.frame_at(time, images.longest_side):
+                jpeg = to_jpeg(frame.picture, images.quality)
+                return partial(self._database.run, sql, keyframe, jpeg)
+        return None
 
     def _renew_embeddings(self, keyframe: int, models: Models) -> None:
         for row in self.reencoded([keyframe], models.encoder, 1):

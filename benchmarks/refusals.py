@@ -4,7 +4,7 @@ Labelled questions are asked without their options. The model's judgements are c
 thresholds share them and an interrupted run resumes.
 """
 
-import argparse
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
@@ -43,11 +43,12 @@ class CachedJudge:
         return getattr(self._model, name)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("memory", type=Path)
     parser.add_argument("questions", type=Path, nargs="+", help="labelled as for mmmem eval")
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     items = [item for file in given.questions for item in find_format("mmmem").read(file)]
     refused: dict[str, list[list[bool]]] = defaultdict(list)
     with closing(ResultCache()) as cache:
@@ -68,7 +69,3 @@ def main() -> None:
                 bar.advance()
     rows = [[kind, len(each), *np.sum(each, axis=0)] for kind, each in refused.items()]
     print(tabulate(rows, ["refused", "of", *map(str, THRESHOLDS)], "github"))
-
-
-if __name__ == "__main__":
-    main()

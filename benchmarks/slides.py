@@ -1,7 +1,7 @@
 """Draws a slide talk whose lines appear one by one, and prints searches for `mmmem eval`."""
 
-import argparse
 import json
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,14 +44,11 @@ def record(path: Path, slides: list[list[str]]) -> Iterator[dict[str, object]]:
         container.mux(stream.encode())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("--slides", type=int, default=len(SLIDES))
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     for search in record(given.video, SLIDES[: given.slides]):
         print(json.dumps(search))
-
-
-if __name__ == "__main__":
-    main()

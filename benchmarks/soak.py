@@ -1,22 +1,25 @@
 """Loops a video through `mmmem watch` at full speed, searching it, and follows RAM and disk."""
 
-import argparse
 import time
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import psutil
-from watch_process import watching
+
+from benchmarks.watch_process import watching
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to mmmem watch.")
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video")
     parser.add_argument("--hours", type=float, default=24, help="of stream time")
     parser.add_argument("--search", default="a person")
-    given, flags = parser.parse_known_args()
+    parser.add_argument("flags", nargs="*", help="for mmmem watch, after --")
+
+
+def run(given: Namespace) -> None:
     print("| Hours | Frames | Encoded | Keyframes | Captions | Most RAM, MB | Most disk, MB |")
     with watching(
-        given.video, "--loop", "--speed=inf", f"--alert={given.search}", *flags
+        given.video, "--loop", "--speed=inf", f"--alert={given.search}", *given.flags
     ) as watched:
         process, reported, ram, disk = psutil.Process(watched.pid), 0, 0, 0
         while reported < 8:
@@ -33,7 +36,3 @@ def main() -> None:
                 cells = [f"{hours:.1f}", *map(str, counts), f"{ram / 1e6:.0f}", f"{disk / 1e6:.1f}"]
                 print(f"| {' | '.join(cells)} |", flush=True)
                 reported, ram, disk = reported + 1, 0, 0
-
-
-if __name__ == "__main__":
-    main()

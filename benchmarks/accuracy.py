@@ -1,14 +1,14 @@
-"""Makes every figure on video in docs/benchmarks.md, from any labelled footage.
+"""Scores searches and questions, with baselines, ablations and limits, on any labelled footage.
 
 Each part leaves its output in --out, and a part that has finished is not run again.
 """
 
-import argparse
 import subprocess
 import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-SCRIPTS = Path(__file__).parent
+MAKE_QUESTIONS = Path(__file__).parents[1] / "scripts/make_questions.py"
 ALWAYS = "recall.min_text_similarity=-1,recall.min_lead=-1"  # as search --always
 BUDGETS = "5MB", "2MB", "1MB", "0.6MB"
 RECALL_ABLATIONS = [
@@ -26,12 +26,12 @@ TIER_ABLATIONS = [
 PROMPT_ABLATIONS = ["answer.captions=always", "answer.option_rotations=1"]
 
 
-def parts(given: argparse.Namespace) -> dict[str, list[object]]:
+def parts(given: Namespace) -> dict[str, list[object]]:
     def evaluation(name: str, files: list[Path], changes: list[str], *more: str) -> list[object]:
         presets = ["default", *(f"default,{change}" for change in changes)]
         flags = [f"--videos={given.video}", f"--out={given.out / name}"]
         flags += [*(f"--preset={each}" for each in presets), *more]
-        return ["-m", "mmmem", "eval", *files, *flags]
+        return ["-m", "mmmem", "eval", *files, *given.flags]
 
     questions = [given.questions, given.out / "tiers.jsonl"]
     limits = ["storage.budget=2MB", f"storage.max_keyframes={given.keys}"]
@@ -40,18 +40,13 @@ def parts(given: argparse.Namespace) -> dict[str, list[object]]:
     curve = ["--baseline=top-k", *(f"--preset=fast,storage.budget={size}" for size in BUDGETS)]
     everything = [given.queries, *filter(None, [given.absent]), *questions]
     commands: dict[str, list[object]] = {
-        "tiers.jsonl": [SCRIPTS / "make_questions.py", given.scenes],
+        "tiers.jsonl": [MAKE_QUESTIONS, given.scenes],
         "accuracy.md": evaluation("accuracy", everything, [], "--baseline=all"),
         "bytes.md": evaluation("bytes", [given.queries], limits, *curve),
         "recall-ablations.md": evaluation("recall", [given.queries], RECALL_ABLATIONS),
         "tier-ablations.md": evaluation("tiers", questions[1:], TIER_ABLATIONS),
         "prompt-ablations.md": evaluation("prompt", questions[:1], PROMPT_ABLATIONS),
-        "latency.md": [SCRIPTS / "benchmark_answers.py", given.video, given.questions],
-        "ingest.txt": [SCRIPTS / "benchmark_ingest.py", given.video, "--queries", given.queries],
     }
-    if given.still:
-        commands["still.txt"] = [SCRIPTS / "benchmark_ingest.py", given.still[0]]
-        commands["still.txt"] += ["--queries", given.still[1]]
     if given.needle:
         commands["needle.txt"] = [
             *("-m", "mmmem", "needle", given.video, *given.needle, "--preset=fast"),
@@ -62,19 +57,19 @@ def parts(given: argparse.Namespace) -> dict[str, list[object]]:
     return commands
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     for name in "queries", "questions", "scenes":
         parser.add_argument(f"--{name}", type=Path, required=True)
     parser.add_argument("--absent", type=Path)
-    parser.add_argument("--still", nargs=2, metavar=("VIDEO", "QUERIES"), help="a fixed camera")
     parser.add_argument("--needle", nargs=2, metavar=("CLIP", "TEXT"))
     parser.add_argument("--look-alike", action="append", default=[], metavar="CLIP")
     parser.add_argument("--keys", type=int, default=119, help="a limit on keyframes to try")
     parser.add_argument("--only", nargs="+", metavar="PART", help="such as accuracy or needle")
     parser.add_argument("--out", type=Path, default=Path("results"))
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     given.out.mkdir(parents=True, exist_ok=True)
     for name, arguments in parts(given).items():
         output = given.out / name
@@ -87,7 +82,3 @@ def main() -> None:
             output.write_bytes(done.stdout)
         if output.suffix != ".jsonl":
             print(f"\n## {output.stem}\n\n{output.read_text('utf-8')}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -4,9 +4,9 @@ The first alert in an occurrence is right; any other is wrong. The delay is in s
 occurrence's start to the frame that fired.
 """
 
-import argparse
 import math
 import time
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -37,14 +37,15 @@ def alerts_of(plan: Plan, assignments: list[str]) -> list[Alert]:
     return alerts
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video")
     parser.add_argument("questions", type=Path, help="searches, labelled as for mmmem eval")
     parser.add_argument("--confirm", action="store_true")
     parser.add_argument("--speed", type=float, default=math.inf)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     items = find_format("mmmem").read(given.questions)
     questions = [StandingQuestion(item.text, confirm=given.confirm) for item in items]
     alerts = alerts_of(
@@ -66,7 +67,3 @@ def main() -> None:
     print(f"precision {len(delays)}/{len(alerts)}, recall {len(delays)}/{occurrences}")
     if delays:
         print(f"delay: median {median(delays):.1f} s, at most {max(delays):.1f} s")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,7 @@
-"""The usual way to index a video: decord, SigLIP2 in fp32 at a frame a second, and FAISS.
+"""The usual way to index a video: decord, SigLIP2 at a frame a second, and FAISS.
 
-Usage: baseline_ingest.py VIDEO INDEX. Entry n of the index is the frame at n seconds.
+Usage: decord_baseline.py MODEL VIDEO INDEX. Entry n of the index is the frame at n seconds.
+The model runs in fp32 on a CPU, and in fp16 on CUDA.
 """
 
 import sys
@@ -10,14 +11,14 @@ import faiss
 import torch
 from transformers import AutoImageProcessor, SiglipVisionModel
 
-MODEL = "google/siglip2-base-patch16-224"
 BATCH_SIZE = 16
 
 
 @torch.inference_mode()
-def main(video: str, index_path: str) -> None:
-    processor = AutoImageProcessor.from_pretrained(MODEL)
-    model = SiglipVisionModel.from_pretrained(MODEL, dtype=torch.float32)
+def main(name: str, video: str, index_path: str) -> None:
+    device, dtype = ("cuda", torch.float16) if torch.cuda.is_available() else ("cpu", torch.float32)
+    processor = AutoImageProcessor.from_pretrained(name)
+    model = SiglipVisionModel.from_pretrained(name, dtype=dtype).to(device)
     reader = decord.VideoReader(video)
     rate = reader.get_avg_fps()
     numbers = [int(second * rate) for second in range(int(len(reader) / rate))]
@@ -25,8 +26,8 @@ def main(video: str, index_path: str) -> None:
     for start in range(0, len(numbers), BATCH_SIZE):
         frames = list(reader.get_batch(numbers[start : start + BATCH_SIZE]).asnumpy())
         reader.seek(0)  # else decord decodes on while the model runs, and hoards the frames
-        keys = model(**processor(images=frames, return_tensors="pt")).pooler_output
-        index.add(torch.nn.functional.normalize(keys).numpy())
+        pooled = model(**processor(images=frames, return_tensors="pt").to(device)).pooler_output
+        index.add(torch.nn.functional.normalize(pooled.float()).cpu().numpy())
     faiss.write_index(index, index_path)
 
 

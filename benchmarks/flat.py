@@ -3,8 +3,8 @@
 The stream repeats the keys and visual tokens of a video's first frames, so that no model runs.
 """
 
-import argparse
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import count, islice
@@ -67,13 +67,14 @@ def growth(memory: Memory, marks: list[int]) -> Iterator[str]:
         yield f"{spent / timed * 1000:.0f} ms, {tokens}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("--frames", type=int, default=240, help="that are repeated")
     parser.add_argument("--presets", nargs="+", default=PRESETS)
     parser.add_argument("--minutes", type=int, nargs="+", default=[1, 10, 60, 600])
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     marks, rows = sorted(60 * minutes for minutes in set(given.minutes)), []
     with closing(ResultCache()) as cache:
         models: Any = Repeating(given.video, given.frames, cache)
@@ -86,7 +87,3 @@ def main() -> None:
                 rows.append([preset, *growth(memory, marks)])
             print(*rows[-1], sep="; ", file=sys.stderr)  # a preset takes minutes
     print(tabulate(rows, ["preset", *map(format_seconds, marks)], "github"))
-
-
-if __name__ == "__main__":
-    main()

@@ -3,7 +3,7 @@
 The truth is a square picture that is white in row i and column j if frame i revisits frame j.
 """
 
-import argparse
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +18,12 @@ from mmmem.sources.image_files import natural_order
 LEAST_FRAMES_APART = 10
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("frames", type=Path, help="a folder of JPEG files")
     parser.add_argument("truth", type=Path)
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     files = sorted(given.frames.glob("*.jpg"), key=natural_order)
     frames = [Frame(number, as_image(file)) for number, file in enumerate(files)]
     truth = np.array(Image.open(given.truth).convert("L")) > 0
@@ -36,7 +37,3 @@ def main() -> None:
             claims += [truth[number, first]] if number - first >= LEAST_FRAMES_APART else []
         right, revisits = sum(claims), truth.any(axis=1).sum()
         print(f"places.belief={belief}: {right} of {len(claims)} claims right; {revisits} revisits")
-
-
-if __name__ == "__main__":
-    main()

@@ -3,7 +3,7 @@
 The area under the ROC curve is 0.5 for a confidence that tells nothing.
 """
 
-import argparse
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -25,12 +25,13 @@ def area_under_curve(confidences: list[float], right: list[bool]) -> float:
     return float(np.sign(sure[is_right, None] - sure[~is_right]).mean() + 1) / 2
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("memory", type=Path)
     parser.add_argument("questions", type=Path, help="with options, labelled as for mmmem eval")
     parser.add_argument("--count", type=int)
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     items = find_format("mmmem").read(given.questions)[: given.count]
     right, probabilities, ratings, plans = [], [], [], []
     with (
@@ -53,7 +54,3 @@ def main() -> None:
     print(f"by the options' chances: area {area_under_curve(probabilities, right):.2f}")
     print(f"in words: area {area_under_curve(ratings, right):.2f}, {dict(Counter(ratings))}")
     print("after a wrong answer, it would search for:", *plans, sep="\n  ")
-
-
-if __name__ == "__main__":
-    main()

@@ -4,9 +4,9 @@ The clips are tiny and the models are stand-ins, so this times mmmem's own work.
 the memory anew, and of a step that is repeated the best time counts.
 """
 
-import argparse
 import logging
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -29,6 +29,7 @@ class StandIn:
     """Serves as encoder, sentence encoder and video-LLM."""
 
     identity, name = EncoderIdentity("benchmark", "stand-in", "1", ""), "stand-in"
+    is_thread_safe = True
 
     def encode_pictures(self, pictures: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         keys = self.encode_texts([str(each[0, 0] // 32) for each in pictures])
@@ -90,11 +91,12 @@ def timed(step: str, folder: Path, budget: str | None) -> float:
         return perf_counter() - began
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("counts", type=int, nargs="*", default=[2_000, 20_000])
     parser.add_argument("--budget")
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     logging.getLogger("mmmem").setLevel(logging.ERROR)
     rows = []
     with TemporaryDirectory() as scratch:
@@ -109,7 +111,3 @@ def main() -> None:
             rows.append([step, *seconds, seconds[-1] / seconds[0]])
             print(rows[-1], file=sys.stderr)
     print(tabulate(rows, ["seconds for", *map(str, given.counts), "ratio"], "github", ".2f"))
-
-
-if __name__ == "__main__":
-    main()

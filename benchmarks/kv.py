@@ -3,7 +3,7 @@
 The first includes the retrieval and reading the blocks from disk. The second has its tokens in RAM.
 """
 
-import argparse
+from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -21,13 +21,14 @@ from mmmem.sources.video_file import VideoFile
 from mmmem.types import Clip
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("questions", type=Path, help="labelled as for mmmem eval")
     parser.add_argument("--seconds", type=float, default=160, help="of the video")
     parser.add_argument("--count", type=int, default=5, help="of the questions")
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     settings, from_kv, from_tokens = load_settings("rekv"), [], []
     with closing(ResultCache()) as cache, scratch_memory(settings, "auto", cache) as memory:
         Replay(VideoFile(given.video), memory).play_until(given.seconds)
@@ -48,7 +49,3 @@ def main() -> None:
     print(
         f"{len(pieces)} frames: {kv:.2f} s from KV, {tokens:.2f} s from tokens, {tokens / kv:.1f}x"
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -3,8 +3,8 @@
 A stand-in for the page fetches the live picture and the tiers throughout.
 """
 
-import argparse
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -14,8 +14,8 @@ from threading import Thread
 import numpy as np
 import urllib3
 from tabulate import tabulate
-from watch_process import Watched, watching
 
+from benchmarks.watch_process import Watched, watching
 from mmmem.client import ServerError
 
 SIGHTS = "a person", "a dog", "a car", "water", "a room", "a ball", "an animal"
@@ -69,13 +69,15 @@ def measure(watched: Watched, seconds: float, label: str) -> list[list[object]]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to mmmem watch.")
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("source")
     parser.add_argument("--seconds", type=float, default=120, help="of each of the two parts")
-    given, flags = parser.parse_known_args()
+    parser.add_argument("flags", nargs="*", help="for mmmem watch, after --")
+
+
+def run(given: Namespace) -> None:
     answers = []
-    with watching(f"live={given.source}", *flags) as watched:
+    with watching(f"live={given.source}", *given.flags) as watched:
 
         def keep_asking() -> None:
             for sight in cycle(SIGHTS):
@@ -97,7 +99,3 @@ def main() -> None:
     )
     print(f"{info['frames_encoded']} of {info['frames_seen']} frames encoded, {shed} shed")
     print(f"{info['captions']} of {info['events']} events captioned")
-
-
-if __name__ == "__main__":
-    main()

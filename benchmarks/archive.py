@@ -5,8 +5,8 @@ Captions are random words from a small vocabulary, and pictures are a few bytes.
 ingested among them, and its labelled searches are the queries. Run it again to resume.
 """
 
-import argparse
 import json
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -145,13 +145,14 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
     figure.savefig(path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("queries", type=Path, help="labelled as for mmmem eval")
     parser.add_argument("out", type=Path, help="a folder, which needs 8 GB for 1,000 hours")
     parser.add_argument("--hours", type=int, nargs="+", default=[1, 3, 10, 30, 100, 300, 1000])
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     items, folder = find_format("mmmem").read(given.queries), given.out / "archive.mem"
     journal = given.out / "figures.json"
     rows = json.loads(journal.read_text()) if journal.exists() else []
@@ -183,7 +184,3 @@ def main() -> None:
             print("again", filters, timed_searches(folder, items, models, {}, **filters))
         print(*agreement(folder, items, models, given.video.name), sep="\n")
     plot(rows, given.out / "archive.png")
-
-
-if __name__ == "__main__":
-    main()

@@ -4,7 +4,7 @@ A trial writes the even frames of a random half of the scenes, and asks for odd 
 figure is how often a scene that it held scores above one that it did not.
 """
 
-import argparse
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
@@ -53,14 +53,15 @@ def trial(scenes: list[Tensor], policy: str, size: int, seed: int) -> dict[str, 
     return {how: float((s[:held, None] > s[held:]).float().mean()) for how, s in scores.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("scenes", type=Path, help="rows with description, start and end")
     parser.add_argument("--policies", nargs="+", default=["learned", "kmeans", "neighbour_merge"])
     parser.add_argument("--slots", type=int, nargs="+", default=[8, 16, 32])
     parser.add_argument("--trials", type=int, default=20)
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     scenes, rows = keys_by_scene(given.video, given.scenes), defaultdict(list)
     for size in given.slots:
         for policy in given.policies:
@@ -70,7 +71,3 @@ def main() -> None:
                 rows[policy, how].append("{mean:.3f} ({low:.2f}, {high:.2f})".format(**figures))
     table = [[*names, *cells] for names, cells in rows.items()]
     print(tabulate(table, ["policy", "read by", *(f"{n} slots" for n in given.slots)], "github"))
-
-
-if __name__ == "__main__":
-    main()

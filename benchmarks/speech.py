@@ -4,8 +4,8 @@ A recording is found if the first result begins within 2 s of the span in which 
 is right if it contains the label's word. Needs the ffmpeg program.
 """
 
-import argparse
 import subprocess
+from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,13 +34,14 @@ def lay_over(video: Path, starts: dict[Path, int], out: Path) -> None:
     subprocess.run(["ffmpeg", "-v", "error", "-nostdin", *inputs, *output], check=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("recordings", type=Path, help="their folder")
     parser.add_argument("--labels", type=Path, default=LABELS)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    given = parser.parse_args()
+
+
+def run(given: Namespace) -> None:
     settings = load_settings(overrides=parse_assignments(given.set))
     labels = {given.recordings / row["file"]: row for row in read_rows(given.labels, ["file"])}
     step = (VideoFile(given.video).describe(1).seconds or 0) / (len(labels) + 1)
@@ -66,7 +67,3 @@ def main() -> None:
             rows.append(row)
     print(tabulate(rows, ["recording", "found", "off by", "right", "answer"], "github"))
     print(f"found {sum(found)}/{len(found)}, answered {sum(right)}/{len(right)}")
-
-
-if __name__ == "__main__":
-    main()
