@@ -10,7 +10,7 @@ encoder:
 
 sampling:
   fps: 1  # frames taken from each second of video; also the rate of an image folder
-  chunk_seconds: 16  # stream time between commits; a kill can cost two
+  chunk_seconds: 16  # stream time between commits
   piece_chunks: 112  # in one piece of a file for --ray: half an hour. The gate starts afresh in each
 
 archive:

@@ -40,7 +40,7 @@ class EncoderIdentity:
 class Encoder(Protocol):
     """An image-text model, which embeds images and texts as unit vectors in one space.
 
-    If it has a true attribute `is_thread_safe`, an ingest runs it in a thread beside other work.
+    If it has a true attribute `is_thread_safe`, an ingest calls it from several threads at once.
     """
 
     @property

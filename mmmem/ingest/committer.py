@@ -1,25 +1,29 @@
 """Writes one stream into the store, with one commit for each chunk of frames."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
 from mmmem.backends.models import Models
-from mmmem.backends.protocols import Encoder
 from mmmem.config.settings import Settings
 from mmmem.errors import StaleError, stored_content
 from mmmem.ingest.writer import StreamWriter
 from mmmem.io.images import to_jpeg
 from mmmem.io.threads import usable_cores
+from mmmem.perception.coarse_to_fine import encode_coarsely
 from mmmem.perception.gate import ChangeGate
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.types import Features, Frame, Gap
+
+# A chunk is encoded in rounds of a few frames, so it takes several to keep every core busy.
+_CORES_FOR_A_CHUNK, _MAX_CHUNKS_AHEAD = 3, 8
 
 
 class _Encoded(NamedTuple):
@@ -29,6 +33,9 @@ class _Encoded(NamedTuple):
     jpegs: dict[Features, bytes]
     """Of its keyframes, and of its last frame."""
     gate: dict[str, Tensor]
+
+
+_Waiting = deque[tuple[Sequence[Frame], Future[_Encoded]]]
 
 
 class Committer:
@@ -47,7 +54,7 @@ class Committer:
         store, stream = self._store, self.stream
         self._read = store.revision()
         self._forgotten = store.marks.of(stream.id, "forgotten")
-        self.writer, self._last_encoded = StreamWriter(stream.settings, stream.id), stream.last_time
+        self.writer, self._last_gated = StreamWriter(stream.settings, stream.id), stream.last_time
         if stream.frames_seen:
             with stored_content(f"the state of {stream.name}"):
                 self.writer.load_state_dict(store.states.get(stream))
@@ -61,61 +68,63 @@ class Committer:
         while True:
             self.refresh()
             with suppress(StaleError):
-                self._commit(self._encoded(chunk, self._models.encoder, map))
+                self._commit(self._gated(chunk)())
                 return
 
     def write_all(self, chunks: Iterator[Sequence[Frame]]) -> Iterator[float]:
-        """Encodes each chunk while the one before is committed. Yields the time that is stored."""
+        """Encodes the next chunks while one is committed, and yields the time that is stored."""
         # The first chunk loads the model, which Ctrl-C could not stop in another thread.
         for chunk in chunks:
             self.write(chunk)
             yield self.stream.end_time
-            if getattr(encoder := self._models.encoder, "is_thread_safe", False):
+            if getattr(self._models.encoder, "is_thread_safe", False):
                 break
-        waiting: deque[tuple[Sequence[Frame], Future[_Encoded]]] = deque()
-        with ThreadPoolExecutor(usable_cores()) as cores, ThreadPoolExecutor(1) as encoding:
+        ahead = min(_MAX_CHUNKS_AHEAD, 1 + math.ceil(usable_cores() / _CORES_FOR_A_CHUNK))
+        waiting: _Waiting = deque()
+        with ThreadPoolExecutor(ahead, "encode") as threads:
             while True:
                 try:
-                    chunk = next(chunks, ())
+                    if not (chunk := next(chunks, ())):
+                        break
                 except BaseException:
-                    self._commit_oldest(waiting)  # what came before a failure or Ctrl-C is kept
+                    self._commit_waiting(waiting, 0)  # what came before a failure or Ctrl-C is kept
                     raise
-                if chunk:
-                    waiting.append(
-                        (chunk, encoding.submit(self._encoded, chunk, encoder, cores.map))
-                    )
-                if len(waiting) > bool(chunk):
-                    self._commit_oldest(waiting)
-                    yield self.stream.end_time
-                if not chunk:
-                    return
+                waiting.append((chunk, threads.submit(self._gated(chunk))))
+                self._commit_waiting(waiting, ahead)
+                yield self.stream.end_time
+            self._commit_waiting(waiting, 0)
 
-    def _commit_oldest(self, waiting: deque[tuple[Sequence[Frame], Future[_Encoded]]]) -> None:
+    def _commit_waiting(self, waiting: _Waiting, most: int) -> None:
+        """Commits the chunks that are encoded, and waits for more until `most` are left."""
         try:
-            if waiting:
+            while len(waiting) > most or (waiting and waiting[0][1].done()):
                 self._commit(waiting[0][1].result())
                 waiting.popleft()
         except StaleError:
-            wait([job for _, job in waiting])  # it uses the gate, which is about to be reloaded
             while waiting:
                 self.write(waiting.popleft()[0])
 
-    def _encoded(
-        self, chunk: Sequence[Frame], encoder: Encoder, each_of: Callable[..., Any]
-    ) -> _Encoded:
-        """Leaves the store and the tiers alone, so that another thread can run it."""
-        writer, settings = self.writer, self.stream.settings
+    def _gated(self, chunk: Sequence[Frame]) -> Callable[[], _Encoded]:
+        """Passes a chunk through the gate, and returns its encoding, which any thread can run."""
+        writer, settings, encoder = self.writer, self.stream.settings, self._models.encoder
         if frames := list(self._not_forgotten(chunk)):
             if self._begins_a_piece(frames[0]):
                 writer.gate = ChangeGate(settings.gate)
-            self._last_encoded = frames[-1].time
-        features = writer.encoded(frames, encoder, self._settings.encoder.batch_size)
-        kept = [each for each in features if each.key is not None or each is features[-1]]
-        jpegs = each_of(lambda each: to_jpeg(each.frame.picture, settings.pictures.quality), kept)
-        return _Encoded(features, dict(zip(kept, jpegs, strict=True)), writer.gate.state_dict())
+            self._last_gated = frames[-1].time
+        changed, gate = writer.changed(frames), writer.gate.state_dict()
+
+        def encoded() -> _Encoded:
+            batch_size, quality = self._settings.encoder.batch_size, settings.pictures.quality
+            features = encode_coarsely(frames, changed, encoder, batch_size, settings)
+            kept = (each for each in features if each.key is not None or each is features[-1])
+            return _Encoded(
+                features, {each: to_jpeg(each.frame.picture, quality) for each in kept}, gate
+            )
+
+        return encoded
 
     def _not_forgotten(self, chunk: Sequence[Frame]) -> Iterator[Frame]:
-        last = self._last_encoded
+        last = self._last_gated
         for frame in chunk:
             passed = [end for start, end in self._forgotten if start <= frame.time and end >= last]
             if not any(end >= frame.time for end in passed):
@@ -166,7 +175,7 @@ class Committer:
     def _begins_a_piece(self, frame: Frame) -> bool:
         """A file's gate restarts with each piece, so that a cluster picks the same keyframes."""
         seconds = self.stream.settings.sampling.piece_length()
-        is_next = frame.time // seconds != self._last_encoded // seconds
+        is_next = frame.time // seconds != self._last_gated // seconds
         return is_next and self.stream.fingerprint is not None
 
     def finish(self) -> None:

@@ -15,10 +15,9 @@ from mmmem.errors import InputError
 from mmmem.io.images import NO_IMAGE, as_image, is_image, shrink
 from mmmem.memory.hierarchy import Hierarchy
 from mmmem.memory.spatial.things import World
-from mmmem.perception.coarse_to_fine import encode_coarsely
 from mmmem.perception.encoding import encode
 from mmmem.perception.gate import ChangeGate
-from mmmem.types import Features, Floats, Frame, RGBImage
+from mmmem.types import Box, Features, Floats, Frame, RGBImage
 
 MAX_CHUNK_FRAMES = 64
 """Splits the chunks of a fast stream, which would otherwise fill the RAM."""
@@ -33,17 +32,15 @@ class StreamWriter:
         self.world: World | None = None
         """If it is set, frames with depth also update its things and its occupancy map."""
 
-    def has_changed(self, frame: Frame) -> bool:
-        """Asks the gate. A frame that brings its own embedding needs no other."""
-        if frame.features is not None:  # the next image must not be taken to repeat an older one
-            self.gate = ChangeGate(self.settings.gate)
-        return frame.features is None and self.gate.passes(frame)
-
-    def encoded(self, chunk: Sequence[Frame], encoder: Encoder, batch_size: int) -> list[Features]:
-        """Uses the gate and not the tiers, so it can run while an earlier chunk is written."""
-        changed = {frame: self.gate.boxes for frame in chunk if self.has_changed(frame)}
-        encoded = encode_coarsely(chunk, changed, encoder, batch_size, self.settings)
-        return [encoded.get(frame) or Features(frame, frame.features) for frame in chunk]
+    def changed(self, frames: Iterable[Frame]) -> dict[Frame, list[Box]]:
+        """The frames that pass the gate and bring no embedding, each with its foreground."""
+        passed = {}
+        for frame in frames:
+            if frame.features is not None:  # the next image must not be taken for an older one
+                self.gate = ChangeGate(self.settings.gate)
+            elif self.gate.passes(frame):
+                passed[frame] = self.gate.boxes
+        return passed
 
     def write(self, features: Features, encoder: Encoder) -> int:
         """Returns the number of the frame's event."""
@@ -54,9 +51,6 @@ class StreamWriter:
         if self.world is not None:
             self.world.write(features.frame, self.stream, self.settings.map, encode_crops)
         return self.hierarchy.write(features)
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return self.hierarchy.state_dict() | self.gate.state_dict()
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.hierarchy.load_state_dict(state)
@@ -70,7 +64,7 @@ def write_frames(
 
     The changed frames of all writers are first encoded as one batch.
     """
-    changed = {frame: writer.gate.boxes for writer, frame in frames if writer.has_changed(frame)}
+    changed = dict(each for writer, frame in frames for each in writer.changed([frame]).items())
     encoded = {each.frame: each for each in encode(list(changed), encoder, batch_size, changed)}
     for writer, frame in frames:
         features = encoded.get(frame) or Features(frame, frame.features)

@@ -29,11 +29,25 @@ def encode_coarsely(
     encoder: "Encoder",
     batch_size: int,
     settings: StreamSettings,
-) -> dict[Frame, Features]:
-    """Encodes the `changed` frames of a chunk, but not those between two that are alike."""
+) -> list[Features]:
+    """Of a chunk's frames, the `changed` ones are embedded, unless they lie between two alike."""
     # Another kind of encoder may find all images alike, since its cosines have another scale.
-    if encoder.identity.backend != "transformers" or not settings.gate.frame_change:
-        return {each.frame: each for each in encode(list(changed), encoder, batch_size, changed)}
+    if encoder.identity.backend == "transformers" and settings.gate.frame_change:
+        anchors = _anchors(chunk, changed, settings)
+        encoded = _filled_in(anchors, changed, encoder, batch_size, settings)
+    else:
+        encoded = {each.frame: each for each in encode(list(changed), encoder, batch_size, changed)}
+    return [encoded.get(frame) or Features(frame, frame.features) for frame in chunk]
+
+
+def _filled_in(
+    anchors: list[int],
+    changed: Mapping[Frame, Sequence[Box]],
+    encoder: "Encoder",
+    batch_size: int,
+    settings: StreamSettings,
+) -> dict[Frame, Features]:
+    """Encodes the anchors, and then the middle of each span whose ends do not stand for it."""
     frames, encoded = list(changed), dict[Frame, Features]()
     thumbnails = [thumbnail_of(frame.picture) for frame in frames]
     min_cosine = 1 - _SHARE_OF_A_CUT * (1 - settings.episodic.similarity)
@@ -46,8 +60,7 @@ def encode_coarsely(
             for between in thumbnails[first + 1 : last]
         )
 
-    wanted = _anchors(chunk, changed, settings)
-    spans = list(pairwise(wanted))
+    wanted, spans = anchors, list(pairwise(anchors))
     while wanted:
         batch = encode([frames[number] for number in wanted], encoder, batch_size, changed)
         encoded |= {each.frame: each for each in batch}

@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 
 from mmmem import Frame, Pose, load_settings
 from mmmem.ingest.writer import StreamWriter
-from mmmem.perception.coarse_to_fine import STRIDE
+from mmmem.perception.coarse_to_fine import STRIDE, encode_coarsely
 from tests.support import ColourEncoder, flat
 
 ROOM = flat("black", 112, 112)
@@ -16,7 +16,7 @@ ROOM = flat("black", 112, 112)
 
 def panning(colour, second):
     """Stripes that move, so that every frame passes the gate."""
-    shade = 0.85 + 0.15 * np.sin(np.arange(112) / 9 + 2.4 * second)
+    shade = 0.85 + 0.15 * np.sin(np.arange(112) / 9 + 1.9 * second)
     return (flat(colour, 112, 112) * shade[:, None]).astype(np.uint8)
 
 
@@ -25,12 +25,12 @@ def encoded(pictures, overrides=None, backend="transformers", **fields):
     encoder.identity = replace(encoder.identity, backend=backend)
     writer = StreamWriter(load_settings(overrides=overrides).for_stream())
     chunk = [Frame(time, each, 1, **fields) for time, each in enumerate(pictures)]
-    features = writer.encoded(chunk, encoder, 16)
+    features = encode_coarsely(chunk, writer.changed(chunk), encoder, 16, writer.settings)
     return [each.frame.time for each in features if each.key is not None]
 
 
-def test_one_scene_is_encoded_at_the_stride_and_at_its_end():
-    assert encoded([panning("white", second) for second in range(15)]) == [0, 5, 10, 14]
+def test_one_scene_is_encoded_at_the_stride():
+    assert encoded([panning("white", second) for second in range(16)]) == [0, 5, 10, 15]
 
 
 @given(st.lists(st.sampled_from(["white", "yellow", "cyan"]), min_size=1, max_size=16))

@@ -30,7 +30,7 @@ from mmmem.errors import ModelError
 from mmmem.io.images import image_digest
 from mmmem.types import Block, Clip, Floats, Piece, RGBImage
 
-LOOK, GLANCE = Detail(FULL_SIDE, (192, 160, 128, 96, 96)), Detail(FULL_SIDE // 2)
+LOOK, GLANCE = Detail(FULL_SIDE, (256, 160, 96)), Detail(FULL_SIDE // 2)
 _IMAGE, _BEFORE_IMAGE = "<image>", "<fake_token_around_image><global-img>"
 _AFTER_IMAGE = "<fake_token_around_image>"
 _BATCH = 8

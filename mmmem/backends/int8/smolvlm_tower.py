@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 PATCH_SIDE, FULL_SIDE, PATCHES_IN_A_TOKEN = 16, 32, 4
 """The model was trained on 32 x 32 patches of 16 pixels, and joins 4 x 4 into a visual token."""
 TOKENS = (FULL_SIDE // PATCHES_IN_A_TOKEN) ** 2
-MERGING_BLOCKS = 0, 2, 4, 6, 8
+MERGING_BLOCKS = 0, 2, 4
 
 
 class Detail(NamedTuple):
