@@ -4,6 +4,7 @@ Nearly every frame of a moving camera passes the gate, though most show what the
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -49,15 +50,15 @@ def _filled_in(
 ) -> dict[Frame, Features]:
     """Encodes the anchors, and then the middle of each span whose ends do not stand for it."""
     frames, encoded = list(changed), dict[Frame, Features]()
-    thumbnails = [thumbnail_of(frame.picture) for frame in frames]
+    thumbnail = cache(lambda number: thumbnail_of(frames[number].picture))
     min_cosine = 1 - _SHARE_OF_A_CUT * (1 - settings.episodic.similarity)
 
     def is_redundant(first: int, last: int) -> bool:
         one, other = encoded[frames[first]].key, encoded[frames[last]].key
         assert one is not None and other is not None
         return float(one @ other) >= min_cosine and not any(
-            _has_news(thumbnails[first], between, thumbnails[last], settings)
-            for between in thumbnails[first + 1 : last]
+            _has_news(thumbnail(first), thumbnail(between), thumbnail(last), settings)
+            for between in range(first + 1, last)
         )
 
     wanted, spans = anchors, list(pairwise(anchors))

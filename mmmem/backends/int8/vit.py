@@ -42,13 +42,11 @@ class Tokens(NamedTuple):
 
 
 def patches_of(pixels: Floats, side: int) -> Floats:
-    """Cuts [..., height, width, 3] into whole patches [..., rows, columns, side * side * 3]."""
-    *batch, height, width, _ = pixels.shape
+    """Cuts [height, width, 3] into whole patches [rows, columns, side * side * 3]."""
+    height, width, _ = pixels.shape
     rows, columns = height // side, width // side
-    blocks = pixels[..., : rows * side, : columns * side, :].reshape(
-        *batch, rows, side, columns, -1
-    )
-    return blocks.swapaxes(-3, -2).reshape(*batch, rows, columns, -1)
+    blocks = pixels[: rows * side, : columns * side].reshape(rows, side, columns, -1)
+    return blocks.swapaxes(1, 2).reshape(rows, columns, -1)
 
 
 def linear(weights: Weights, name: str) -> Linear:
@@ -75,10 +73,7 @@ class VisionTransformer:
         kernel = weights["embeddings.patch_embedding.weight"].transpose(2, 3, 1, 0)
         bias = weights["embeddings.patch_embedding.bias"]
         embedding = Linear(kernel.reshape(-1, len(bias)), bias)
-        embedded = Tokens(
-            graph.linear(patches.name, *embedding), applied(embedding, patches.samples)
-        )
-        tokens = self.add(embedded, positions)
+        tokens = self.add(self.linear(patches, embedding), positions)
         merging = TokenMerging(graph, tokens.name) if merges else None
         for number, block in enumerate(weights.numbered("encoder.layers")):
             update, keys = self._attention(tokens, block, merging.attention_bias if merging else "")

@@ -35,10 +35,8 @@ _DEPTH_HEADER = struct.Struct("<iff")
 
 
 def looking_ahead() -> Trajectory:
+    """An optical frame at the origin of a body whose x is forward."""
     return Trajectory([[0, 0, 0, 0, -0.5, 0.5, -0.5, 0.5]], is_static=True)
-
-
-"""An optical frame at the origin of a body whose x is forward."""
 
 
 def stamp(message: Any) -> float:
