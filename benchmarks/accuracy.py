@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 MAKE_QUESTIONS = Path(__file__).parents[1] / "scripts/make_questions.py"
-ALWAYS = "recall.min_text_similarity=-1,recall.min_lead=-1"  # as search --always
+ALWAYS = "recall.min_lead=-1"  # as search --always
 BUDGETS = "5MB", "2MB", "1MB", "0.6MB"
 RECALL_ABLATIONS = [
     "recall.caption_weight=0",

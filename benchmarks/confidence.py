@@ -42,13 +42,14 @@ def run(given: Namespace) -> None:
         wordy = load_settings(None, None, {"agent.in_words": True}, memory.settings.model_dump())
         for item in items:
             asked = item.text, item.options, Query(item.text), memory.store, memory.models
-            evidence = look(Inquiry(*asked, memory.settings))
-            judged = verdict(Inquiry(*asked, memory.settings), evidence)
+            plan = memory.models.planner.plan(item.text)
+            evidence = look(Inquiry(*asked, memory.settings, plan))
+            judged = verdict(Inquiry(*asked, memory.settings, plan), evidence)
             right.append(LETTERS[judged.choice or 0] == item.answer)
             probabilities.append(judged.confidence)
-            ratings.append(verdict(Inquiry(*asked, wordy), evidence).confidence)
+            ratings.append(verdict(Inquiry(*asked, wordy, plan), evidence).confidence)
             if not right[-1]:
-                plans.append(missing(Inquiry(*asked, wordy), evidence, judged, 1))
+                plans.append(missing(Inquiry(*asked, wordy, plan), evidence, judged, 1))
             bar.advance()
     print(f"right: {sum(right)}/{len(right)}")
     print(f"by the options' chances: area {area_under_curve(probabilities, right):.2f}")

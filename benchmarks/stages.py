@@ -25,7 +25,7 @@ from mmmem import Memory
 from mmmem.backends.devices import choose_device, choose_dtype
 from mmmem.backends.hub import fetch
 from mmmem.backends.int8.graph import Graph
-from mmmem.backends.int8.smolvlm import GLANCE, LOOK, Int8SmolVLM
+from mmmem.backends.int8.smolvlm import CAPTION, GLANCE, LOOK, Int8SmolVLM
 from mmmem.backends.int8.smolvlm_tower import MERGING_BLOCKS, Detail
 from mmmem.backends.onnx_runtime import open_session
 from mmmem.config.presets import parse_assignments
@@ -113,8 +113,7 @@ def models(memory: Memory, images: list[RGBImage], rates: tuple[float, float]) -
     attention = 2 * width * (width + text["num_key_value_heads"] * text["head_dim"])
     weights = text["num_hidden_layers"] * (attention + 3 * width * text["intermediate_size"])
 
-    def limit(prompt: list[Any], is_glance: bool = False) -> float:
-        detail = GLANCE if is_glance else LOOK
+    def limit(prompt: list[Any], detail: Detail = LOOK) -> float:
         detail = detail if isinstance(model, Int8SmolVLM) else Detail(LOOK.side)
         merged = dict(zip(MERGING_BLOCKS, detail.merges, strict=True))
         left = detail.side**2 - np.cumsum([merged.get(n, 0) for n in range(99)])
@@ -134,7 +133,7 @@ def models(memory: Memory, images: list[RGBImage], rates: tuple[float, float]) -
     yield (
         "a glance at a frame",
         best(lambda: models.glance(unseen(), question)) / BATCH,
-        limit(asked, True),
+        limit(asked, GLANCE),
     )
     words = " and" * WORDS
     yield f"reading {WORDS} words", best(lambda: scored(f"{next(shifts)}{words}")), limit([words])
@@ -142,7 +141,7 @@ def models(memory: Memory, images: list[RGBImage], rates: tuple[float, float]) -
     yield (
         "a caption, beside reading its prompt",
         captioning,
-        limit([images[0], settings.captions.prompt]),
+        limit([images[0], settings.captions.prompt], CAPTION),
     )
 
 

@@ -116,17 +116,18 @@ video_llm:
   timeout_seconds: 120  # for which a server may be silent
   retries: 2
 
+# Whether a text matches is calibrated for each encoder. The first three settings overrule that.
 # Similarities are cosines, and these values suit SigLIP2.
 recall:
-  min_text_similarity: 0.08  # below this, a text matches nothing
+  min_text_similarity: null  # below this, a frame never matches a text
+  sure_similarity: null  # from this on, it does
+  min_lead: null  # the margin over the background texts that the best frame needs
   min_image_similarity: 0.7  # below this, an example image matches nothing
   min_thing_similarity: 0.127  # the same two for the crops that locate searches
   min_thing_image_similarity: 0.8
   min_meaning: 0.5  # the same for a passage of words, by words.sentence_model
-  sure_similarity: 0.11  # a search whose best frame is below this finds nothing, unless
-  min_lead: 0.065  # a frame matches the text by this margin over the negative prompts
-  caption_weight: 0.05  # added to the score when a caption or passage has all of the query's words
-  join_margin: 0.03  # neighbours that score within this of a hit join its moment
+  caption_weight: 0.01  # added to the score when a caption or passage has all of the query's words
+  join_margin: 0.03  # a hit's moment takes in no stretch that scores further below it than this
 
 # When a thing counts as in view, for alerts and for "When did the van come?"
 # A score is the cosine less its mean for the negative prompts.
@@ -152,7 +153,7 @@ answer:
   option_rotations: 2  # orders in which the options are offered; each costs a pass
   min_similarity: 0.05  # an open question that matches less gets "I did not see that."
   min_support: 0.25  # so does one whose premise the model finds less likely in the frames; 0 is off
-  min_support_in_doubt: 0.6  # the same, if a search for the premise finds nothing
+  min_support_in_doubt: 0.6  # the same, if a search for the premise is not sure of it
   passages: 4  # of words that the model reads; three times as many when no topic is named
   max_tokens: 128
 

@@ -31,12 +31,13 @@ from mmmem.io.times import When, parse_date, parse_zone
 from mmmem.memory.spatial.occupancy import Map
 from mmmem.memory.tokens import Tokens
 from mmmem.qa.answer import answer_from, find_evidence
+from mmmem.qa.captioning import caption_view
 from mmmem.qa.chat import Chat
 from mmmem.qa.choice import checked_question
-from mmmem.qa.gathering import caption_view
+from mmmem.qa.planning import checked_plan
 from mmmem.qa.summaries import chapters_of, summary_of, written_by
 from mmmem.qa.time_filter import for_search
-from mmmem.qa.wording import label_named, subject
+from mmmem.qa.wording import label_named, watched_for
 from mmmem.retrieval.intervals import find_visits, seen_objects
 from mmmem.retrieval.positions import locate, map_of, places_of
 from mmmem.retrieval.query import (
@@ -87,6 +88,7 @@ from mmmem.types import (
     Place,
     Pose,
     Query,
+    QuestionPlan,
     SeenObject,
     Summary,
     Visit,
@@ -321,8 +323,9 @@ class Memory:
         on_evidence: Callable[[list[Moment]], None] | None = None,
         read: str | None = None,
         rounds: int | None = None,
+        plan: QuestionPlan | str | None = None,
     ) -> Answer:
-        """Answers a question with the video-LLM, and cites the moments that it rests on.
+        """Answers a question, and cites the moments that it rests on.
 
         Args:
             question: The question. A time that it names becomes a filter.
@@ -338,6 +341,8 @@ class Memory:
                 With "auto" it reads tokens if the stream has a latent method, and else frames.
             rounds: Replaces the setting `agent.rounds`: the most rounds of retrieval, from 1 to
                 10. An agent goes on while it is unsure, and the answer's `trace` lists its steps.
+            plan: Replaces the planner's reading of the question. It is a `QuestionPlan`, such as
+                a changed copy of an earlier answer's `plan`, or one as JSON.
         """
         settings = self.settings
         given = {"answer.read": read, "agent.rounds": rounds}
@@ -345,8 +350,9 @@ class Memory:
             settings = load_settings(overrides=changes, remembered=settings.model_dump())
         question, options = checked_question(question, options)
         query = make_query(question, None, after, before, source)
+        plan = None if plan is None else checked_plan(plan)
         self.flush()
-        evidence = find_evidence(self.store, query, options, self.models, settings)
+        evidence = find_evidence(self.store, query, options, self.models, settings, plan)
         self.store.budget.note_uses(evidence.moments)
         if on_evidence:
             on_evidence(evidence.moments)
@@ -579,7 +585,7 @@ class Memory:
         """
         query = make_query(text, image, source=source)
         with self._view(query) as view:
-            return locate(view, query, self.models.encoder, self.settings.recall, always)
+            return locate(view, query, self.models, self.settings.recall, always)
 
     def visits(self, text: str, **filters: Unpack[Filters]) -> list[Visit]:
         """Lists each time that `text`, such as "a van", came into view and left, oldest first.
@@ -588,8 +594,8 @@ class Memory:
         """
         query = make_query(text, **filters)
         with self._view(query) as view:
-            wanted = subject(query.text or "")
-            return find_visits(view, wanted, self.models.encoder, self.settings.visits)
+            wanted = watched_for(query.text or "", self.models)
+            return find_visits(view, wanted, self.models, self.settings.visits)
 
     def map(self, source: str | None = None) -> Map | None:
         """Returns the occupancy map of the world of the stream `source`, or None without depth.

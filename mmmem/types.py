@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 TierName = Literal["spatial", "episodic", "abstract", "text", "objects", "things", "latent"]
 Origin = Literal["caption", "speech", "subtitle", "screen", "note", "correction"]
+Intent = Literal[
+    "detail", "check", "when", "video", "order", "duration", "frequency", "count",
+    "change", "absent", "list", "describe", "steps", "compare", "summary", "again",
+]  # fmt: skip
+Pick = Literal["first", "last", "start", "end", "most", "least"]
 SAMPLE_RATE = 16_000
 
 RGBImage: TypeAlias = NDArray[np.uint8]
@@ -138,7 +143,11 @@ class Features:
 class _Result:
     def to_json(self) -> dict[str, Any]:
         """Returns its fields as a dict for JSON, without the `jpeg` of any moment."""
-        return asdict(self, dict_factory=lambda pairs: {n: v for n, v in pairs if n != "jpeg"})
+
+        def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {n: list(v) if isinstance(v, tuple) else v for n, v in pairs if n != "jpeg"}
+
+        return asdict(self, dict_factory=fields)
 
 
 @dataclass(frozen=True)
@@ -168,6 +177,8 @@ class Query:
     radius: float = 0.0
     possible_dates: tuple[float, ...] = ()
     """The time filters that were bare numbers which could also be dates."""
+    within: TimeRange = (-math.inf, math.inf)
+    """A further filter in seconds, for an edge whose `after` or `before` is a date."""
 
 
 @dataclass(frozen=True)
@@ -210,6 +221,36 @@ class Step(_Result):
 
 
 @dataclass(frozen=True)
+class QuestionPlan(_Result):
+    """How a question is read. `Memory.ask` takes one in place of its own reading."""
+
+    intent: Intent = "detail"
+    """The operation that answers it."""
+    subjects: tuple[str, ...] = ()
+    """What to look or listen for."""
+    pick: Pick | None = None
+    """Which of several occurrences is meant, or which end of the recording."""
+    channel: Literal["said", "written"] | None = None
+    after: str | None = None
+    """The event after which the answer lies. `before` and `during` are alike."""
+    before: str | None = None
+    during: str | None = None
+    videos: tuple[str, ...] = ()
+    """Recordings, by their names or their subjects."""
+    since: float | str | None = None
+    """Seconds into each stream, or a date in ISO 8601. `until` is alike."""
+    until: float | str | None = None
+    text: str = ""
+    """The question without the words that became `since` and `until`."""
+    is_follow_up: bool = False
+    is_english: bool = True
+    confidence: float = 1.0
+    """The planner's probability for `intent`."""
+    found: tuple[str, ...] = ()
+    """What each step found, once the plan has been run."""
+
+
+@dataclass(frozen=True)
 class Answer(_Result):
     """The answer to a question, with the moments that it rests on."""
 
@@ -221,6 +262,8 @@ class Answer(_Result):
     """A moment for each frame and passage that the model got, or for its most attended slots."""
     trace: list[Step] = field(default_factory=list)
     """Empty unless an agent answered."""
+    plan: QuestionPlan | None = None
+    """How the question was read, and what each step found."""
 
 
 @dataclass(frozen=True)

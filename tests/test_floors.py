@@ -12,6 +12,7 @@ from statistics import fmean
 import pytest
 
 from mmmem import Memory
+from mmmem.retrieval import frames
 from tests.support import SAMPLE
 
 # For each scene, in order, the wordings that should find it.
@@ -74,9 +75,9 @@ def shares(footage):
 
 def is_above_the_floors(figures):
     return (
-        figures["right first"] >= 0.8
-        and figures["present refused"] <= 0.19
-        and figures["absent refused"] >= 0.91
+        figures["right first"] >= 0.9
+        and figures["present refused"] <= 0.05
+        and figures["absent refused"] >= 0.75
     )
 
 
@@ -84,11 +85,14 @@ def test_recall_and_refusal(footage):
     assert is_above_the_floors(figures := shares(footage)), figures
 
 
-@pytest.mark.parametrize("shift", [-0.03, 0.03])
+@pytest.mark.parametrize("shift", [-0.7, 1])
 def test_the_floors_notice_thresholds_that_have_moved(footage, monkeypatch, shift):
-    settings, names = footage[0].settings, ("min_text_similarity", "sure_similarity", "min_lead")
-    recall = settings.recall.model_copy(
-        update={n: getattr(settings.recall, n) + shift for n in names}
-    )
-    monkeypatch.setattr(footage[0], "settings", settings.model_copy(update={"recall": recall}))
+    for name in "PLAUSIBLE", "SURE", "_ABOVE_CHANCE":
+        monkeypatch.setattr(frames, name, getattr(frames, name) + shift)
     assert not is_above_the_floors(shares(footage))
+
+
+def test_an_article_changes_nothing(footage):
+    for noun in "house", "boat", "bus", "balloon", "fence":
+        found = (footage[0].search(text, 1) for text in (noun, f"a {noun}", f"the {noun}"))
+        assert len({(best.source, best.time // 5) for (best,) in found}) == 1

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from mmmem import MmmemError, load_settings
+from mmmem.backends.models import shared_planner
 from mmmem.config.presets import parse_assignments
 from mmmem.io.times import check_is_no_date, parse_when, parse_zone
 from mmmem.qa.batch import read_requests
-from mmmem.qa.premise import premise_of
-from mmmem.qa.routing import route
+from mmmem.qa.planning import checked_plan
 from mmmem.retrieval.query import parse_point
 from mmmem.sources.dates import read_stamp, start_of
 from mmmem.sources.feeds import parse_address
@@ -159,8 +159,8 @@ TEXTS = [
     (parse_zone, "+05:30"),
     (check_is_no_date, "46143.5"),
     (lambda text: load_settings(overrides=parse_assignments([text])), "storage.budget=50MB"),
-    (route, "What happens after the boat comes first?"),
-    (premise_of, "What is the colour of the dog on the sofa?"),
+    (lambda text: shared_planner().plan(text), "What happens after the boat comes first?"),
+    (checked_plan, '{"intent": "when", "subjects": ["a dog"], "since": "1:30"}'),
 ]
 
 

@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from threading import Thread
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from mmmem.backends.calibration import Calibration, calibration_of
 from mmmem.backends.devices import choose_device, wants_int8
 from mmmem.backends.hub import Checkpoint, at_hand, fetch
 from mmmem.backends.protocols import (
@@ -34,9 +35,15 @@ from mmmem.config.settings import (
 )
 from mmmem.errors import MmmemError, ModelError
 from mmmem.io.images import as_image, blank_colour
+from mmmem.io.paths import bundled
 from mmmem.io.terminal import busy
 from mmmem.types import Floats, RGBImage
 
+if TYPE_CHECKING:
+    from mmmem.backends.planner import Planner
+    from mmmem.backends.sentences import BertSentences
+
+PLANNER_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _CHECKED_IN_INT8 = {f"HuggingFaceTB/SmolVLM2-{size}-Video-Instruct" for size in ("256M", "500M")}
 
 
@@ -133,11 +140,25 @@ def shared_transcriber(name: str, device: str) -> Transcriber:
         return Whisper(checkpoint, device)
 
 
-@lru_cache(maxsize=1)
 def shared_sentence_encoder(name: str) -> SentenceEncoder:
+    return shared_bert(name)
+
+
+@lru_cache(maxsize=2)
+def shared_bert(name: str) -> "BertSentences":
     from mmmem.backends.sentences import BertSentences
 
     return BertSentences(fetch(name))
+
+
+@lru_cache(maxsize=1)
+def shared_planner() -> "Planner":
+    from safetensors.torch import load_file
+
+    from mmmem.backends.planner import Planner
+
+    weights = load_file(bundled("models") / "planner.safetensors")
+    return Planner(shared_bert(PLANNER_BASE), {name: w.float() for name, w in weights.items()})
 
 
 @lru_cache(maxsize=1)
@@ -189,10 +210,25 @@ class Models:
             return encoder.width
         return embedding_width(encoder)
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        return calibration_of(self.encoder)
+
+    @cached_property
+    def planner(self) -> "Planner":
+        return shared_planner()
+
+    @property
+    def writes_english_only(self) -> bool:
+        """Whether the video-LLM is one that repeats a question in another language."""
+        name = self._video_llm.name if self._video_llm else self._settings.video_llm.model
+        return "smolvlm" in name.lower()
+
     def next_encoder(self) -> Encoder:
         """The encoder to reindex with, which need not match the stored embeddings."""
         stored, wanted = self._stored_identity(), self._settings.encoder.model
-        vars(self).pop("width", None)
+        for derived in "width", "calibration":
+            vars(self).pop(derived, None)
         if not self._encoder:
             is_unchanged = stored and stored.model == wanted
             self._encoder = self._load_encoder(stored if is_unchanged else None)

@@ -11,18 +11,11 @@ NEGATIVE_PROMPTS = (
     "a floor", "an empty room", "a table", "a chair", "a box", "a bag", "a screen", "a sign",
     "a tree", "grass", "the sky", "water", "food", "a machine", "a shadow",
 )  # fmt: skip
-_NEGATIVE_NOUNS = {_LEAD_IN.sub("", prompt).removesuffix("s") for prompt in NEGATIVE_PROMPTS}
-_PEOPLE = re.compile(r"people|(?:wo)?m[ae]n|humans?|(?:some|any)(?:one|body)")
 
 
 def query_prompt(text: str) -> str:
     """Rewrites a query as "a NOUN", the form for which the rejection threshold was calibrated."""
     return "a " + (_LEAD_IN.sub("", text.lower()).rstrip("?.!") or text)
-
-
-def is_negative_prompt(text: str) -> bool:
-    noun = query_prompt(text).removeprefix("a ")
-    return bool(_PEOPLE.fullmatch(noun)) or noun.removesuffix("s") in _NEGATIVE_NOUNS
 
 
 def hard_negatives(text: str) -> list[str]:

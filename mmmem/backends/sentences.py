@@ -3,9 +3,8 @@
 It is plain torch, like SigLIP's text tower, which spares a search the import of transformers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +19,9 @@ from mmmem.types import Floats, unit_length
 
 _MAX_TOKENS = 256
 
+Adapters = Mapping[str, Tensor]
+"""Low-rank updates (LoRA) of linear layers, as `LAYER.down` and `LAYER.up`."""
+
 
 class BertSentences:
     """Embeds one text at a time on the CPU, so that an embedding never depends on its batch."""
@@ -29,7 +31,7 @@ class BertSentences:
         if self._config.get("model_type") != "bert":
             raise ModelError(f"{self.name} is no BERT; choose a sentence model such as MiniLM")
         with loading(self.name):
-            self._weights = load_file(checkpoint.folder / "model.safetensors")
+            self.weights = load_file(checkpoint.folder / "model.safetensors")
             self._tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(_MAX_TOKENS)
@@ -39,34 +41,47 @@ class BertSentences:
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return np.stack([self._embedding(text) for text in texts])
 
+    def tokens(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids of the text's tokens, and the range of characters that each covers."""
+        encoding = self._tokenizer.encode(text)
+        return encoding.ids, encoding.offsets
+
+    def states(self, ids: Tensor, mask: Tensor | None, adapters: Adapters) -> list[Tensor]:
+        """Each layer's output [texts, tokens, width]. `mask` is false for padding."""
+        words, positions, types = (
+            self.weights[f"embeddings.{name}_embeddings.weight"]
+            for name in ("word", "position", "token_type")
+        )
+        states = [
+            self._norm("embeddings", (words[ids] + positions[: ids.shape[1]] + types[0]).float())
+        ]
+        for number in range(self._config["num_hidden_layers"]):
+            states.append(self._layer(f"encoder.layer.{number}", states[-1], mask, adapters))
+        return states[1:]
+
     @torch.inference_mode()
     def _encode(self, text: str) -> Floats:
-        tokens = self._tokenizer.encode(text).ids
-        rows: dict[str, Any] = {"word": tokens, "position": slice(len(tokens)), "token_type": 0}
-        parts = [self._weights[f"embeddings.{name}_embeddings.weight"][rows[name]] for name in rows]
-        states = self._norm("embeddings", (parts[0] + parts[1] + parts[2]).float())
-        for number in range(self._config["num_hidden_layers"]):
-            states = self._layer(f"encoder.layer.{number}", states)
-        return unit_length(states.mean(dim=0).numpy())
+        states = self.states(torch.tensor([self.tokens(text)[0]]), None, {})[-1]
+        return unit_length(states[0].mean(dim=0).numpy())
 
-    def _layer(self, name: str, states: Tensor) -> Tensor:
-        shape = len(states), self._config["num_attention_heads"], -1
+    def _layer(self, name: str, states: Tensor, mask: Tensor | None, adapters: Adapters) -> Tensor:
+        def linear(part: str, inputs: Tensor) -> Tensor:
+            outputs = functional.linear(inputs, *self._parameters(layer := f"{name}.{part}"))
+            if f"{layer}.down" not in adapters:
+                return outputs
+            return outputs + inputs @ adapters[f"{layer}.down"] @ adapters[f"{layer}.up"]
+
+        heads = self._config["num_attention_heads"], -1
         queries, keys, values = (
-            self._linear(f"{name}.attention.self.{part}", states).view(shape).transpose(0, 1)
+            linear(f"attention.self.{part}", states).unflatten(2, heads).transpose(1, 2)
             for part in ("query", "key", "value")
         )
-        read = functional.scaled_dot_product_attention(queries, keys, values)
-        states = self._add_and_norm(
-            f"{name}.attention.output", states, read.transpose(0, 1).flatten(1)
-        )
-        hidden = functional.gelu(self._linear(f"{name}.intermediate.dense", states))
-        return self._add_and_norm(f"{name}.output", states, hidden)
-
-    def _add_and_norm(self, name: str, states: Tensor, update: Tensor) -> Tensor:
-        return self._norm(name, states + self._linear(f"{name}.dense", update))
-
-    def _linear(self, name: str, states: Tensor) -> Tensor:
-        return functional.linear(states, *self._parameters(name))
+        allowed = None if mask is None else mask[:, None, None]
+        read = functional.scaled_dot_product_attention(queries, keys, values, allowed)
+        update = linear("attention.output.dense", read.transpose(1, 2).flatten(2))
+        states = self._norm(f"{name}.attention.output", states + update)
+        update = linear("output.dense", functional.gelu(linear("intermediate.dense", states)))
+        return self._norm(f"{name}.output", states + update)
 
     def _norm(self, name: str, states: Tensor) -> Tensor:
         weight, bias = self._parameters(f"{name}.LayerNorm")
@@ -74,4 +89,4 @@ class BertSentences:
         return functional.layer_norm(states, states.shape[-1:], weight, bias, epsilon)
 
     def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
-        return self._weights[f"{name}.weight"].float(), self._weights[f"{name}.bias"].float()
+        return self.weights[f"{name}.weight"].float(), self.weights[f"{name}.bias"].float()

@@ -31,18 +31,27 @@ def ask(
         Option(metavar="HOW", help="What the model gets: auto, pictures, or attention over slots."),
     ] = None,
     rounds: options.Rounds = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Also print the plan, and what each step found.")
+    ] = False,
+    plan: Annotated[
+        str | None, Option(metavar="JSON", help="A plan of your own, as --explain prints it.")
+    ] = None,
     out: options.Out = None,
     save: options.Save = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer a question, and cite the moments that the answer rests on."""
     from mmmem.qa.choice import checked_question
+    from mmmem.qa.planning import checked_plan
 
     opening.set("answer.read", read)
     opening.set("agent.rounds", rounds)
     if questions:
-        if question is not None or choices or save:
-            raise InputError("--questions takes no question, --option or --save; drop those")
+        if question is not None or choices or save or plan:
+            raise InputError(
+                "--questions takes no question, --option, --plan or --save; drop those"
+            )
         from mmmem.qa.batch import QUESTION_COLUMNS, ask_all, read_requests
 
         requests = read_requests(questions, QUESTION_COLUMNS, filters.arguments())
@@ -52,14 +61,19 @@ def ask(
     if question is None or out:
         raise InputError("give a question in quotes, or --questions FILE with an optional --out")
     checked_question(question, choices)  # first, since opening a recording ingests it
+    own_plan = None if plan is None else checked_plan(plan)
     output.check_can_save(save)
     with opening.memory(will_ask=True) as memory, output.Typewriter(as_json) as on_text:
         memory.models.preload_video_llm()
-        answer = memory.ask(question, choices, **filters.arguments(), on_text=on_text)
+        answer = memory.ask(
+            question, choices, **filters.arguments(), on_text=on_text, plan=own_plan
+        )
     if as_json:
         output.print_json(answer.to_json())
     else:
         output.print_answer(answer)
+        if explain and answer.plan:
+            output.print_plan(answer.plan)
     output.save_moments(answer.evidence, save, f"Q: {question}\nA: {answer.answer}")
 
 

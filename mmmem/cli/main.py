@@ -16,7 +16,7 @@ from mmmem.cli.evaluate import evaluate, needle
 from mmmem.cli.export import clip, export, summarize
 from mmmem.cli.info import info, presets
 from mmmem.cli.ingest import ingest, with_ray_address
-from mmmem.cli.maintenance import backup, cache, check, merge, reindex
+from mmmem.cli.maintenance import backup, cache, calibrate, check, merge, reindex
 from mmmem.cli.options import with_groups
 from mmmem.cli.output import print_failures
 from mmmem.cli.rollout import rollout
@@ -35,7 +35,7 @@ app = typer.Typer(
 )
 for command in (
     *(ingest, search, ask, chat, summarize, objects, locate, info),
-    *(note, pin, forget, clip, export, check, backup, merge, reindex, cache),
+    *(note, pin, forget, clip, export, check, backup, merge, reindex, calibrate, cache),
     *(watch, serve, mcp, rollout, evaluate, needle, presets),
 ):
     name, gist = "eval" if command is evaluate else None, (command.__doc__ or "").split(". ")[0]

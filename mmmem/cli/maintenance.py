@@ -88,6 +88,22 @@ def reindex(
     output.print_info(held, as_json)
 
 
+def calibrate(
+    preset: options.Preset = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    device: options.Device = "auto",
+) -> None:
+    """Calibrate an encoder now, and not at its first search. It needs no labels or footage."""
+    from mmmem.backends.calibration import calibration_of, calibration_path
+    from mmmem.backends.models import shared_encoder
+    from mmmem.config.presets import load_settings, parse_assignments
+
+    settings = load_settings(preset, config, parse_assignments(assignments or ()))
+    calibration_of(encoder := shared_encoder(settings.encoder, device), keep=True)
+    print(one_line(f"{encoder.identity} is calibrated in {calibration_path(encoder.identity)}"))
+
+
 def cache(
     clear: Annotated[bool, Option("--clear", help="Delete all that it holds.")] = False,
     yes: options.Yes = False,

@@ -18,7 +18,7 @@ from mmmem.io.times import format_seconds
 
 if TYPE_CHECKING:
     from mmmem.store.streams import Stretch
-    from mmmem.types import Answer, Info, Moment
+    from mmmem.types import Answer, Info, Moment, QuestionPlan
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +52,17 @@ def print_answer(answer: "Answer") -> None:
         print(one_line(f'Round {number}: looked for "{step.looked_for}", and found {times}'))
         print(plain(f"    {' '.join(step.answer.split())} (confidence {step.confidence:.2f})"))
     print_moments(answer.evidence)
+
+
+def print_plan(plan: "QuestionPlan") -> None:
+    """Prints the fields that differ from their defaults as JSON, and then each step's result."""
+    given, defaults = plan.to_json(), type(plan)().to_json()
+    fields = {
+        n: v for n, v in given.items() if n == "intent" or (v != defaults[n] and n != "found")
+    }
+    print(f"\nPlan: {one_line(json.dumps(fields, ensure_ascii=False))}")
+    for line in plan.found:
+        print(f"    {one_line(line)}")
 
 
 class Typewriter(ExitStack):

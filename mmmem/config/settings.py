@@ -136,12 +136,12 @@ def is_served(model: str) -> bool:
 
 
 class RecallSettings(Section):
-    min_text_similarity: Cosine
+    min_text_similarity: Cosine | None
     min_image_similarity: Cosine
     min_thing_similarity: Cosine
     min_thing_image_similarity: Cosine
-    sure_similarity: Cosine
-    min_lead: Cosine
+    sure_similarity: Cosine | None
+    min_lead: Cosine | None
     min_meaning: Cosine
     caption_weight: Fraction
     join_margin: Fraction

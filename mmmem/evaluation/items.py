@@ -25,6 +25,8 @@ class Item:
     options: tuple[str, ...] = ()
     answer: str | None = None
     """The right option's letter, or words that an open answer must contain. None if withheld."""
+    also_right: tuple[str, ...] = ()
+    """Other words that make an open answer right."""
     windows: tuple["TimeRange", ...] = ()
     """The ground-truth time ranges."""
     absent: bool = False

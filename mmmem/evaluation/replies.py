@@ -7,8 +7,31 @@ from collections.abc import Sequence
 from mmmem.evaluation.items import Item
 from mmmem.io.tables import Row
 from mmmem.qa.choice import LETTERS
+from mmmem.qa.time_phrases import NUMBERS
 
 LETTER_ONLY = "Answer with the option's letter from the given choices directly."
+# Ways to write one word, each with the form in which they are compared.
+_SPELLINGS = {
+    "gray": "grey", "color": "colour", "ounce": "oz", "pound": "lb", "gram": "g", "gramme": "g",
+    "kilogram": "kg", "kilo": "kg", "liter": "l", "litre": "l", "milliliter": "ml",
+    "millilitre": "ml", "meter": "m", "metre": "m", "centimeter": "cm", "centimetre": "cm",
+    "kilometer": "km", "kilometre": "km", "second": "sec", "minute": "min", "hour": "hr",
+    "teaspoon": "tsp", "tablespoon": "tbsp", "percent": "%", "degree": "\u00b0", "center": "centre",
+    "airplane": "aeroplane", "tire": "tyre", "aluminum": "aluminium", "omelet": "omelette",
+} | {word: str(number) for number, word in enumerate(NUMBERS)}  # fmt: skip
+
+
+def contains(reply: str, expected: str) -> bool:
+    """Whether an open reply has the expected words, in any spelling, number or form of a unit."""
+
+    def normalised(text: str) -> str:
+        words = re.findall(r"\d+(?:[.:/]\d+)*|[^\W\d_]+|[%\u00b0]", text.casefold())
+        singular = (word.removesuffix("s") if len(word) > 2 else word for word in words)
+        return "".join(f" {_SPELLINGS.get(word, word)} " for word in singular)
+
+    return (normalised(expected) or expected) in (
+        normalised(reply) if normalised(expected) else reply
+    )
 
 
 def lettered(options: Sequence[str], layout: str = "{}. {}", between: str = "\n") -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -21,6 +20,7 @@ from mmmem.evaluation.items import Format, Item, Record
 from mmmem.evaluation.measures import first_rank, overlap
 from mmmem.evaluation.methods import Method, applies, baseline_moments
 from mmmem.evaluation.replay import Replay, scratch_memory
+from mmmem.evaluation.replies import contains
 from mmmem.io.journal import Journal, digest, open_journal
 from mmmem.io.terminal import Progress
 from mmmem.qa.answer import answer_from, find_evidence
@@ -90,8 +90,8 @@ def _ask_and_score(
             reply, abstained = answer.answer, answer.abstained
         else:
             reply = video_llm.generate([item.text], settings.max_tokens, on_text)
-        expected = rf"(?<!\w){re.escape(item.answer or '')}(?!\w)"
-        right = not abstained and re.search(expected, reply, re.IGNORECASE) is not None
+        expected = item.answer or "", *item.also_right
+        right = not abstained and any(contains(reply, each) for each in expected)
     outcome = {"reply": reply, "abstained": abstained}
     return outcome if item.answer is None else outcome | {"right": right}
 

@@ -16,7 +16,7 @@ from mmmem.io.images import crop, from_jpeg, is_small
 from mmmem.io.journal import digest
 from mmmem.live.llm_worker import LLMWorker
 from mmmem.live.plan import StandingQuestion
-from mmmem.qa.wording import subject
+from mmmem.qa.wording import watched_for
 from mmmem.retrieval.intervals import ContrastiveQuery, Presence
 from mmmem.retrieval.query import checked_text
 from mmmem.retrieval.view import View
@@ -162,8 +162,10 @@ class AlertMonitor:
     def _look_for(self, question: StandingQuestion, stream: Stream, before: int) -> None:
         store, settings = self._memory.store, self._memory.settings.visits
         if (monitored := self._monitored.get((question, stream.name))) is None:
-            encoder = self._memory.models.encoder
-            query = ContrastiveQuery(subject(question.question), encoder, settings)
+            models = self._memory.models
+            query = ContrastiveQuery(
+                watched_for(question.question, models), models.encoder, settings
+            )
             # Starts at the current keyframe, which a still camera may keep for hours.
             monitored = _Monitored(query, Presence(query, settings), before - 1)
             self._monitored[question, stream.name] = monitored
@@ -226,5 +228,7 @@ def _verdict(job: Future[bool]) -> bool | None:
 def _shows(question: StandingQuestion, moment: Moment, memory: Memory) -> bool:
     image = from_jpeg(moment.jpeg)
     image = crop(image, moment.box) if is_small(moment.box) else image
-    asked = f"Does this picture show {subject(question.question)}? Answer yes or no."
+    asked = (
+        f"Does this picture show {watched_for(question.question, memory.models)}? Answer yes or no."
+    )
     return bool(np.argmax(memory.models.video_llm.label_scores([image], [asked], ["No", "Yes"])))

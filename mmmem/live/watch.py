@@ -203,6 +203,7 @@ class Watch:
         blank = np.zeros((8, 8, 3), np.uint8)
         memory.models.encoder.encode_pictures([blank] * torch.get_num_threads())
         memory.models.encoder.encode_texts(NEGATIVE_PROMPTS)
+        memory.models.calibration  # noqa: B018
 
     def _handle(self, changes: dict[str, Any] | None = None) -> Memory:
         overrides = {**(self._options.get("overrides") or {}), **(changes or {})}

@@ -1,7 +1,6 @@
-"""A conversation with a memory, whose follow-ups are rewritten as queries. It is kept in RAM."""
+"""A conversation with a memory, whose follow-ups build on the last plan. It is kept in RAM."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,119 +11,48 @@ from mmmem.io.times import format_seconds
 from mmmem.qa.answer import answer_from, find_evidence
 from mmmem.qa.choice import checked_question
 from mmmem.qa.evidence import Evidence
-from mmmem.qa.premise import premise_of
-from mmmem.qa.routing import names_nothing
+from mmmem.qa.planning import make_plan
 from mmmem.qa.time_filter import narrowed
-from mmmem.qa.time_phrases import names_a_time
 from mmmem.retrieval.query import make_query
 from mmmem.retrieval.view import view_of
 from mmmem.store.store import Store
-from mmmem.types import Answer, Moment, Query
-
-_LEAD_IN = re.compile(r"^(?:(?:and|but|so|ok(?:ay)?)\b,? *)+", re.IGNORECASE)
-_BESIDE = re.compile(
-    r"\b(?:(?P<after>after (?:that|this|it)|afterwards?|then|next)|before (?:that|this|it))\W*$"
-    r"|^(?P<then>then)\b",
-    re.IGNORECASE,
-)
-_ANOTHER = re.compile(
-    r"(?:(?:and )?(?:what|how) about|and) (?P<thing>(?:the|an?|my|our) .+?)\W*", re.IGNORECASE
-)
-_WHEN = re.compile(
-    r"(?:when|(?:at )?what time)(?: (?:was|is|did) (?:that|this|it)(?: happen)?)?\W*", re.IGNORECASE
-)
-_POINTS_BACK = re.compile(
-    r"\b(?:it|its|he|him|his|she|her|they|them|their|the same)\b"
-    r"|\b(?:that|those|(?<!\bis )(?<!\bare )(?<!\bwere )there)\W*$|\bthat one\b",
-    re.IGNORECASE,
-)
-_NAMES_ITS_OWN = re.compile(r"\b(?:the|an?|my|our) (?!same\b)|\babout \w", re.IGNORECASE)
-_AUXILIARY = re.compile(r"\b(?:is|are|was|were|(?P<do>do|does|did|can|will))\b", re.IGNORECASE)
-_NOUN_PHRASE = re.compile(
-    r"\b(?:the|an?|my|our) .+?"
-    r"(?:(?P<placed>(?= (?:in|on|at|to|by|with|near|from|of|under|behind)\b))"
-    r"|(?= (?:the|an?|my|our)\b|\W*$))",
-    re.IGNORECASE,
-)
-_ASKS_FOR_ANY = re.compile(r"\b(?:any|some)(?:one|body|thing)?\b(?! else)", re.IGNORECASE)
-_NAMES_THE_FOOTAGE = re.compile(
-    r"\b(?:video|clip|footage|recording|now|ever|summar\w+|start|end|beginning)\b", re.IGNORECASE
-)
+from mmmem.store.tiers.texts import content_words
+from mmmem.types import Answer, Moment, Query, QuestionPlan
 
 _TURNS_READ, _TURNS_KEPT = 2, 100
+_ON_THE_SAME_EVIDENCE = "detail", "check", "describe", "compare"
 
 
 class Turn(NamedTuple):
     question: str
-    """The question after query rewriting."""
+    """The question, with the subject that a follow-up such as "And the bus?" put in it."""
     answer: Answer
 
 
-class FollowUp(NamedTuple):
-    question: str
-    filters: dict[str, Any]
-    search_text: str | None = None
-    """What to search for, if that is not the question itself."""
-    same_evidence: bool = False
-    asks_when: bool = False
+def asked_again(plan: QuestionPlan, last: QuestionPlan) -> QuestionPlan:
+    """The last plan, with the parts that a follow-up such as "And the bus?" names."""
+    text = last.text
+    if plan.subjects and last.subjects:
+        text = text.replace(last.subjects[0], plan.subjects[0])
+    elif plan.subjects:
+        text = f"{text} {plan.text}"
+    named = ("subjects", "videos", "pick", "after", "before", "during", "since", "until")
+    changes = {name: value for name in named if (value := getattr(plan, name)) not in (None, ())}
+    if changes.keys() - {"subjects", "videos", "pick"}:  # a new time replaces all of the old one
+        changes = dict.fromkeys(named[3:]) | changes
+    return replace(last, **changes, text=text, found=())
 
 
-def understood(question: str, turns: Sequence[Turn]) -> FollowUp:
-    """Rewrites a follow-up so that it stands alone, or marks it as about the last evidence."""
-    if not turns:
-        return FollowUp(question, {})
-    last, bare = turns[-1], _LEAD_IN.sub("", question) or question
-    if another := _ANOTHER.fullmatch(question):
-        return FollowUp(_with_subject(another["thing"], last.question), {})
-    if not (evidence := last.answer.evidence):
-        return FollowUp(question, {})
-    if beside := _BESIDE.search(bare):
-        is_after = bool(beside["after"] or beside["then"])
-        return _beside(bare, _BESIDE.sub("", bare), evidence[0], is_after)
-    if _WHEN.fullmatch(bare):
-        return FollowUp(bare, {}, same_evidence=True, asks_when=True)
-    return FollowUp(bare, {}, same_evidence=_keeps_evidence(bare))
-
-
-def _keeps_evidence(question: str) -> bool:
-    if _NAMES_THE_FOOTAGE.search(question) or names_a_time(question):
-        return False
-    back, own = _POINTS_BACK.search(question), _NAMES_ITS_OWN.search(question)
-    if own:  # "Is it near the tree?" keeps it, but "Where did he put the keys?" does not
-        is_yes_or_no = _AUXILIARY.match(question) and "about" not in own[0].lower()
-        return bool(back and is_yes_or_no and back.start() < own.start())
-    is_whole = _AUXILIARY.search(question) or _ASKS_FOR_ANY.search(question)
-    return bool(back) or (len(question.split()) <= 3 and not is_whole)
-
-
-def _with_subject(thing: str, question: str) -> str:
-    """Asks the previous question about another thing, for "And the bus?"."""
-    verb, subject = _AUXILIARY.search(question), premise_of(question)
-    if verb and (verb["do"] or not subject) and (named := _NOUN_PHRASE.search(question)):
-        # In "Did the boat sink?" and "Is the boat red?", the last word is what is asked.
-        words = named[0].lower().split()
-        ends_in_predicate = verb["do"] or named["placed"] is None or words[-1].endswith("ing")
-        if words[2:] and ends_in_predicate and not question[verb.end() :].startswith(" there"):
-            words.pop()
-        subject = " ".join(words)
-    if not subject or (at := question.lower().find(subject)) < 0:
-        return f"Describe {thing}."
-    return question[:at] + thing + question[at + len(subject) :]
-
-
-def _beside(question: str, asked: str, anchor: Moment, is_after: bool) -> FollowUp:
-    """Asks about one side of the anchor, or about that side's edge if no subject is named."""
-    # The anchor's own edge is excluded, or it would be found again at the end of the footage.
-    filters: dict[str, Any] = {"sources": (anchor.source,)}
-    if is_after:
-        filters["after"] = math.nextafter(anchor.end, math.inf)
-    else:
-        filters["before"] = math.nextafter(anchor.start, -math.inf)
-    if names_nothing(asked):
-        search_text = f"{asked.rstrip('?. ')} at the {'start' if is_after else 'end'}?"
-    else:
-        search_text = f"{asked} {'first' if is_after else 'last'}"
-    return FollowUp(question if asked.strip("?. ") else "What happens?", filters, search_text)
+def side_asked_for(plan: QuestionPlan) -> str | None:
+    """Whether a follow-up asks for what is "after" or "before" the last evidence."""
+    for relation in "after", "before":
+        # An event such as "that" or "danach" is the last evidence, and a longer one is new.
+        if (event := getattr(plan, relation)) and len(content_words(event)) <= (
+            not plan.is_english
+        ):
+            return relation
+    is_bare = plan.intent == "describe" and not (plan.after or plan.before)
+    return {"first": "after", "last": "before"}.get(plan.pick or "") if is_bare else None
 
 
 class Chat:
@@ -160,34 +88,62 @@ class Chat:
         self._flush()
         if self._revision.is_stale():
             self.turns, self._revision = [], self._store.revision()
-        follow_up = understood(question, [self._widened(turn) for turn in self.turns[-1:]])
-        asked = follow_up.question
-        if follow_up.same_evidence:
-            evidence = self._last_evidence(follow_up, options)
-            earlier = (f"Question: {q}\nAnswer: {a.answer}\n" for q, a in self.turns[-_TURNS_READ:])
-            asked = f"{''.join(earlier)}Question: {asked}"
-        else:
-            query = make_query(follow_up.search_text or asked, **self._filters)
-            query = narrowed(query, **follow_up.filters)
-            evidence = find_evidence(self._store, query, options, self._models, self._settings)
+        query = make_query(question, **self._filters)
+        plan = make_plan(self._store, query, options, self._models)
+        last = self.turns[-1].answer if self.turns else None
+        asked, evidence = question, None
+        if last and last.plan and plan.intent == "again":
+            plan = asked_again(plan, last.plan)
+            asked = question = plan.text
+        elif last and last.evidence and _follows_up(plan):
+            if side := side_asked_for(plan):
+                plan, query = self._beside(last.evidence[0], side, plan, query)
+            elif evidence := self._last_evidence(last, plan, query, options):
+                turns = self.turns[-_TURNS_READ:]
+                earlier = "".join(f"Question: {q}\nAnswer: {a.answer}\n" for q, a in turns)
+                asked = f"{earlier}Question: {question}"
+            else:
+                plan = replace(plan, subjects=plan.subjects or _subjects_of(last))
+                query = narrowed(query, sources=(last.evidence[0].source,))
+        if evidence is None:
+            query = replace(query, text=question)
+            evidence = find_evidence(
+                self._store, query, options, self._models, self._settings, plan
+            )
         self._store.budget.note_uses(evidence.moments)
         answer = answer_from(evidence, asked, options, self._models, self._settings.answer, on_text)
-        self.turns = [*self.turns, Turn(follow_up.question, answer)][-_TURNS_KEPT:]
+        self.turns = [*self.turns, Turn(question, answer)][-_TURNS_KEPT:]
         return answer
 
-    def _last_evidence(self, follow_up: FollowUp, options: Sequence[str]) -> Evidence:
-        moments = self.turns[-1].answer.evidence
-        first = moments[0]
-        date = f" ({first.at})" if first.at else ""
-        told = f"At {format_seconds(first.time)} of {first.source}{date}."
-        return Evidence(moments, told=told if follow_up.asks_when and not options else None)
+    def _last_evidence(
+        self, last: Answer, plan: QuestionPlan, query: Query, options: Sequence[str]
+    ) -> Evidence | None:
+        first, subjects = last.evidence[0], plan.subjects or _subjects_of(last)
+        if plan.intent in ("when", "video") and not (plan.subjects or plan.pick or options):
+            date = f" ({first.at})" if first.at else ""
+            told = f"At {format_seconds(first.time)} of {first.source}{date}."
+            return Evidence(last.evidence, told=told, plan=replace(plan, subjects=subjects))
+        has_channel = not plan.channel or any(each.tier == "text" for each in last.evidence)
+        if plan.intent not in _ON_THE_SAME_EVIDENCE or not has_channel:
+            return None
+        if plan.subjects:  # "Where did he put the keys?" may be about another moment
+            new = find_evidence(self._store, query, options, self._models, self._settings, plan)
+            if new.moments:
+                return new._replace(moments=list(dict.fromkeys([*new.moments, first])))
+        return Evidence(last.evidence, plan=replace(plan, subjects=subjects))
 
-    def _widened(self, turn: Turn) -> Turn:
-        """Widens the first cited frame to its event, since "after that" means after the event."""
-        moments = [self._event_of(each) for each in turn.answer.evidence[:1]]
-        return turn._replace(answer=replace(turn.answer, evidence=moments))
+    def _beside(
+        self, moment: Moment, side: str, plan: QuestionPlan, query: Query
+    ) -> tuple[QuestionPlan, Query]:
+        """The event's own edge is excluded, or at the footage's end it would be found again."""
+        event, sources = self._event_of(moment), (moment.source,)
+        plan = replace(plan, after=None, before=None, pick="first" if side == "after" else "last")
+        if side == "after":
+            return plan, narrowed(query, math.nextafter(event.end, math.inf), None, sources)
+        return plan, narrowed(query, None, math.nextafter(event.start, -math.inf), sources)
 
     def _event_of(self, moment: Moment) -> Moment:
+        """Widens a cited frame to its event, since "after that" means after the event."""
         if moment.tier in ("text", "objects"):
             return moment
         with view_of(self._store, Query(sources=(moment.source,))) as view:
@@ -195,3 +151,15 @@ class Chat:
             if row is None:
                 return moment
             return view.moment(row, 0, view.table.event_rows(row).tolist())
+
+
+def _follows_up(plan: QuestionPlan) -> bool:
+    """A question with a video or a time of its own never does, and one that names nothing must."""
+    if plan.videos or (plan.since, plan.until) != (None, None) or plan.pick in ("start", "end"):
+        return False
+    names = plan.subjects, plan.channel, plan.after, plan.before, plan.during
+    return plan.is_follow_up or (plan.intent == "detail" and not any(names))
+
+
+def _subjects_of(answer: Answer) -> tuple[str, ...]:
+    return answer.plan.subjects if answer.plan else ()

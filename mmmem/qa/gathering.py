@@ -1,59 +1,60 @@
-"""One round of retrieval: the counts, visual tokens, visits, frames or passages for a question."""
+"""Runs a plan: narrows the memory to its videos and events, and calls its operation."""
 
-import logging
+from collections.abc import Callable
 from dataclasses import replace
 
-from mmmem.backends.models import Models
-from mmmem.config.settings import Settings
-from mmmem.errors import InputError, StoreError
-from mmmem.ingest.captions import caption_events
-from mmmem.qa.anchors import anchored, shortlist_for
-from mmmem.qa.counting import count_objects, count_visits
 from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.qa.frame_selection import select_frames
 from mmmem.qa.latent import select_tokens
-from mmmem.qa.premise import is_supported, support_needed
-from mmmem.qa.transcript import select_passages
+from mmmem.qa.operations import counting, looking, ordering, overview, timing
+from mmmem.qa.scope import Scope
+from mmmem.qa.videos import in_its_videos
 from mmmem.retrieval.view import view_of
-from mmmem.store.store import Store
-from mmmem.store.tiers.texts import EventId
-from mmmem.types import Moment, Query
+from mmmem.types import Intent
 
-log = logging.getLogger(__name__)
+Operation = Callable[[Scope], Evidence | None]
+"""Returns None if it cannot tell, and the model then looks at the best evidence."""
+
+OPERATIONS: dict[Intent, Operation] = {
+    "check": ordering.check,
+    "absent": ordering.which_is_absent,
+    "order": ordering.order,
+    "when": timing.when,
+    "duration": timing.how_long,
+    "frequency": timing.how_often,
+    "video": timing.which_video,
+    "count": counting.count,
+    "change": looking.change,
+    "describe": overview.describe,
+    "list": overview.list_all,
+    "steps": overview.steps,
+    "compare": overview.compare,
+    "summary": overview.summarise,
+}
+_MIN_CONFIDENCE = 0.6
 
 
 def look(inquiry: Inquiry) -> Evidence:
-    if counted := count_objects(inquiry):
-        return counted
+    notes: list[str] = []
     with view_of(inquiry.store, inquiry.query) as view:
-        if found := select_tokens(view, inquiry) or count_visits(view, inquiry):
-            return found
-        view, inquiry, prefer = anchored(shortlist_for(view, inquiry), inquiry)
-        frames, proven, is_searched = select_frames(view, inquiry, prefer)
-        words, stand_alone = select_passages(view, inquiry, [each for _, each in frames], prefer)
-        checks_premise = is_searched and not (inquiry.options or words)
-        needed = support_needed(view, inquiry) if checks_premise else 0
-    if frames and not (frames := [each for each in frames if each[1].jpeg]) and not words:
-        raise InputError("the frames came as features alone; observe their images too, or search")
-    if stand_alone:
-        return Evidence(words)
-    if not is_supported(inquiry, [moment for _, moment in frames], needed):
+        scope = in_its_videos(Scope(view, inquiry, notes))
+        evidence = select_tokens(scope.whole_view, scope.inquiry)
+        if not (evidence or (streams := counting.streams_to_detect(scope))):
+            evidence = _run(scope)
+    if evidence is None:  # the detector writes its tracks, which it cannot do inside a snapshot
+        counting.detect(scope.inquiry, streams)
+        with view_of(inquiry.store, scope.inquiry.query) as view:
+            evidence = _run(Scope(view, scope.inquiry, notes))
+    evidence = evidence.finish() if evidence.finish else evidence
+    return evidence._replace(plan=replace(inquiry.plan, found=tuple(dict.fromkeys(notes))))
+
+
+def _run(whole: Scope) -> Evidence:
+    scope, plan = whole.at_its_events(), whole.plan
+    if not (scope.has_frames or scope.has_words):
         return Evidence([])
-    return Evidence([*with_captions(inquiry, frames), *words], proven)
-
-
-def with_captions(inquiry: Inquiry, frames: list[tuple[EventId, Moment]]) -> list[Moment]:
-    store = inquiry.store
-    if inquiry.settings.captions.enabled:
-        try:
-            events = dict.fromkeys(event for event, _ in frames)
-            caption_events(store, inquiry.models, inquiry.settings, events)
-        except StoreError as error:  # a memory that cannot be written can still answer
-            log.warning("Captions are left out: %s", error)
-    return [replace(moment, text=store.texts.description(event)[0]) for event, moment in frames]
-
-
-def caption_view(store: Store, query: Query, models: Models, settings: Settings) -> None:
-    with view_of(store, query) as view:
-        events = dict.fromkeys(map(view.event_of, view.inside.nonzero()[0].tolist()))
-    caption_events(store, models, settings, events)
+    operation = OPERATIONS.get(plan.intent)
+    if not (computed := operation(scope) if operation else None):
+        return looking.detail(scope, whole)
+    if plan.confidence >= _MIN_CONFIDENCE or not (computed.told or computed.proven is not None):
+        return computed
+    return looking.detail(scope, whole, computed)

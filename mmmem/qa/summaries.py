@@ -6,6 +6,7 @@ every sentence is taken from the memory, since a small model that rewrites them 
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +25,8 @@ from mmmem.store.streams import Stream
 from mmmem.store.tiers.texts import BY_HAND
 from mmmem.types import Chapter, Entry, Moment, Passage, Summary, TimeRange
 
-_MAX_PIECES, _MIN_CHAPTERS, _MAX_CHAPTERS = 600, 6, 20
+_MAX_PIECES, _MAX_CHAPTERS, _MIN_SECONDS = 600, 20, 3
+_MIN_TITLE_WORDS = 2
 _SENTENCES_OF_A_CHAPTER, _SECONDS_OF_A_TOPIC = 5, 8
 _SAME_CAPTION_COSINE = 0.8
 _QUOTED, _TITLE_CHARACTERS, _IN_THE_SUMMARY = 3, 100, 8
@@ -54,14 +56,14 @@ def _chapter_ranges(view: View, stream: Stream, count: int | None) -> list[TimeR
     if count is None:
         slides = sum(each.origin == "screen" for each in passages)
         parts = max(len(events), slides, math.ceil((len(said) - slides) / _SENTENCES_OF_A_CHAPTER))
-        by_length = np.clip(math.sqrt(max(0, last - first)) / 2, _MIN_CHAPTERS, _MAX_CHAPTERS)
+        by_length = np.clip(math.sqrt(max(0, last - first)) / 2.5, 1, _MAX_CHAPTERS)
         count = min(parts, round(by_length))
     chapters = NamedPolicy("neighbour_merge")(pieces, count)
     return [(round(each.spans[0].start, 3), round(each.spans[-1].end, 3)) for each in chapters]
 
 
 def _edges(times: list[float], first: float, last: float) -> list[float]:
-    edges, shortest = [float(first)], max(0.5, (last - first) / _MAX_PIECES)
+    edges, shortest = [float(first)], max(_MIN_SECONDS, (last - first) / _MAX_PIECES)
     for time in sorted(times):
         if edges[-1] + shortest <= time <= last - shortest:
             edges.append(float(time))
@@ -110,7 +112,8 @@ def chapters_of(view: View, models: Models, count: int | None = None) -> list[Ch
             said, title = _words(view, stream, start, end)
             main = max(seen, key=_seconds, default=None)
             image = _image(view, stream, start, end, main)
-            title = title or (main.text if main else said[0].text if said else "")
+            worded = (each.text for each in said if each.origin != "screen" or _is_a_title(each))
+            title = title or (main.text if main else next(worded, ""))
             title = shorten(title.rstrip("."), _TITLE_CHARACTERS, placeholder="...")
             title = title or f"Chapter {len(chapters) + 1}"
             chapters.append(Chapter(stream.name, start, end, title, seen, said, image))
@@ -163,12 +166,18 @@ def _words(view: View, stream: Stream, start: float, end: float) -> tuple[list[P
     typical = [passages[rows[n]] for n in np.argsort(-scores, kind="stable")]
     quoted = sorted([*typical[:_QUOTED], *notes], key=lambda each: each.start)
     slides = [n for n in rows if passages[n].origin == "screen" and "\n" in passages[n].text]
-    slides = [n for n in slides if passages[n].start >= start - 0.5]
-    if sum(seconds[n] for n in slides) > (end - start) / 2:
+    slides = [n for n in slides if passages[n].start >= start - 0.5 and _is_a_title(passages[n])]
+    if max((seconds[n] for n in slides), default=0) > (end - start) / 3:
         return quoted, passages[max(slides, key=seconds.__getitem__)].text.splitlines()[0]
     spoken = [each for each in typical if each.origin != "screen"]
     is_a_talk = sum(each.end - each.start for each in spoken) > (end - start) / 2
     return quoted, spoken[0].text if is_a_talk else ""
+
+
+def _is_a_title(passage: Passage) -> bool:
+    """A logo or a label that the camera passes is a scrap of a word or two, and soon gone."""
+    words = re.findall(r"[^\W\d_]{2,}", passage.text.splitlines()[0])
+    return len(words) >= _MIN_TITLE_WORDS and passage.end - passage.start >= 2 * _MIN_SECONDS
 
 
 def _seconds(entry: Entry) -> float:

@@ -14,7 +14,7 @@ from mmmem.qa import time_phrases as phrases
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.store.tiers.texts import content_words
-from mmmem.types import Query
+from mmmem.types import Query, TimeRange
 
 log = logging.getLogger(__name__)
 
@@ -66,15 +66,24 @@ def for_search(store: Store, query: Query) -> Query:
     return timed if content_words(timed.text or "") else query
 
 
+def range_in(text: str, stream: Stream) -> TimeRange | None:
+    """The seconds of a stream that an option such as "Around 2:10" or "After 13 minutes" names."""
+    positions = [phrases.point_in(each).position or 0 for each in phrases.POSITION.findall(text)]
+    for phrase in text, f"at {text}":
+        if reading := _read(phrase, [stream], datetime.now()):
+            after, before = (t.astimezone() if isinstance(t, datetime) else t for t in reading[1:3])
+            is_usable = stream.started_at or not isinstance(after or before, datetime)
+            return stream.window(Query(after=after, before=before)) if is_usable else None
+    return (min(positions), max(positions)) if positions else None
+
+
 def narrowed(
     query: Query, after: Any = None, before: Any = None, sources: tuple[str, ...] = ()
 ) -> Query:
-    return replace(
-        query,
-        after=_narrower(query.after, after, max),
-        before=_narrower(query.before, before, min),
-        sources=sources or query.sources,
-    )
+    after, first = _narrower(max, [query.after, after], query.within[0])
+    before, last = _narrower(min, [query.before, before], query.within[1])
+    sources = sources or query.sources
+    return replace(query, after=after, before=before, within=(first, last), sources=sources)
 
 
 def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | None:
@@ -194,11 +203,13 @@ def _overlaps(stream: Stream, query: Query) -> bool:
     return after <= stream.end_time and before >= 0 and after != math.inf
 
 
-def _narrower(given: Any, read: Any, choose: Any) -> Any:
-    if given is None or read is None:
-        return read if given is None else given
-    are_comparable = isinstance(given, datetime) == isinstance(read, datetime)
-    return choose(given, read) if are_comparable else given
+def _narrower(choose: Any, edges: list[Any], within: float) -> tuple[Any, float]:
+    """The narrowest date if there is one, or else the narrowest seconds; and the latter."""
+    dates = [each for each in edges if isinstance(each, datetime)]
+    seconds = [each for each in edges if each is not None and each not in dates]
+    if dates:
+        return choose(dates), choose([within, *seconds])
+    return choose(seconds, default=None), within
 
 
 def _shown(when: Any) -> str:

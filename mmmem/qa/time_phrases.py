@@ -5,19 +5,19 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-_NUMBERS = (  # noqa: SIM905
+NUMBERS = (  # noqa: SIM905
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen"
 ).split()
 _TENS = "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"
-_VALUES: dict[str, float] = {word: n for n, word in enumerate(_NUMBERS)}
+_VALUES: dict[str, float] = {word: n for n, word in enumerate(NUMBERS)}
 _VALUES |= {word: 20 + 10 * n for n, word in enumerate(_TENS)}
 _VAGUE = {"a": 1, "an": 1, "half an": 0.5, "half a": 0.5, "half": 0.5, "couple of": 2, "few": 5}
-_SECONDS = {"sec": 1, "min": 60, "hou": 3600, "day": 86_400, "wee": 604_800}
+_SECONDS = {"s": 1, "sec": 1, "min": 60, "hou": 3600, "day": 86_400, "wee": 604_800}
 _WEEKDAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
 _HOURS = {"morning": (4, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 30)}
 
-_COMPOUND = rf"(?:{'|'.join(_TENS)})[- ](?:{'|'.join(_NUMBERS[1:10])})"
+_COMPOUND = rf"(?:{'|'.join(_TENS)})[- ](?:{'|'.join(NUMBERS[1:10])})"
 NUMBER = rf"\d{{1,6}}(?:\.\d+)?|{_COMPOUND}|{'|'.join(sorted(_VALUES, key=len, reverse=True))}"
 _AMOUNT = rf"(?:(?:a )?(?:couple of|few)|{NUMBER}|half an?|half|an?)"
 _UNIT = r"(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?"
@@ -42,6 +42,8 @@ _NO_LENGTH = "".join(
 _ENGLISH = re.IGNORECASE | re.ASCII
 _PART = "|".join(_HOURS)
 
+POSITION = re.compile(r"(?<![\d:])\d{1,3}:[0-5]\d(?::[0-5]\d)?(?![\d:])")
+LENGTH = re.compile(rf"\b({_AMOUNT})[- ]?({_UNIT}|(?<![a-z])s)\b", _ENGLISH)
 FIRST_OR_LAST = re.compile(
     r"\b(?:(?:in|during|over|for|within|from|(?P<outside>before|after|until|except)) )?"
     rf"the (?P<end>last|past|final|first|opening) (?P<length>(?:{_AMOUNT} )?{_UNIT})"
@@ -70,10 +72,6 @@ DAY = re.compile(
     rf"(?: (?:in the )?(?P<part>{_PART}))?|(?P<near>this (?:{_PART})|tonight|last night))\b(?!'s)",
     _ENGLISH,
 )
-
-
-def names_a_time(text: str) -> bool:
-    return any(phrase.search(text) for phrase in (FIRST_OR_LAST, AGO, RANGE, POINT, DAY))
 
 
 class Point(NamedTuple):

@@ -1,18 +1,14 @@
-"""What an English request is about: its subject, and the detector's label for it."""
+"""What a request to watch for something is about, and the detector's label for it."""
 
 import re
 from collections.abc import Collection
 
-COMINGS = (
-    r"(?:comes?|came)(?: in| by| back| here| into view)?|arrives?|arrived|appears?|appeared|"
-    r"(?:shows?|turns?|showed|turned) up|visits?|visited|(?:is |are )?(?:here|there|in view)"
-)
-_COMING = re.compile(rf" (?:{COMINGS})$")
-_REQUEST = re.compile(
-    r"^(?:please )?(?:(?:tell|alert|notify|warn|let) (?:me|us) (?:know )?)?"
-    r"(?:when(?:ever)?|if|as soon as) (?:there(?: is|'s| are) |you see )?"
-)
+from mmmem.backends.models import Models
+from mmmem.backends.protocols import SentenceEncoder
+
 _SOMEONE = re.compile(r"\b(?:some|any)(?:one|body)\b")
+_DEFINITE = re.compile(r"^(?:the|my|our|his|her|their|that|this|any) ")
+_SAME_NOUN = 0.85
 
 _OTHER_NAMES = {
     "person": "people persons visitor guest human someone somebody anyone anybody pedestrian",
@@ -33,10 +29,28 @@ _OTHER_NAMES = {
 }
 
 
-def subject(text: str) -> str:
-    """What a standing question or a question about visits looks for."""
-    bare = _COMING.sub("", _REQUEST.sub("", text.lower()).rstrip("?.! ")) or text
-    return _SOMEONE.sub("a person", re.sub(r"^(?:the|my|our) ", "a ", bare))
+def indefinite(subject: str) -> str:
+    """Words an English subject as a caption would, which is what the models know best."""
+    return _SOMEONE.sub("a person", _DEFINITE.sub("a ", subject.lower()))
+
+
+def watched_for(request: str, models: Models) -> str:
+    """What a standing question or `visits` looks for, as in "Tell me when the van comes"."""
+    is_bare = len(request.split()) <= 2
+    subjects = () if is_bare else models.planner.plan(request).subjects
+    return indefinite(", ".join(subjects) or request.rstrip("?.! ") or request)
+
+
+def label_meant(noun: str, labels: Collection[str], encoder: SentenceEncoder) -> str | None:
+    """The detector's label for a noun in any language."""
+    if label := label_named(noun, labels):
+        return label
+    names = [(label, name) for label in labels for name in (label, f"{label}s")]
+    names += [("person", name) for name in ("people", "someone") if "person" in labels]
+    if len(noun.split()) > 2 or not names:
+        return None
+    cosines = encoder.encode_texts([name for _, name in names]) @ encoder.encode_texts([noun])[0]
+    return names[cosines.argmax()][0] if cosines.max() >= _SAME_NOUN else None
 
 
 def label_named(noun: str, labels: Collection[str]) -> str | None:

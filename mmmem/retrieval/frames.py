@@ -1,59 +1,130 @@
-"""Scores keyframes against a query, rejects chance matches, and joins neighbours into hits."""
+"""Scores keyframes against a query, and rejects chance matches."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from mmmem.backends.protocols import Encoder
-from mmmem.backends.search_prompts import NEGATIVE_PROMPTS, is_negative_prompt
+from mmmem.backends.calibration import PLAUSIBLE, SURE, Calibration
+from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.text import coverage
 from mmmem.retrieval.view import View
 from mmmem.store.tiers.texts import content_words
-from mmmem.types import Box, Floats, Moment, Query, unit_length
+from mmmem.types import Floats, Query, unit_length
 
 # Image-image cosines spread about this many times wider than image-text cosines.
 IMAGE_SPREAD = 3
 # Without stored depth, occlusion is unknown, so only frames taken near a thing's crop show it.
 _METRES_FROM_THE_CROP, _SECONDS_FROM_THE_CROP, _COSINE_TO_THE_AXIS = 1.0, 10, 0.8
-_TIE_MARGIN = 0.015
+_BACKGROUND_SHARE, _SAMPLED_FRAMES, _LEAST_DEVIATION = 0.5, 1024, 0.005
+_ABOVE_CHANCE, _SHARE_OF_THE_BEST, _SHARE_OF_THE_NEEDED = 0.5, 0.55, 0.75
+
+
+class Scale(NamedTuple):
+    """Turns a significance into the score of a frame that has it, so that passages rank beside."""
+
+    offset: float
+    unit: float
+
+    def __call__(self, significance: float) -> float:
+        return self.offset + self.unit * significance
+
+
+SCALE_WITHOUT_FRAMES = Scale(0.01, 0.03)
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
     fused: Floats
+    """What keyframes are ranked by."""
+    significance: Floats
+    """Standard deviations by which the text fits each better than background texts do."""
     matches: NDArray[np.bool_]
-    """Whether each keyframe passes the thresholds on the raw similarities, before fusion."""
     join_margin: float
-    is_sure: NDArray[np.bool_]
-    """Whether each is too similar to the text for chance, or has all its words in its caption."""
     query_embedding: Floats | None
+    scale: Scale = SCALE_WITHOUT_FRAMES
 
 
-def score(view: View, query: Query, encoder: Encoder, settings: RecallSettings) -> Scores:
+def score(view: View, query: Query, models: Models, settings: RecallSettings) -> Scores:
     table = view.table
-    fused, matches = np.zeros(len(table.id), np.float32), view.inside.copy()
-    margin, is_sure, embedding = settings.join_margin, np.zeros_like(matches), None
-    if query.text is not None:
-        embedding = encoder.encode_texts([query.text])[0]
-        of_frames = table.best(table.pooled @ embedding)
-        similarity = np.maximum(of_frames, _similarity_of_things(view, embedding, settings))
-        shares = _caption_coverage(view, query.text)
-        fused += similarity + settings.caption_weight * shares
-        matches &= (similarity >= settings.min_text_similarity) | (shares > 0.999)
-        is_sure = (similarity >= settings.sure_similarity) | (shares > 0.999)
-    if query.picture is not None:
-        embedding = encoder.encode_pictures([query.picture])[0][0]
-        similarity = table.best(table.pooled @ embedding)
-        matches &= similarity >= settings.min_image_similarity
-        if query.text is None:
-            fused, margin = similarity, margin * IMAGE_SPREAD
-        else:
-            fused += similarity / IMAGE_SPREAD
-    return Scores(fused, matches, margin, is_sure, embedding)
+    of_text = None if query.text is None else _text_scores(view, query.text, models, settings)
+    if query.picture is None:
+        assert of_text is not None
+        return of_text
+    embedding = models.encoder.encode_pictures([query.picture])[0][0]
+    similarity = table.best(table.pooled @ embedding)
+    matches = view.inside & (similarity >= settings.min_image_similarity)
+    if of_text is None:
+        margin = settings.join_margin * IMAGE_SPREAD
+        return Scores(similarity, np.zeros_like(similarity), matches, margin, embedding)
+    fused = np.asarray(of_text.fused + similarity / IMAGE_SPREAD, np.float32)
+    matches &= of_text.matches | (of_text.significance >= PLAUSIBLE)
+    return replace(of_text, fused=fused, matches=matches, query_embedding=embedding)
+
+
+def _text_scores(view: View, text: str, models: Models, settings: RecallSettings) -> Scores:
+    table, calibration = view.table, models.calibration
+    embedding, weights = models.encoder.encode_texts([text])[0], calibration.weights(text)
+    null = _null_distribution(view, calibration, weights)
+    things = _similarity_of_things(view, embedding, settings)
+
+    def lead(background: Floats, typical: float) -> Floats:
+        of_frames = table.best(table.pooled @ (embedding - background))
+        return np.asarray(np.maximum(of_frames, things - typical))
+
+    leads = lead(weights @ calibration.embeddings, null.mean)
+    shares = _caption_coverage(view, text)
+    fused = lead(ranking_background(calibration), _BACKGROUND_SHARE * null.mean)
+    fused += settings.caption_weight * shares
+
+    needed = null.peak * null.deviation if settings.min_lead is None else settings.min_lead
+    is_plausible, is_enough = view.inside.copy(), leads >= needed
+    if (settings.min_text_similarity, settings.sure_similarity) != (None, None):
+        cosines = lead(np.zeros_like(embedding), 0)
+        if settings.min_text_similarity is not None:
+            is_plausible &= cosines >= settings.min_text_similarity
+        if settings.sure_similarity is not None:
+            is_enough |= cosines >= settings.sure_similarity
+    matches = is_plausible & is_enough
+    if matches.any():  # the text was seen, so its lesser peaks are worth listing
+        best = leads[matches].max()
+        lesser = max(_SHARE_OF_THE_BEST * best, _SHARE_OF_THE_NEEDED * needed)
+        matches |= is_plausible & (leads >= lesser)
+    matches |= view.inside & (shares > 0.999)
+    scale = Scale((1 - _BACKGROUND_SHARE) * null.mean, null.deviation)
+    return Scores(fused, leads / null.deviation, matches, settings.join_margin, embedding, scale)
+
+
+def ranking_background(calibration: Calibration) -> Floats:
+    """What is taken off a text's embedding for ranking, since a vague frame fits every text."""
+    return np.asarray(_BACKGROUND_SHARE * calibration.embeddings.mean(axis=0))
+
+
+class _Null(NamedTuple):
+    """How background texts fit the frames of a view."""
+
+    mean: float
+    deviation: float
+    peak: float
+    """The significance that the best frame needs. Among many, some fit any text by chance."""
+
+
+def _null_distribution(view: View, calibration: Calibration, weights: Floats) -> _Null:
+    if not (rows := np.flatnonzero(view.inside)).size:
+        return _Null(0, 1, SURE)
+    sample = view.table.embeddings(rows[:: -(-len(rows) // _SAMPLED_FRAMES)])
+    cosines = sample @ calibration.embeddings.T
+    leads = cosines - (means := cosines @ weights)[:, None]
+    deviation = max(float(np.sqrt(leads**2 @ weights).mean()), _LEAST_DEVIATION)
+    peaks = leads.max(axis=0) / deviation
+    typical = peaks @ weights
+    peak = typical + _ABOVE_CHANCE * np.sqrt((peaks - typical) ** 2 @ weights)
+    # A shortlist holds the best of far more frames than it shows.
+    peak = SURE if view.is_large else np.clip(peak, PLAUSIBLE, SURE)
+    return _Null(float(means.mean()), deviation, float(peak))
 
 
 def _caption_coverage(view: View, text: str) -> Floats:
@@ -98,60 +169,3 @@ def _similarity_of_things(view: View, embedding: Floats, settings: RecallSetting
                 if axis @ towards >= _COSINE_TO_THE_AXIS * np.linalg.norm(towards):
                     best_similarity[row] = max(best_similarity[row], similarity)
     return best_similarity
-
-
-def is_accepted(
-    view: View, text: str, scores: Scores, encoder: Encoder, settings: RecallSettings
-) -> bool:
-    """Whether the text was seen at all. Among many frames, some resemble any text a little.
-
-    A doubtful match needs a margin over the negative prompts, which a vague image resembles as
-    much. A text that is itself a negative prompt, such as "a person", need only tie with the best.
-    """
-    if not scores.matches.any() or scores.query_embedding is None:
-        return False
-    if (scores.matches & scores.is_sure).any():
-        return True
-    table, contrasts = view.table, scores.query_embedding - encoder.encode_texts(NEGATIVE_PROMPTS)
-    if table.best(table.pooled @ contrasts.mean(axis=0))[scores.matches].max() >= settings.min_lead:
-        return True
-    if not is_negative_prompt(text):
-        return False
-    margins = table.best((table.pooled @ contrasts.T).min(axis=1))
-    return bool(margins[scores.matches].max() >= -_TIE_MARGIN)
-
-
-@dataclass(frozen=True)
-class Hit:
-    best: int
-    rows: range
-    score: float
-    box: Box | None
-    """The box of the best matching crop, if the keyframe has crops."""
-
-    def moment(self, view: View) -> Moment:
-        return view.moment(self.best, self.score, self.rows, box=self.box)
-
-
-def hits(view: View, scores: Scores, always: bool) -> Iterator[Hit]:
-    """Yields runs of keyframes that score alike, best first. No two of them share an event."""
-    table, free = view.table, view.inside.copy()
-    candidates = np.flatnonzero(view.inside if always else scores.matches)
-    for best in candidates[np.argsort(-scores.fused[candidates], kind="stable")].tolist():
-        if not free[best]:
-            continue
-        peak = float(scores.fused[best])
-        in_stream = table.stream == table.stream[best]
-        joins = free & in_stream & (scores.fused >= peak - scores.join_margin)
-        if scores.matches[best]:
-            joins &= scores.matches
-        # A dip inside the hit's own event, as when someone passes the lens, does not split it.
-        own = np.flatnonzero(joins & (table.event == table.event[best]))
-        first, last = int(own[0]), int(own[-1])
-        while first > 0 and joins[first - 1] and view.follows(first):
-            first -= 1
-        while last + 1 < len(joins) and joins[last + 1] and view.follows(last + 1):
-            last += 1
-        touched = (table.event >= table.event[first]) & (table.event <= table.event[last])
-        free &= ~(in_stream & touched)
-        yield Hit(best, range(first, last + 1), peak, view.box(best, scores.query_embedding))

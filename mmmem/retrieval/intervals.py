@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder
 from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.config.settings import VisitSettings
@@ -14,6 +15,8 @@ from mmmem.retrieval.query import MAX_MOMENTS
 from mmmem.retrieval.view import View
 from mmmem.store.embeddings import EmbeddingTable
 from mmmem.types import Floats, Moment, SeenObject, Visit
+
+_SAME_VIEW, _AT_REST_SECONDS = 0.9, 30
 
 
 class ContrastiveQuery:
@@ -78,11 +81,21 @@ class Presence:
         return max(settings.min_score_at_rest, above_background), settings.pause_seconds_at_rest
 
 
-def find_visits(view: View, text: str, encoder: Encoder, settings: VisitSettings) -> list[Visit]:
+def is_fixed_camera(view: View) -> bool:
+    """Whether most of the time in view is spent on one picture, or a stream keeps crops."""
+    if any(stream.settings.gate.crops for stream in view.streams.values()):
+        return True
+    table, rows = view.table, np.flatnonzero(view.inside)
+    seconds, embeddings = (table.end - table.start)[rows], table.embeddings(rows)
+    alike = embeddings @ embeddings[seconds.argmax()] >= _SAME_VIEW
+    return bool(seconds.max() >= _AT_REST_SECONDS and seconds[alike].sum() > seconds.sum() / 2)
+
+
+def find_visits(view: View, text: str, models: Models, settings: VisitSettings) -> list[Visit]:
     """Returns the last `MAX_MOMENTS` visits at most, oldest first."""
     if not view.inside.any():
         return []
-    query = ContrastiveQuery(text, encoder, settings)
+    query = ContrastiveQuery(text, models.encoder, settings)
     scores = query.scores(view.table)
     stays = [
         inside

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder
 from mmmem.backends.search_prompts import hard_negatives, query_prompt
 from mmmem.config.settings import RecallSettings
 from mmmem.memory.spatial.occupancy import Map, as_map
 from mmmem.memory.spatial.things import Thing
-from mmmem.retrieval.frames import hits, score
+from mmmem.retrieval.frames import score
+from mmmem.retrieval.peaks import hits
 from mmmem.retrieval.tiers import at_its_end, present_stream
 from mmmem.retrieval.view import View
 from mmmem.store.store import Store
@@ -19,19 +21,19 @@ _SAME_PLACE_METRES = 0.7
 
 
 def locate(
-    view: View, query: Query, encoder: Encoder, settings: RecallSettings, always: bool
+    view: View, query: Query, models: Models, settings: RecallSettings, always: bool
 ) -> Location | None:
     """Searches the things, and then the frames of worlds without depth."""
     by_last_write = sorted(view.streams.values(), key=lambda stream: stream.last_write)
     worlds = dict.fromkeys(stream.world for stream in by_last_write)
     things = [thing for world in worlds if world for thing in view.store.worlds.things(world)]
-    if found := _among_things(things, query, encoder, settings, always):
+    if found := _among_things(things, query, models.encoder, settings, always):
         return _at_thing(view.store, *found)
     # Frames with depth have had their things searched, and a whole frame matches too easily.
     mapped = {thing.seen_from.world for thing in things}
     unmapped = [s.id for s in view.streams.values() if s.world and s.world not in mapped]
     view = view.masked(np.isin(view.table.stream, unmapped) & view.table.pose.any(axis=1))
-    return _among_keyframes(view, query, encoder, settings, always) if view.inside.any() else None
+    return _among_keyframes(view, query, models, settings, always) if view.inside.any() else None
 
 
 def _among_things(
@@ -75,9 +77,9 @@ def _at_thing(store: Store, thing: Thing, similarity: float) -> Location:
 
 
 def _among_keyframes(
-    view: View, query: Query, encoder: Encoder, settings: RecallSettings, always: bool
+    view: View, query: Query, models: Models, settings: RecallSettings, always: bool
 ) -> Location | None:
-    scores = score(view, query, encoder, settings)
+    scores = score(view, query, models, settings)
     found = list(hits(view, scores, always))
     alike = (hit for hit in found if hit.score >= found[0].score - scores.join_margin / 2)
     if (hit := max(alike, key=lambda hit: view.position(hit.best), default=None)) is None:

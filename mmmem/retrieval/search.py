@@ -3,9 +3,11 @@
 import logging
 from itertools import islice
 
+from mmmem.backends.calibration import PLAUSIBLE, SURE
 from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
-from mmmem.retrieval.frames import Scores, hits, is_accepted, score
+from mmmem.retrieval.frames import SCALE_WITHOUT_FRAMES, Scores, score
+from mmmem.retrieval.peaks import hits
 from mmmem.retrieval.shortlist import shortlist
 from mmmem.retrieval.text import best_passages
 from mmmem.retrieval.view import View, view_of
@@ -42,40 +44,31 @@ def find_moments(
     view: View, query: Query, models: Models, settings: RecallSettings, k: int, always: bool = False
 ) -> list[Moment]:
     """Returns the best moments first. With an example image, only frames are searched."""
-    scores = score(view, query, models.encoder, settings) if view.inside.any() else None
-    seen = []
-    if scores and (
-        always
-        or query.picture is not None
-        or is_accepted(view, query.text or "", scores, models.encoder, settings)
-    ):
-        seen = [hit.moment(view) for hit in islice(hits(view, scores, always), k)]
+    scores = score(view, query, models, settings) if view.inside.any() else None
+    seen = [hit.moment(view) for hit in islice(hits(view, scores, always), k)] if scores else []
     if query.text is None or query.picture is not None:
         return seen
-    passages = best_passages(view, query.text, models, settings, max(2 * k, _MIN_PASSAGES))
-    said = []
-    for each in passages:
+    scale, said = scores.scale if scores else SCALE_WITHOUT_FRAMES, []
+    for each in best_passages(view, query.text, models, settings, max(2 * k, _MIN_PASSAGES)):
         if each.relevance >= settings.min_meaning:
-            total = each.score + _frame_bonus(view, each.passage, scores, settings)
-            said.append(view.passage_moment(each.passage, total))
-        elif always:  # a passage that does not match ranks below every frame that does
-            total = each.score - (settings.sure_similarity - settings.min_text_similarity)
-            said.append(view.passage_moment(each.passage, total))
+            significance = each.significance + _frame_bonus(view, each.passage, scores)
+            said.append(view.passage_moment(each.passage, scale(significance)))
+        elif always:  # a passage that does not match ranks below the frames that do
+            significance = each.significance - (SURE - PLAUSIBLE)
+            said.append(view.passage_moment(each.passage, scale(significance)))
     # A correction is also the text of its event's frames.
     moments = sorted([*said, *seen], key=lambda moment: -moment.score)
     return [each for n, each in enumerate(moments) if not _repeats(each, moments[:n])][:k]
 
 
-def _frame_bonus(
-    view: View, passage: Passage, scores: Scores | None, settings: RecallSettings
-) -> float:
-    """The score that a passage gains from a matching frame during its time range."""
+def _frame_bonus(view: View, passage: Passage, scores: Scores | None) -> float:
+    """The significance that a passage gains from a matching frame during its time range."""
     if scores is None:
         return 0
     table = view.table
     meanwhile = view.inside & (table.stream == view.stream_named(passage.source).id)
     meanwhile &= (table.start <= passage.end) & (table.end > passage.start)
-    margins = scores.fused[meanwhile] - settings.sure_similarity
+    margins = scores.significance[meanwhile] - SURE
     return _FRAME_WEIGHT * float(margins.max(initial=0))
 
 

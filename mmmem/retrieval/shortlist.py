@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmmem.backends.models import Models
-from mmmem.retrieval.frames import IMAGE_SPREAD
+from mmmem.retrieval.frames import IMAGE_SPREAD, ranking_background
 from mmmem.retrieval.view import View
 from mmmem.store.index.index import FRAMES, PASSAGES, Entries, Kind
 from mmmem.store.tiers.texts import content_words
@@ -35,6 +35,7 @@ def shortlist(
         return view
     instants, store = list(also), view.store
     embeddings = list(models.encoder.encode_texts(texts)) if texts and store.meta.encoder() else []
+    embeddings = [each - ranking_background(models.calibration) for each in embeddings]
     if image is not None:
         embeddings += list(models.encoder.encode_pictures([image])[0])
     if image is not None and texts:  # a moment must match both

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mmmem.backends.calibration import SURE
 from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.view import View
@@ -17,11 +18,10 @@ from mmmem.types import Floats, Passage
 
 TextId = TypeVar("TextId")
 
-# Maps a passage's relevance to the scale of the frames' scores:
-# score = sure_similarity + _COSINE_SCALE * (relevance - min_meaning).
-_COSINE_SCALE = 0.25
+# A passage's significance is SURE + _SIGNIFICANCE_OF_MEANING * (relevance - min_meaning).
+_SIGNIFICANCE_OF_MEANING = 9
 _SCORE_OF_ALL_WORDS, _MEANING_OF_ALL_WORDS = 0.15, 0.65
-_NOTE_BONUS = 0.01
+_NOTE_BONUS = 0.35
 
 
 def coverage(
@@ -50,7 +50,8 @@ class ScoredPassage:
     relevance: float
     """The cosine of the sentence embeddings, raised by the share of the query's words in it."""
     has_all_words: bool
-    score: float
+    significance: float
+    """On the scale of the keyframes' significance."""
 
 
 def rows_in_view(view: View, stream: int | None = None) -> NDArray[np.intp]:
@@ -87,8 +88,8 @@ def best_passages(
     has_all = share > 0.999
     relevance = np.maximum(meaning, _MEANING_OF_ALL_WORDS * has_all) + _SCORE_OF_ALL_WORDS * share
     scores = (
-        settings.sure_similarity
-        + _COSINE_SCALE * (relevance - settings.min_meaning)
+        SURE
+        + _SIGNIFICANCE_OF_MEANING * (relevance - settings.min_meaning)
         + _NOTE_BONUS * np.array([each.origin in BY_HAND for each in passages])
     )
     # Of passages with all the words, the nearest in meaning goes first.

@@ -93,10 +93,6 @@ class View:
             return [s for s in self.streams.values() if self.overlaps(s.id, 0, s.end_time)]
         return [self.streams[each] for each in np.unique(self.table.stream[self.inside])]
 
-    def follows(self, row: int) -> bool:
-        """Whether this row directly follows the one before, with no unread keyframes between."""
-        return not self.is_large or bool(self.table.start[row] <= self.table.end[row - 1] + 1)
-
     def overlaps(self, stream: int, start: float, end: float) -> bool:
         return stream in self.windows and bool(_overlaps(start, end, *self.windows[stream]))
 

@@ -61,7 +61,8 @@ def timeline(store: Store, source: str, count: int, before: float) -> list[Json]
 def _event(store: Store, stream: Stream, number: int) -> Json:
     keyframes = store.keyframes.of_event((stream.id, number))
     # The first frame is often a cut or a thing half in view.
-    shown = keyframes[min(2, len(keyframes) // 2)]
+    settled = min(keyframes[0].start + 2, (keyframes[0].start + keyframes[-1].end) / 2)
+    shown = next(each for each in reversed(keyframes) if each.start <= settled)
     span = {"start": keyframes[0].start, "end": keyframes[-1].end, "time": shown.time}
     text = store.texts.description((stream.id, number))[0]
     return {"event": number, "keyframe": shown.id, "text": text} | span

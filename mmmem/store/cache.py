@@ -37,6 +37,7 @@ PARTS = {
     "batches": "interrupted batches",
     EVALUATION: "results of eval",
     "int8": "quantised models",
+    "calibrations": "calibrations of encoders",
     "fingerprints": "fingerprints of files",
 }
 _LINKS, _TEMPORARY, _LOCK = "links", "temporary", ".in-use.lock"

@@ -96,6 +96,7 @@ class Stream:
             return otherwise if when is None else when
 
         after, before = seconds(query.after, -math.inf), seconds(query.before, math.inf)
+        after, before = max(after, query.within[0]), min(before, query.within[1])
         # Seconds and a date may cross in one stream and not in another; that leaves it empty.
         return (after, before) if after <= before else (math.inf, -math.inf)
 
@@ -144,6 +145,9 @@ class Streams:
 
     def all(self) -> list[Stream]:
         return list(self._database.until_changed("streams", lambda: self._where("true")))
+
+    def count(self) -> int:
+        return int(self._database.value("SELECT count(*) FROM streams"))
 
     def observed(self) -> list[Stream]:
         """Returns the streams that come from no file."""

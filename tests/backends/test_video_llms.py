@@ -9,7 +9,6 @@ from mmmem import load_settings
 from mmmem.backends.adapters.smolvlm import SmolVLM
 from mmmem.backends.hub import fetch
 from mmmem.backends.int8 import smolvlm
-from mmmem.backends.int8.smolvlm_tower import Detail
 from mmmem.backends.models import shared_video_llm
 from mmmem.backends.transformers_llm import TransformersVideoLLM
 from mmmem.errors import ModelError
@@ -63,8 +62,8 @@ def new_int8(tuned):
 
 @pytest.mark.parametrize("is_merged", [False, True], ids=["all patches", "merged patches"])
 def test_int8_agrees_with_fp32(is_merged, tuned, new_int8, scenes, monkeypatch):
-    if not is_merged:
-        monkeypatch.setattr(smolvlm, "LOOK", Detail(32))
+    if is_merged:  # as for captions
+        monkeypatch.setattr(smolvlm, "LOOK", smolvlm.CAPTION)
     int8 = new_int8()
     for shown in [], [scenes[1]], ["\nFrame from 00:02:", scenes[0], "\nA close-up:", scenes[2]]:
         ours, exact = (np.exp(each.label_scores(shown, ENDINGS, "AB")) for each in (int8, tuned))

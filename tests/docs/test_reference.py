@@ -64,6 +64,7 @@ def test_the_fields_of_values():
 
     assert table("docs/cli.md", "Field of a moment").keys() == names(mmmem.Moment) - {"jpeg"}
     assert table("docs/python.md", "Field | Shape").keys() == names(mmmem.Tokens)
+    assert table("docs/questions.md", "Field of a plan").keys() == names(mmmem.QuestionPlan)
     assert table("docs/robots.md", "Field").keys() == names(mmmem.Location)
     outputs = table("docs/cli.md", "Command | Output")
     for command, kind in ("info", mmmem.Info), ("ask", mmmem.Answer), ("note", mmmem.Passage):

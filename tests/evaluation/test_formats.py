@@ -10,6 +10,7 @@ from mmmem.evaluation.dataset import load_dataset
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.formats.qvhighlights import average_precision
 from mmmem.evaluation.items import Item
+from mmmem.evaluation.replies import contains
 
 ASKED, OPTIONS = "Which bird?", ("a hen", "a duck", "an owl", "a jay")
 LETTERED = [f"{letter}. {option}" for letter, option in zip("ABCD", OPTIONS, strict=True)]
@@ -149,3 +150,24 @@ def test_moment_retrieval(tmp_path):
     record = {"windows": item.windows, "iou": 0.6, "moments": [{"start": 0, "end": 6}]}
     figures = find_format("qvhighlights").aggregate([record])
     assert figures == {"R1@0.5": 100, "R1@0.7": 0, "mAP@0.5": 50, "mAP@0.75": 0, "mAP": 15}
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "is_right"),
+    [
+        ("It is grey.", "gray", True),
+        ("Four ounces.", "4 oz", True),
+        ("With tongs", "tong", True),
+        ("14 oz", "4 oz", False),
+        ("It is bored.", "red", False),
+        ("At 1:30.", "1:30", True),
+    ],
+)
+def test_an_open_reply_is_right_in_any_spelling(reply, expected, is_right):
+    assert contains(reply, expected) == is_right
+
+
+def test_an_open_question_may_have_several_right_answers(tmp_path):
+    (tmp_path / "open.jsonl").write_text('{"question": "Where?", "any_of": ["lap", "legs"]}')
+    (item,) = find_format("mmmem").read(tmp_path / "open.jsonl")
+    assert (item.answer, item.also_right) == ("lap", ("legs",))

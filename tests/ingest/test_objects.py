@@ -77,7 +77,7 @@ def test_a_sighting_shows_its_box(hall):
     ("question", "answer"),
     [
         ("How many people are there?", "4 people:\n1. 00:00 to 00:10, 00:40 to 00:50\n2. 00:20 to"),
-        ("How many different visitors came in the last 25 seconds?", "2 visitors:"),
+        ("How many different visitors came in the last 25 seconds?", "2 different visitors:"),
         ("How many people walked by the lime wall?", "1 person:\n1. 00:20"),
         ("When was a person first seen?", "First seen at 00:00."),
         ("When did you last see anyone?", "Last seen at 01:10."),

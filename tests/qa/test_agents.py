@@ -49,7 +49,7 @@ def test_it_looks_again_until_it_is_sure(pond):
         ("a duck", 1),
     ]
     assert [[each.time for each in step.found] for step in answer.trace] == [[0], [5]]
-    assert answer.to_json()["trace"][1]["looked_for"] == "the red boat"
+    assert answer.to_json()["trace"][1]["looked_for"].endswith("the red boat")
 
 
 def test_rounds_are_bounded(pond):

@@ -8,13 +8,13 @@ import pytest
 from mmmem.errors import InputError
 from mmmem.types import Entry, Passage
 from mmmem.viz.documents import EXPORTS, as_chapter_track, as_markdown
-from tests.support import beeps, write_sound, write_subtitles
+from tests.support import COLOURS, add_passages, beeps, write_sound, write_subtitles, write_video
 
 HOSTILE = '=cmd|" /C calc"!A0 <img src=x> [a](b)\n\n00:00:01.000 --> 00:00:02.000 {\\an8}'
 
 
 def test_events_become_chapters_with_their_words_and_pictures(heard):
-    summary = heard.summarize()
+    summary = heard.summarize(4)
     assert [(each.start, each.end, each.title) for each in summary.chapters] == [
         (0, 10, "Something red"),
         (10, 20, "Something lime"),
@@ -25,6 +25,25 @@ def test_events_become_chapters_with_their_words_and_pictures(heard):
     assert all(each.start <= each.picture.time < each.end for each in summary.chapters)
     assert summary.text == "Something red. Something lime. Something blue."
     assert json.loads(json.dumps(summary.to_json()))["chapters"][1]["picture"]["time"] == 10
+
+
+def test_chapters_are_in_proportion_to_the_length(open_toy, tmp_path):
+    memory = open_toy()
+    for seconds in 1, 20:
+        scenes = [(colour, seconds) for colour in COLOURS]
+        memory.ingest(write_video(tmp_path / f"{seconds}.mp4", scenes, fps=1))
+    sources = [each.source for each in memory.summarize().chapters]
+    assert (sources.count("1.mp4"), sources.count("20.mp4")) == (1, 5)
+
+
+def test_a_scrap_of_text_on_the_screen_is_no_title(open_toy, colours):
+    memory = open_toy(preset="default")
+    memory.ingest(colours)
+    texts = [Passage(0, 20, "max\n40", "screen"), Passage(20, 40, "The plan\nOne", "screen")]
+    stream = memory.store.streams.all()[0]
+    add_passages(memory.store, stream, [(each, None) for each in texts], "ocr", memory.models)
+    titles = [each.title for each in memory.summarize(4).chapters]
+    assert titles == ["Something red", "Something lime", "The plan", "Something red"]
 
 
 def test_captions_that_say_the_same_keep_all_their_times(heard):
@@ -50,7 +69,7 @@ def test_the_model_words_it_on_request(heard):
 
 def test_words_stay_text_in_markdown_and_chapters(heard):
     heard.note(HOSTILE, 1, correct=True)
-    summary = heard.summarize()
+    summary = heard.summarize(4)
     assert r"\<img src=x\> \[a\](b)" in as_markdown(summary)
     track = as_chapter_track(summary)
     assert (track.count("-->"), "<img" in track) == (4, False)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import write_subtitles
+from tests.support import COLOURS, write_subtitles
 
 
 def found(memory, text, **options):
@@ -32,7 +32,8 @@ def test_of_equal_words_those_lead_that_the_picture_bears_out(open_toy, colours)
 def test_words_that_do_not_match_go_after_a_frame_that_does(open_toy, colours, monkeypatch):
     memory = open_toy(preset="default")
     memory.ingest(write_subtitles(colours, (3, 5, "Apple pear plum fig lemon.")), captions=False)
-    faint = 0.09 * memory.models.encoder.encode_texts(["blue"])
+    scale = memory.models.calibration.embeddings[:, COLOURS.index("blue")].std()
+    faint = 2.5 * scale * memory.models.encoder.encode_texts(["blue"])
     monkeypatch.setattr(memory.models.encoder, "encode_texts", lambda _: faint)
     best = memory.search("apple pear oak elm birch", 2, always=True)
     assert [(each.time, each.origin) for each in best] == [(20, "caption"), (3, "subtitle")]

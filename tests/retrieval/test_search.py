@@ -55,14 +55,17 @@ def test_a_caption_matches_with_all_of_the_words_and_not_with_some(memory):
 
 
 def test_a_caption_breaks_a_tie_between_keys(open_toy, colours):
-    overrides = {"recall.join_margin": 0}
+    overrides = {"recall.join_margin": 0, "recall.caption_weight": 0.1}
     memory = open_toy(
-        None, "default", video_llm=ScriptedLLM({"blue": "A kite."}), overrides=overrides
+        None,
+        "default",
+        video_llm=ScriptedLLM({"red": "A kite.", "blue": "A sky."}),
+        overrides=overrides,
     )
     memory.ingest(colours, captions=False)
-    assert memory.search("red or blue kite")[0].start == 0
-    memory.caption()
     assert memory.search("red or blue kite")[0].start == 20
+    memory.caption()
+    assert memory.search("red or blue kite")[0].start == 0
 
 
 @pytest.mark.parametrize(
@@ -106,16 +109,35 @@ def test_a_doubtful_match_counts_only_if_it_leads_the_common_sights(open_toy, co
     assert (0, 10) in spans(memory.search("maybe"))
 
 
-def test_a_common_sight_need_only_tie_with_the_others(open_toy):
-    class Faint(ColourEncoder):
-        """Every text is a little like red, and a dog more so."""
+class Rescaled(ColourEncoder):
+    """Its cosines are from 0.3 to 0.35, which all pass a threshold that suits another model."""
 
-        def encode_texts(self, texts):
-            keys = np.zeros((len(texts), 9), np.float32)
-            keys[:, 0] = [{"a dog": 0.1, "a cat": 0.082}.get(text, 0.095) for text in texts]
-            return keys
+    def encode_texts(self, texts):
+        return 0.3 + 0.05 * super().encode_texts(texts)
 
-    memory = open_toy(encoder=Faint())
-    memory.observe(flat("red"), 0)
-    texts = "a person", "People", "the dogs", "an empty room", "a cat", "a penguin"
-    assert [bool(memory.search(text)) for text in texts] == [True] * 4 + [False] * 2
+
+def test_another_scale_of_cosines_needs_no_other_settings(open_toy, colours):
+    memory = open_toy(encoder=Rescaled())
+    memory.ingest(colours)
+    assert spans(memory.search("blue")) == [(20, 40)]
+    assert memory.search("yellow") == memory.search("a giraffe") == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "text", "is_found"),
+    [
+        ("min_text_similarity", 0.4, "blue", False),
+        ("min_lead", 0.06, "blue", False),
+        ("sure_similarity", 0.2, "a giraffe", True),
+    ],
+)
+def test_a_threshold_overrules_the_calibration(open_toy, colours, setting, value, text, is_found):
+    memory = open_toy(encoder=Rescaled(), overrides={f"recall.{setting}": value})
+    memory.ingest(colours)
+    assert bool(memory.search(text)) == is_found
+
+
+def test_a_date_in_the_text_holds_beside_a_filter_in_seconds(memory, tmp_path):
+    memory.ingest(write_video(tmp_path / "b.mp4", [("red", 9)]), start="2026-05-03T12:00Z")
+    (moment,) = memory.search("red since 2026-05-02", after=4)
+    assert (moment.source, moment.start) == ("b.mp4", 4)

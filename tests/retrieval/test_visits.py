@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from mmmem import load_settings
-from mmmem.qa.counting import visitor_in
-from mmmem.qa.wording import subject
+from mmmem.qa.wording import watched_for
 from mmmem.retrieval.intervals import ContrastiveQuery, Presence
 from tests.support import ColourEncoder, flat, time_zone
 
@@ -48,21 +47,6 @@ def test_when_it_came_is_told_in_local_time_across_a_change_of_the_clocks(yard, 
 
 
 @pytest.mark.parametrize(
-    ("question", "thing"),
-    [
-        ("When did the van come?", "the van"),
-        ("What time did someone arrive and leave?", "someone"),
-        ("How many times was the cat here?", "the cat"),
-        ("When does the boat appear in the video?", "the boat"),
-        ("When did the man say goodbye?", None),
-        ("What happens when the van comes?", None),
-    ],
-)
-def test_questions_about_visits_are_told_from_others(question, thing):
-    assert visitor_in(question) == thing
-
-
-@pytest.mark.parametrize(
     ("text", "sought"),
     [
         ("Tell me when someone is at the door.", "a person is at the door"),
@@ -70,8 +54,8 @@ def test_questions_about_visits_are_told_from_others(question, thing):
         ("when the van arrives", "a van"),
     ],
 )
-def test_a_request_is_cut_down_to_its_subject(text, sought):
-    assert subject(text) == sought
+def test_a_request_is_cut_down_to_its_subject(open_toy, text, sought):
+    assert watched_for(text, open_toy().models) == sought
 
 
 def test_a_thing_stays_while_its_crop_looks_the_same():

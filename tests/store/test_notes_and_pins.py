@@ -28,11 +28,11 @@ def test_a_correction_takes_the_captions_place(open_toy, colours):
         ("A lawn.", "correction")
     ]
     assert memory.search("blue")[0].origin == "caption"
-    assert [each.title for each in memory.summarize().chapters][1] == "A lawn"
+    assert [each.title for each in memory.summarize(4).chapters][1] == "A lawn"
     memory.ask("Is it lime?")
     assert '"A lawn."' in text_of(memory.models.video_llm.prompts[-1])
     second = memory.note("A meadow.", 15, correct=True)
-    assert [each.title for each in memory.summarize().chapters][1] == "A meadow"
+    assert [each.title for each in memory.summarize(4).chapters][1] == "A meadow"
     memory.remove_note(second.id)
     memory.remove_note(correction.id)
     assert memory.search("frog")[0].start == 10

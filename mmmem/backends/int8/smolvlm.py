@@ -30,7 +30,9 @@ from mmmem.errors import ModelError
 from mmmem.io.images import image_digest
 from mmmem.types import Block, Clip, Floats, Piece, RGBImage
 
-LOOK, GLANCE = Detail(FULL_SIDE, (256, 160, 96)), Detail(FULL_SIDE // 2)
+# Merged patches cost right answers, so only captions, which are many, take them.
+LOOK, CAPTION = Detail(FULL_SIDE), Detail(FULL_SIDE, (256, 160, 96))
+GLANCE = Detail(FULL_SIDE // 2)
 _IMAGE, _BEFORE_IMAGE = "<image>", "<fake_token_around_image><global-img>"
 _AFTER_IMAGE = "<fake_token_around_image>"
 _BATCH = 8
@@ -127,7 +129,7 @@ class Int8SmolVLM:
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
         """Decodes in batches, since a step for one image mostly waits for the weights to arrive."""
         captions: list[str] = []
-        for logits, cache in self._read_each(images, instruction, LOOK, max_tokens):
+        for logits, cache in self._read_each(images, instruction, CAPTION, max_tokens):
             replies: list[list[int]] = [[] for _ in logits]
             for number, token in self._written(logits, cache, max_tokens):
                 replies[number].append(token)

@@ -1,6 +1,7 @@
 """mmmem's own rows: searches have a `text`, and questions a `question`."""
 
 from pathlib import Path
+from typing import Any
 
 from mmmem.evaluation.items import Format, Item
 from mmmem.evaluation.replies import letter_at
@@ -21,6 +22,7 @@ def _item(row: Row, place: str, absent: bool) -> Item:
     absent = absent or str(row.get("absent")).lower() in ("true", "yes", "1")
     if question is None and not (windows or absent):
         raise row.error("a search needs `start` and `end`, or `absent`; add them")
+    first, *others = _any_of(row) or [None]
     return Item(
         id=str(row.cells.get("id", place)),
         task="search" if question is None else "question",
@@ -28,11 +30,17 @@ def _item(row: Row, place: str, absent: bool) -> Item:
         text=str(row.get(*QUESTION_COLUMNS, *QUERY_COLUMNS) or ""),
         kind=str(row.get("kind") or ""),
         options=tuple(options),
-        answer=None if question is None or absent else _answer(row, options),
+        answer=None if question is None or absent else first or _answer(row, options),
+        also_right=tuple(others),
         windows=windows,
         absent=absent,
         asked_at=row.seconds("asked_at"),
     )
+
+
+def _any_of(row: Row) -> list[Any]:
+    listed = row.get("any_of") or []
+    return list(map(str, listed)) if isinstance(listed, list) else str(listed).split("|")
 
 
 def _answer(row: Row, options: list[str]) -> str | None:

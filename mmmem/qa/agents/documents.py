@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from mmmem.io.times import format_seconds
+from mmmem.qa.captioning import caption_view
 from mmmem.qa.evidence import QUOTATIONS, Evidence, Inquiry, quoted
-from mmmem.qa.gathering import caption_view
 from mmmem.retrieval.text import captions_in_view
 from mmmem.retrieval.view import view_of
 from mmmem.types import Moment, Passage

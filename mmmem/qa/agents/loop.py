@@ -13,7 +13,8 @@ from mmmem.backends.protocols import Prompt
 from mmmem.config import plugins
 from mmmem.qa.choice import option_probabilities
 from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.qa.premise import premise_of, probability_of_yes
+from mmmem.qa.premise import probability_of_yes
+from mmmem.qa.replies import reply_of
 from mmmem.retrieval.query import MAX_TEXT_CHARACTERS
 from mmmem.store.tiers.texts import content_words
 from mmmem.types import Step
@@ -46,7 +47,7 @@ def verdict(inquiry: Inquiry, evidence: Evidence) -> Verdict:
         ranking = tuple(np.argsort(-probabilities, kind="stable").tolist())
         found = Verdict(options[ranking[0]], ranking[0], float(probabilities.max()), ranking)
     else:
-        found = Verdict(model.generate([*shown, question], settings.max_tokens), None, 0)
+        found = Verdict(reply_of(model, [*shown, question], settings.max_tokens), None, 0)
     stated = _stated(inquiry, shown, found)
     if inquiry.settings.agent.in_words:
         rating = re.search("[123]", model.generate([*stated, _RATING], 8))
@@ -64,7 +65,7 @@ def missing(inquiry: Inquiry, evidence: Evidence, found: Verdict, rounds: int) -
         wanted = " ".join(inquiry.models.video_llm.generate([*stated, _MISSING], 32).split())
         if content_words(wanted):
             return wanted[:MAX_TEXT_CHARACTERS]
-    subject = premise_of(inquiry.text) or inquiry.text
+    subject = ", ".join(inquiry.plan.subjects) or inquiry.text
     if not found.ranking or rounds == 1:
         return subject
     return f"{subject} {inquiry.options[found.ranking[(rounds - 1) % len(found.ranking)]]}"

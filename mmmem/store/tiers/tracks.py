@@ -33,6 +33,9 @@ class Tracks(Tier):
     def of_objects(self, label: str | None = None) -> list[Track]:
         return self._where("object IS NOT NULL AND label = coalesce(?, label)", label)
 
+    def has_any(self) -> bool:
+        return bool(self._database.value("SELECT EXISTS (SELECT 1 FROM sightings)"))
+
     def between(self, stream: int, first_end: float, last_end: float) -> list[Track]:
         return self._where("stream = ? AND end_time BETWEEN ? AND ?", stream, first_end, last_end)
 

@@ -6,9 +6,10 @@ from itertools import islice
 import numpy as np
 
 from mmmem.qa.agents.documents import as_evidence
+from mmmem.qa.captioning import with_captions
 from mmmem.qa.evidence import Evidence, Inquiry
-from mmmem.qa.gathering import with_captions
-from mmmem.retrieval.frames import hits, score
+from mmmem.retrieval.frames import score
+from mmmem.retrieval.peaks import hits
 from mmmem.retrieval.view import view_of
 from mmmem.types import Query
 
@@ -24,13 +25,13 @@ def look_again(inquiry: Inquiry, known: Evidence | None, wanted: str) -> Evidenc
             evenly = np.searchsorted(elapsed, np.linspace(0, elapsed[-1], _FIRST_FRAMES))
             selected = {row: view.moment(row, 0) for row in inside[evenly].tolist()}
         else:
-            scores = score(view, Query(wanted), inquiry.models.encoder, inquiry.settings.recall)
+            scores = score(view, Query(wanted), inquiry.models, inquiry.settings.recall)
             seen = {each.keyframe for each in known.moments}
             fresh = (hit for hit in hits(view, scores, True) if view.table.id[hit.best] not in seen)
             best = islice(fresh, inquiry.settings.agent.frames)
             selected = {hit.best: view.moment(hit.best, hit.score, box=hit.box) for hit in best}
-        frames = [(view.event_of(row), selected[row]) for row in selected]
-    if not frames:
+        captioned = with_captions(view, inquiry, list(selected.values()))
+    if not selected:
         return None
-    added = [replace(each, tier="text") for each in with_captions(inquiry, frames)]
+    added = [replace(each, tier="text") for each in captioned()]
     return as_evidence([*(known.moments if known else ()), *added])

@@ -1,0 +1,89 @@
+"""The learned planner: adapters and heads on the multilingual sentence encoder.
+
+The heads classify the question, and tag each of its tokens as the beginning or the inside of a
+part. `scripts/planner_questions/README.md` defines the labels.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, get_args
+
+import torch
+from torch import Tensor
+
+from mmmem.backends.sentences import BertSentences
+from mmmem.types import Intent, Pick, QuestionPlan
+
+CLASSES: dict[str, tuple[Any, ...]] = {
+    "intent": get_args(Intent),
+    "pick": (None, *get_args(Pick)),
+    "channel": (None, "said", "written"),
+    "is_follow_up": (False, True),
+    "is_english": (False, True),
+}
+PARTS = "s", "a", "b", "w", "v"
+"""Tag 0 is outside of any part, tag 2n + 1 begins part n, and tag 2n + 2 continues it."""
+FROZEN_LAYERS = 4
+"""These have no adapters, and still tell languages apart, which the later layers unlearn."""
+# Chinese and Japanese have no spaces, so a part may end between any two of their letters.
+_WORD = re.compile(r"[^\W\u3040-\u9fff]+(?:[-'\u2019.:][^\W\u3040-\u9fff]+)*")
+
+
+class Planner:
+    def __init__(self, sentences: BertSentences, weights: Mapping[str, Tensor]) -> None:
+        self.sentences, self._weights = sentences, weights
+        self.plan = lru_cache(maxsize=256)(self._plan)
+
+    def logits(self, ids: Tensor, mask: Tensor) -> dict[str, Tensor]:
+        """[questions, classes] for each of `CLASSES`, and [questions, tokens, tags] for "tags"."""
+        states = self.sentences.states(ids, mask, self._weights)
+        tokens = torch.cat([states[FROZEN_LAYERS - 1], states[-1]], dim=2)
+        pooled = (tokens * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+        inputs = dict.fromkeys(CLASSES, pooled) | {"tags": tokens}
+        return {
+            name: each @ self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"]
+            for name, each in inputs.items()
+        }
+
+    @torch.inference_mode()
+    def _plan(self, question: str) -> QuestionPlan:
+        ids, offsets = self.sentences.tokens(question)
+        logits = self.logits(torch.tensor([ids]), torch.ones(1, len(ids), dtype=torch.bool))
+        parts = defaultdict(list)
+        for kind, text in _parts(question, offsets, logits["tags"][0].softmax(dim=1)):
+            parts[kind].append(text)
+        after, before, during = (max(parts[kind], key=len, default=None) for kind in "abw")
+        return QuestionPlan(
+            **{name: values[int(logits[name].argmax())] for name, values in CLASSES.items()},
+            subjects=tuple(dict.fromkeys(parts["s"])),
+            after=after,
+            before=before,
+            during=during,
+            videos=tuple(dict.fromkeys(parts["v"])),
+            text=question,
+            confidence=round(float(logits["intent"].softmax(dim=1).max()), 3),
+        )
+
+
+def _parts(
+    question: str, offsets: Sequence[tuple[int, int]], tags: Tensor
+) -> Iterator[tuple[str, str]]:
+    """Joins the tokens of each word, and then the words of each part."""
+    word_starts = {n: w.start() for w in _WORD.finditer(question) for n in range(*w.span())}
+    words: dict[int, list[int]] = defaultdict(list)
+    for token, (start, end) in enumerate(offsets):
+        if question[start:end].strip():
+            words[word_starts.get(end - 1, start)].append(token)
+    spans: list[list[int]] = []
+    for start, tokens in words.items():
+        shares = tags[tokens].mean(dim=0)
+        kind = int(torch.cat([shares[:1], shares[1::2] + shares[2::2]]).argmax())
+        begins = kind and tags[tokens[0], 2 * kind - 1] > tags[tokens[0], 2 * kind]
+        if begins or not spans or spans[-1][0] != kind:
+            spans.append([kind, start, start])
+        spans[-1][2] = offsets[tokens[-1]][1]
+    for kind, start, end in spans:
+        if kind and re.search(r"\w", text := question[start:end].strip(" ,.;:?!")):
+            yield PARTS[kind - 1], text

@@ -1,0 +1,1 @@
+"""What the memory computes for each intent of a plan."""

@@ -1,0 +1,120 @@
+"""Makes a question's plan: the planner reads its wording, and rules read clocks and calendars."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from mmmem.backends.models import Models
+from mmmem.errors import InputError
+from mmmem.io.times import parse_when
+from mmmem.qa.time_filter import narrowed, with_time_filter
+from mmmem.qa.time_phrases import LENGTH, POSITION, point_in
+from mmmem.retrieval.query import checked_text
+from mmmem.store.store import Store
+from mmmem.store.tiers.texts import content_words
+from mmmem.types import Intent, Query, QuestionPlan
+
+_PREPOSITIONS = {"after": "after", "before": "before", "during": "at"}
+_FILE_NAME = re.compile(r"[^\s\"'(),;:?!]+\.[A-Za-z]\w{1,3}\b")
+_ARTICLES, _MAX_PARTS = ("the", "a", "an"), 26
+
+
+def make_plan(store: Store, query: Query, options: Sequence[str], models: Models) -> QuestionPlan:
+    plan = _with_times(models.planner.plan(query.text or ""), store, query.sources)
+    files = [name for name in _FILE_NAME.findall(query.text or "") if store.streams.with_name(name)]
+    videos = [each for each in plan.videos if not any(name in each for name in files)]
+    subjects = [each for each in plan.subjects if each not in files]
+    empty: dict[str, Any] = {n: None for n in _PREPOSITIONS if getattr(plan, n) in _ARTICLES}
+    return replace(
+        plan,
+        **empty,
+        intent=_intent_for(options, plan),
+        videos=tuple(dict.fromkeys(filter(content_words, [*files, *videos]))),
+        subjects=tuple(filter(content_words, subjects)),
+    )
+
+
+def _intent_for(options: Sequence[str], plan: QuestionPlan) -> Intent:
+    """Options that are all times or all lengths tell what is asked, whatever the wording."""
+    is_stated = plan.intent == "detail" and plan.channel
+    if options and plan.subjects and plan.intent not in ("when", "duration") and not is_stated:
+        if all(map(POSITION.search, options)):
+            return "when"
+        if all(map(LENGTH.search, options)):
+            return "duration"
+    return plan.intent
+
+
+def _with_times(plan: QuestionPlan, store: Store, sources: tuple[str, ...]) -> QuestionPlan:
+    positions = sorted(set(POSITION.findall(plan.text)), key=lambda p: point_in(p).position or 0)
+    events = {name: text for name in _PREPOSITIONS if (text := getattr(plan, name))}
+    clocks = {name: found[0] for name, text in events.items() if (found := POSITION.search(text))}
+    if len(positions) == 2 and clocks:
+        phrases = {f"between {positions[0]} and {positions[1]}": list(clocks)}
+        # "It is white at 0:30. What colour is it at 1:18?" needs a look at both times.
+        is_change = "during" in clocks and plan.intent in ("detail", "compare")
+        plan = replace(plan, intent="change") if is_change else plan
+    else:
+        # The rules know English, so they also get each event with an English preposition.
+        onwards = {name: plan.text[plan.text.find(text) :] for name, text in events.items()}
+        phrases = {plan.text: []} | {
+            f"{_PREPOSITIONS[name]} {clocks.get(name, onwards[name])}": [name] for name in events
+        }
+    for phrase in phrases:
+        timed = with_time_filter(store, Query(phrase, sources=sources))
+        if (timed.after, timed.before) != (None, None):
+            break
+    else:
+        return plan
+    if phrase == plan.text:
+        text = timed.text or ""
+        times = [name for name, event in events.items() if event not in text]
+    else:
+        text, times = plan.text, phrases[phrase]
+    cleared: dict[str, Any] = dict.fromkeys(times)
+    subjects = (" ".join(w for w in each.split() if w in text) for each in plan.subjects)
+    return replace(
+        plan,
+        **cleared,
+        subjects=tuple(subjects),
+        videos=timed.sources if timed.sources != sources and not plan.videos else plan.videos,
+        # "The last minute" has become a filter, and picks nothing inside it.
+        pick=None if plan.intent in ("describe", "change", "summary") else plan.pick,
+        since=_plain(timed.after),
+        until=_plain(timed.before),
+        text=text,
+    )
+
+
+def _plain(when: float | datetime | None) -> float | str | None:
+    return when.isoformat() if isinstance(when, datetime) else when
+
+
+def query_of(plan: QuestionPlan, query: Query) -> Query:
+    """The user's filters, narrowed by the plan's times."""
+    after, before = (parse_when(t) if isinstance(t, str) else t for t in (plan.since, plan.until))
+    return narrowed(replace(query, text=plan.text or query.text), after, before)
+
+
+def checked_plan(plan: QuestionPlan | str) -> QuestionPlan:
+    """Validates a user's plan, which may be JSON as `Answer.to_json` gives it."""
+    adapter = TypeAdapter(QuestionPlan)
+    try:
+        if isinstance(plan, QuestionPlan):
+            plan = adapter.validate_python(plan.to_json())
+        else:
+            plan = adapter.validate_json(plan, extra="forbid")
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, ["plan", *problem["loc"]]))
+        raise InputError(f"{place} is not valid: {problem['msg']}") from None
+    if len(plan.subjects) + len(plan.videos) > _MAX_PARTS:
+        raise InputError(f"a plan has at most {_MAX_PARTS} subjects and videos; leave some out")
+    events = filter(None, [plan.after, plan.before, plan.during, plan.text])
+    for text in *plan.subjects, *plan.videos, *events:
+        checked_text(text, "plan's text")
+    return replace(plan, found=())

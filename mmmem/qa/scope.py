@@ -1,0 +1,176 @@
+"""The part of a memory that a plan is about, and what that part holds about a text."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from mmmem.backends.calibration import SURE
+from mmmem.io.times import format_seconds
+from mmmem.qa.evidence import Inquiry
+from mmmem.qa.transcript import as_moment, matching_passages
+from mmmem.retrieval.frames import Scores, score
+from mmmem.retrieval.peaks import occurrences
+from mmmem.retrieval.shortlist import Instant, shortlist
+from mmmem.retrieval.text import ScoredPassage, passages_in_view
+from mmmem.retrieval.tiers import abstract_slots, newest_of
+from mmmem.retrieval.view import View
+from mmmem.types import Moment, Query, QuestionPlan
+
+_CANDIDATES, _CANDIDATES_FOR_AN_END = 8, 64
+_AROUND_SECONDS, _BONUS_OF_A_CHANNEL = 1, 2
+
+
+class Scope:
+    def __init__(self, view: View, inquiry: Inquiry, notes: list[str]) -> None:
+        """`view` has the filters alone. `notes` gets a line for each step that finds something."""
+        self.whole_view, self.inquiry, self.notes = view, inquiry, notes
+        self.plan, self.options = inquiry.plan, inquiry.options
+        self.models, self.settings = inquiry.models, inquiry.settings
+        self.scores: Callable[[str], Scores] = cache(self._scores)
+        self.passages: Callable[[str], list[ScoredPassage]] = cache(self._passages)
+        self.anchor: Moment | None = None
+        """The event on one side of which this scope lies."""
+        self.is_in_doubt = False
+        """Whether other moments resemble that event nearly as much."""
+
+    @cached_property
+    def view(self) -> View:
+        """Of a large memory, only the surroundings of what the plan and the options name."""
+        if not (view := self.whole_view).is_large:
+            return view
+        plan = self.plan
+        named = self.inquiry.text, *plan.subjects, *self.options, *plan.videos
+        texts = dict.fromkeys(filter(None, [*named, plan.after, plan.before, plan.during]))
+        count = _CANDIDATES_FOR_AN_END if plan.pick in ("first", "last") else _CANDIDATES
+        return shortlist(view, list(texts), None, self.models, count, self._landmarks())
+
+    def _landmarks(self) -> Iterator[Instant]:
+        view = self.whole_view
+        seen = (each for each in view.streams.values() if each.frames_seen)
+        if present := newest_of(
+            [each for each in seen if view.overlaps(each.id, 0, each.end_time)]
+        ):
+            after, before = view.windows[present.id]
+            yield present.id, max(after, present.first_time)
+            yield present.id, min(before, present.end_time)
+        is_about_all = not self.plan.subjects and self.plan.pick not in ("start", "end")
+        for slot in abstract_slots(view, self.settings.abstract) if is_about_all else ():
+            for stream, start, end in slot.spans:
+                yield stream, slot.time if start <= slot.time <= end else (start + end) / 2
+
+    @cached_property
+    def has_frames(self) -> bool:
+        return bool(self.view.inside.any())
+
+    @cached_property
+    def has_words(self) -> bool:
+        return bool(self.settings.answer.passages and passages_in_view(self.view))
+
+    @cached_property
+    def subject(self) -> str:
+        """All the subjects as one text, with the words between them if those are few."""
+        subjects, text = self.plan.subjects, self.plan.text
+        between = r"\W*(?:\w+\W+){0,3}?".join(map(re.escape, subjects))
+        return found[0] if (found := re.search(between, text)) else ", ".join(subjects)
+
+    def _scores(self, text: str) -> Scores:
+        return score(self.view, Query(text), self.models, self.settings.recall)
+
+    def _passages(self, text: str) -> list[ScoredPassage]:
+        return matching_passages(self.view, self.inquiry, text) if self.has_words else []
+
+    def is_seen(self, text: str) -> bool:
+        return self.has_frames and bool(self.scores(text).matches.any())
+
+    def is_about_words(self, text: str) -> bool:
+        """Whether passages tell more about a text than frames do."""
+        if not (found := self.passages(text)):
+            return False
+        bonus = _BONUS_OF_A_CHANNEL if self.plan.channel else 0
+        return found[0].significance + bonus > self._best_frame(text) or not self.is_seen(text)
+
+    def significance(self, text: str) -> float:
+        """That of the best frame or passage."""
+        said = max((each.significance for each in self.passages(text)), default=-np.inf)
+        return said if self.plan.channel and self.has_words else max(said, self._best_frame(text))
+
+    def _best_frame(self, text: str) -> float:
+        if not self.has_frames:
+            return -np.inf
+        return float(self.scores(text).significance[self.view.inside].max())
+
+    def seen(self, text: str, always: bool = False) -> list[Moment]:
+        """Each time that it is in view, the clearest first."""
+        found = occurrences(self.view, self.scores(text), always) if self.has_frames else []
+        return [hit.moment(self.view) for hit in found]
+
+    def said(self, text: str) -> list[Moment]:
+        return [as_moment(self.view, each) for each in self.passages(text)]
+
+    def occurrences(self, text: str, always: bool = False) -> list[Moment]:
+        """The clearest first. With `always`, the nearest frames stand in if there is none."""
+        found = self.said(text) if self.is_about_words(text) else self.seen(text, always)
+        found = found or self.said(text)
+        times = ", ".join(format_seconds(each.time) for each in found[:5])
+        self.notes.append(f"{text!r} is at {times}" if found else f"{text!r} is not found")
+        return found
+
+    def position(self, moment: Moment) -> float:
+        return self.view.order(self.view.stream_named(moment.source).id, moment.time)
+
+    def picked(self, moments: Sequence[Moment]) -> Moment:
+        """The occurrence that the plan picks, or else the clearest."""
+        if self.plan.pick in ("first", "start"):
+            return min(moments, key=self.position)
+        return max(moments, key=self.position) if self.plan.pick in ("last", "end") else moments[0]
+
+    def within(self, query: Query) -> "Scope":
+        view = View.of(self.inquiry.store, query)
+        return Scope(view, self.inquiry._replace(query=query), self.notes)
+
+    def with_plan(self, plan: QuestionPlan) -> "Scope":
+        return Scope(self.whole_view, self.inquiry._replace(plan=plan), self.notes)
+
+    def at_its_events(self) -> "Scope":
+        """Narrows to the side of each event that the plan names, if that event is found."""
+        scope = self
+        for relation in "during", "after", "before":
+            event = getattr(self.plan, relation)
+            if event and (found := scope._events(event, relation)):
+                scope = scope._beside(found[0], relation)
+                scope.is_in_doubt = bool(scope.anchor and found[-1].score < found[0].score)
+        return scope
+
+    def _events(self, text: str, relation: str) -> list[Moment]:
+        # "What is said after the crash?" asks for words, but its event may only be seen.
+        anywhere = self.with_plan(replace(self.plan, channel=None))
+        found = anywhere.occurrences(text, always=bool(self.options))
+        # Of equal occurrences, the first is one that leaves something on the side in question.
+        direction = -1 if relation == "before" else 1
+        return sorted(found, key=lambda each: (-each.score, direction * self.position(each)))
+
+    def _beside(self, event: Moment, relation: str) -> "Scope":
+        stream = self.view.stream_named(event.source)
+        after, before = self.view.windows[stream.id]
+        # What is asked about may well be in the event's own scene, but what comes next is not.
+        is_outside = event.tier == "text" or not self.plan.subjects
+        if relation == "during":
+            after = max(after, event.start - _AROUND_SECONDS)
+            before = min(before, event.end + _AROUND_SECONDS)
+        elif relation == "after":
+            after = event.end if is_outside and event.origin != "screen" else event.time
+        else:
+            before = event.start if is_outside else event.time
+        if after >= min(before, stream.end_time) or before <= stream.first_time:
+            self.notes.append(f"nothing is {relation} it")
+            return self
+        query = replace(self.inquiry.query, after=after, before=before, sources=(event.source,))
+        scope = self.within(query)
+        scope.anchor = event
+        return scope
+
+    def is_sure_of(self, text: str) -> bool:
+        return self.significance(text) >= SURE
