@@ -594,7 +594,7 @@ class Memory:
         """
         query = make_query(text, **filters)
         with self._view(query) as view:
-            wanted = watched_for(query.text or "", self.models)
+            wanted = watched_for(query.text or "")
             return find_visits(view, wanted, self.models, self.settings.visits)
 
     def map(self, source: str | None = None) -> Map | None:

@@ -163,9 +163,7 @@ class AlertMonitor:
         store, settings = self._memory.store, self._memory.settings.visits
         if (monitored := self._monitored.get((question, stream.name))) is None:
             models = self._memory.models
-            query = ContrastiveQuery(
-                watched_for(question.question, models), models.encoder, settings
-            )
+            query = ContrastiveQuery(watched_for(question.question), models.encoder, settings)
             # Starts at the current keyframe, which a still camera may keep for hours.
             monitored = _Monitored(query, Presence(query, settings), before - 1)
             self._monitored[question, stream.name] = monitored
@@ -228,7 +226,5 @@ def _verdict(job: Future[bool]) -> bool | None:
 def _shows(question: StandingQuestion, moment: Moment, memory: Memory) -> bool:
     image = from_jpeg(moment.jpeg)
     image = crop(image, moment.box) if is_small(moment.box) else image
-    asked = (
-        f"Does this picture show {watched_for(question.question, memory.models)}? Answer yes or no."
-    )
+    asked = f"Does this picture show {watched_for(question.question)}? Answer yes or no."
     return bool(np.argmax(memory.models.video_llm.label_scores([image], [asked], ["No", "Yes"])))

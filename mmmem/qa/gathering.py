@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from mmmem.qa.evidence import Evidence, Inquiry
+from mmmem.qa.evidence import Evidence, Inquiry, quoted
 from mmmem.qa.latent import select_tokens
 from mmmem.qa.operations import counting, looking, ordering, overview, timing
-from mmmem.qa.scope import Scope
+from mmmem.qa.premise import premise_of
+from mmmem.qa.scope import TIMED, Scope
 from mmmem.qa.videos import in_its_videos
+from mmmem.retrieval.intervals import is_fixed_camera
 from mmmem.retrieval.view import view_of
 from mmmem.types import Intent
 
@@ -50,11 +52,31 @@ def look(inquiry: Inquiry) -> Evidence:
 
 def _run(whole: Scope) -> Evidence:
     scope, plan = whole.at_its_events(), whole.plan
-    if not (scope.has_frames or scope.has_words):
+    if scope is None or not (scope.has_frames or scope.has_words):
+        return Evidence([])
+    if scope.missing_events and not (plan.subjects or scope.anchor):
         return Evidence([])
     operation = OPERATIONS.get(plan.intent)
     if not (computed := operation(scope) if operation else None):
         return looking.detail(scope, whole)
-    if plan.confidence >= _MIN_CONFIDENCE or not (computed.told or computed.proven is not None):
+    if computed.told and scope.missing_events:
+        events = " or ".join(map(quoted, scope.missing_events))
+        computed = computed._replace(told=f"I did not find {events}. In all of it: {computed.told}")
+    if plan.confidence >= _MIN_CONFIDENCE:
+        return _checked(scope, computed) if plan.intent in TIMED else computed
+    if computed.told or computed.proven is not None:
+        return looking.detail(scope, whole, computed)
+    # An overview is no answer to a question that some passage speaks of.
+    return looking.detail(scope, whole) if scope.passages(scope.inquiry.text) else computed
+
+
+def _checked(scope: Scope, computed: Evidence) -> Evidence:
+    """A kitchen resembles "the cat on the kitchen counter", so the model checks the best frame."""
+    best = max(computed.moments, key=lambda each: each.score, default=None)
+    if not (computed.told and best and best.tier == "episodic" and best.jpeg):
         return computed
-    return looking.detail(scope, whole, computed)
+    if is_fixed_camera(scope.view) or not (premise := premise_of(scope)):
+        return computed
+    return Evidence(
+        [], finish=lambda: computed if premise.is_supported_by([best]) else Evidence([])
+    )

@@ -13,6 +13,7 @@ from mmmem.errors import InputError
 from mmmem.io.times import parse_when
 from mmmem.qa.time_filter import narrowed, with_time_filter
 from mmmem.qa.time_phrases import LENGTH, POSITION, point_in
+from mmmem.qa.videos import by_name
 from mmmem.retrieval.query import checked_text
 from mmmem.store.store import Store
 from mmmem.store.tiers.texts import content_words
@@ -24,8 +25,12 @@ _ARTICLES, _MAX_PARTS = ("the", "a", "an"), 26
 
 
 def make_plan(store: Store, query: Query, options: Sequence[str], models: Models) -> QuestionPlan:
-    plan = _with_times(models.planner.plan(query.text or ""), store, query.sources)
-    files = [name for name in _FILE_NAME.findall(query.text or "") if store.streams.with_name(name)]
+    plan = models.planner.plan(query.text or "")
+    files = [name for name in _FILE_NAME.findall(plan.text) if store.streams.with_name(name)]
+    # "The last minute" is that of the video which is named.
+    streams = store.streams.chosen(query.sources) if files or plan.videos else []
+    named = tuple(each.name for text in files or plan.videos for each in by_name(streams, text))
+    plan = _with_times(plan, store, named or query.sources)
     videos = [each for each in plan.videos if not any(name in each for name in files)]
     subjects = [each for each in plan.subjects if each not in files]
     empty: dict[str, Any] = {n: None for n in _PREPOSITIONS if getattr(plan, n) in _ARTICLES}

@@ -19,6 +19,8 @@ from mmmem.retrieval.tiers import abstract_slots, newest_of
 from mmmem.retrieval.view import View
 from mmmem.types import Moment, Query, QuestionPlan
 
+TIMED = "when", "frequency", "duration"
+"""The intents that are answered from the occurrences of one subject."""
 _CANDIDATES, _CANDIDATES_FOR_AN_END = 8, 64
 _AROUND_SECONDS, _BONUS_OF_A_CHANNEL = 1, 2
 
@@ -35,6 +37,7 @@ class Scope:
         """The event on one side of which this scope lies."""
         self.is_in_doubt = False
         """Whether other moments resemble that event nearly as much."""
+        self.missing_events: list[str] = []
 
     @cached_property
     def view(self) -> View:
@@ -112,7 +115,11 @@ class Scope:
 
     def occurrences(self, text: str, always: bool = False) -> list[Moment]:
         """The clearest first. With `always`, the nearest frames stand in if there is none."""
-        found = self.said(text) if self.is_about_words(text) else self.seen(text, always)
+        is_said = self.is_about_words(text)
+        if is_said and not self.plan.channel and self._best_frame(text) >= SURE:
+            # A sentence on the same topic does not say that it happens then.
+            is_said = self.passages(text)[0].has_all_words
+        found = self.said(text) if is_said else self.seen(text, always)
         found = found or self.said(text)
         times = ", ".join(format_seconds(each.time) for each in found[:5])
         self.notes.append(f"{text!r} is at {times}" if found else f"{text!r} is not found")
@@ -134,14 +141,21 @@ class Scope:
     def with_plan(self, plan: QuestionPlan) -> "Scope":
         return Scope(self.whole_view, self.inquiry._replace(plan=plan), self.notes)
 
-    def at_its_events(self) -> "Scope":
-        """Narrows to the side of each event that the plan names, if that event is found."""
-        scope = self
+    def at_its_events(self) -> "Scope | None":
+        """Narrows to the side of each event that is found. None if nothing lies on that side."""
+        scope, missing = self, []
         for relation in "during", "after", "before":
-            event = getattr(self.plan, relation)
-            if event and (found := scope._events(event, relation)):
-                scope = scope._beside(found[0], relation)
-                scope.is_in_doubt = bool(scope.anchor and found[-1].score < found[0].score)
+            if not (event := getattr(self.plan, relation)):
+                continue
+            if not (found := scope._events(event, relation)):
+                missing.append(event)
+            elif beside := scope._beside(found[0], relation):
+                # A large memory's scopes read different keyframes, and cannot be mixed.
+                beside.is_in_doubt = found[-1].score < found[0].score and not self.view.is_large
+                scope = beside
+            elif not self.options:
+                return None
+        scope.missing_events = missing
         return scope
 
     def _events(self, text: str, relation: str) -> list[Moment]:
@@ -152,7 +166,7 @@ class Scope:
         direction = -1 if relation == "before" else 1
         return sorted(found, key=lambda each: (-each.score, direction * self.position(each)))
 
-    def _beside(self, event: Moment, relation: str) -> "Scope":
+    def _beside(self, event: Moment, relation: str) -> "Scope | None":
         stream = self.view.stream_named(event.source)
         after, before = self.view.windows[stream.id]
         # What is asked about may well be in the event's own scene, but what comes next is not.
@@ -166,7 +180,7 @@ class Scope:
             before = event.start if is_outside else event.time
         if after >= min(before, stream.end_time) or before <= stream.first_time:
             self.notes.append(f"nothing is {relation} it")
-            return self
+            return None
         query = replace(self.inquiry.query, after=after, before=before, sources=(event.source,))
         scope = self.within(query)
         scope.anchor = event

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from mmmem.errors import InputError, nearest
-from mmmem.qa.scope import Scope
+from mmmem.qa.scope import TIMED, Scope
 from mmmem.retrieval.text import best_passages
 from mmmem.store.streams import Stream
 from mmmem.store.tiers.texts import content_words
@@ -25,7 +25,7 @@ def in_its_videos(scope: Scope) -> Scope:
         # All of that video resembles its name, so the name would only blur the search.
         text = re.sub("|".join(map(re.escape, plan.videos)), "the video", query.text or "")
         return scope.within(replace(query, text=text, sources=tuple(dict.fromkeys(names))))
-    if plan.videos and not plan.subjects and plan.intent in ("when", "frequency", "duration"):
+    if plan.videos and not plan.subjects and plan.intent in TIMED:
         # "The drumming clip" may be a scene of a recording.
         scenes = tuple(filter(_words, plan.videos))
         return scope.with_plan(replace(plan, subjects=scenes))
@@ -35,7 +35,7 @@ def in_its_videos(scope: Scope) -> Scope:
 def streams_named(scope: Scope, text: str) -> list[Stream]:
     """Returns none if nothing fits, so that an odd name leaves all recordings in view."""
     streams = list(scope.whole_view.streams.values())
-    found = _by_name(streams, text)
+    found = by_name(streams, text)
     if not found and streams and (file := _FILE.search(text)):
         meant = nearest(file[0], [each.name for each in streams])
         raise InputError(f"there is no {file[0]!r} to ask about; did you mean {meant!r}?")
@@ -50,7 +50,7 @@ def _words(text: str) -> set[str]:
     return {word.lstrip("0") if word.isdigit() else word for word in words} - _GENERIC
 
 
-def _by_name(streams: list[Stream], text: str) -> list[Stream]:
+def by_name(streams: list[Stream], text: str) -> list[Stream]:
     said = text.casefold().strip("\"'")
     if exact := [s for s in streams if said in (s.name.casefold(), (s.camera or "").casefold())]:
         return exact

@@ -3,9 +3,16 @@
 import re
 from collections.abc import Collection
 
-from mmmem.backends.models import Models
 from mmmem.backends.protocols import SentenceEncoder
 
+_COMING = re.compile(
+    r" (?:(?:comes?|came)(?: in| by| back| here| into view)?|arrives?|arrived|appears?|appeared|"
+    r"(?:shows?|turns?|showed|turned) up|visits?|visited|(?:is |are )?(?:here|there|in view))$"
+)
+_REQUEST = re.compile(
+    r"^(?:please )?(?:(?:tell|alert|notify|warn|let) (?:me|us) (?:know )?)?"
+    r"(?:when(?:ever)?|if|as soon as) (?:there(?: is|'s| are) |you see )?"
+)
 _SOMEONE = re.compile(r"\b(?:some|any)(?:one|body)\b")
 _DEFINITE = re.compile(r"^(?:the|my|our|his|her|their|that|this|any) ")
 _SAME_NOUN = 0.85
@@ -34,11 +41,12 @@ def indefinite(subject: str) -> str:
     return _SOMEONE.sub("a person", _DEFINITE.sub("a ", subject.lower()))
 
 
-def watched_for(request: str, models: Models) -> str:
-    """What a standing question or `visits` looks for, as in "Tell me when the van comes"."""
-    is_bare = len(request.split()) <= 2
-    subjects = () if is_bare else models.planner.plan(request).subjects
-    return indefinite(", ".join(subjects) or request.rstrip("?.! ") or request)
+def watched_for(request: str) -> str:
+    """What a standing question or `visits` looks for, as in "Tell me when the van comes".
+
+    The planner may drop a word of a subject, and an alert would then watch for something else.
+    """
+    return indefinite(_COMING.sub("", _REQUEST.sub("", request.lower()).rstrip("?.! ")) or request)
 
 
 def label_meant(noun: str, labels: Collection[str], encoder: SentenceEncoder) -> str | None:

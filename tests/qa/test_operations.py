@@ -1,5 +1,6 @@
 """What the memory computes for a plan. The plans are given, so none rests on the planner."""
 
+import numpy as np
 import pytest
 
 from mmmem import QuestionPlan
@@ -44,6 +45,8 @@ def run(memory, intent, *subjects, options=None, **fields):
         ("when", ["yellow"], {}, "I did not see that."),
         ("frequency", ["red"], {}, "Twice:\n1. 00:00 to 00:10\n2. 00:40, and there at the last"),
         ("frequency", ["red"], {"before": "blue"}, "Once:\n1. 00:00 to 00:10"),
+        ("frequency", ["lime"], {"after": "cyan"}, 'I did not find "cyan". In all of it: Once'),
+        ("describe", [], {"after": "cyan"}, "I did not see that."),
         ("duration", ["blue"], {}, "About 20 seconds, from 00:20 to 00:40."),
         ("duration", ["red"], {}, "About 15 seconds in all:\n1. 00:00 to 00:10\n2. 00:40 to"),
         ("duration", [], {}, "About 45 seconds"),
@@ -82,6 +85,11 @@ def test_the_memory_states_it(memory, intent, subjects, fields, told):
 def test_it_chooses_the_option(memory, intent, subjects, fields, options):
     right, *wrong = options
     assert run(memory, intent, *subjects, options=[*wrong, right], **fields).answer == right
+
+
+def test_no_time_is_stated_for_what_the_model_does_not_see(memory):
+    memory.models.video_llm.label_scores = lambda *_: np.log([[0.9, 0.1]])
+    assert run(memory, "when", "lime").abstained
 
 
 def test_a_change_is_shown_at_both_times(memory):

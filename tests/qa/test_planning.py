@@ -60,6 +60,12 @@ def test_plans(memory, question, expected):
     assert {name: getattr(plan, name) for name in expected} == expected
 
 
+def test_the_last_seconds_are_those_of_the_video_that_is_named(memory, tmp_path):
+    memory.ingest(write_video(tmp_path / "short.mp4", [("cyan", 12)]))
+    plan = memory.ask("In colours.mp4, what happens in the last 10 seconds?").plan
+    assert (plan.since, plan.videos) == (35, ("colours.mp4",))
+
+
 def test_options_that_are_times_ask_when(memory):
     assert memory.ask("Where is the lime thing?", ["0:02", "0:15", "0:30"]).answer == "0:15"
 

@@ -54,8 +54,8 @@ def test_when_it_came_is_told_in_local_time_across_a_change_of_the_clocks(yard, 
         ("when the van arrives", "a van"),
     ],
 )
-def test_a_request_is_cut_down_to_its_subject(open_toy, text, sought):
-    assert watched_for(text, open_toy().models) == sought
+def test_a_request_is_cut_down_to_its_subject(text, sought):
+    assert watched_for(text) == sought
 
 
 def test_a_thing_stays_while_its_crop_looks_the_same():

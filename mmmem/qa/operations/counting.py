@@ -9,7 +9,7 @@ from mmmem.ingest.objects import pending_keyframes, write_objects
 from mmmem.qa import statements
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.quantities import option_for_count
-from mmmem.qa.scope import Scope
+from mmmem.qa.scope import TIMED, Scope
 from mmmem.qa.statements import MAX_LISTED
 from mmmem.qa.wording import label_meant
 from mmmem.retrieval.intervals import seen_objects
@@ -18,13 +18,11 @@ from mmmem.types import Moment, SeenObject
 
 log = logging.getLogger(__name__)
 
-_TIMED = "when", "frequency", "duration"
-
 
 def streams_to_detect(scope: Scope) -> list[Stream]:
     """A count waits for the detector. A time does so only for tracks that have been begun."""
     plan, store, settings = scope.plan, scope.inquiry.store, scope.settings.objects
-    is_wanted = plan.intent == "count" or (plan.intent in _TIMED and store.tracks.has_any())
+    is_wanted = plan.intent == "count" or (plan.intent in TIMED and store.tracks.has_any())
     if not (is_wanted and plan.subjects) or plan.channel:
         return []
     streams = scope.whole_view.streams_inside()

@@ -19,7 +19,7 @@ from mmmem.types import Floats, Moment
 
 _SECONDS_OF_A_DEVIATION = 10
 """Beside an event, a frame loses one standard deviation for so many seconds of distance."""
-_PRIOR_WEIGHT, _BONUS_OF_AN_UNSURE_PLAN = 1.0, 0.7
+_BONUS_OF_AN_UNSURE_PLAN = 0.7
 _WEIGHT_OF_THE_OPTIONS, _ROWS_FOR_A_BASELINE = 0.3, 20
 
 
@@ -29,7 +29,8 @@ def detail(scope: Scope, whole: Scope | None = None, computed: Evidence | None =
     may_widen = scope.anchor and plan.subjects and plan.intent != "check"
     if may_widen and not _holds(scope, scope.subject) and _holds(whole, scope.subject):
         scope = whole
-    words = _words(scope)
+    # What is said about an event is often said before or after it.
+    words = _words(whole if may_widen and (scope.is_in_doubt or plan.during) else scope)
     frames = [] if words and plan.channel == "said" else _frames(scope, bool(words))
     if frames and words and frames[0].source != words[0].source and plan.subjects:
         # Evidence from two recordings would be read as one scene.
@@ -137,7 +138,8 @@ def _frames(scope: Scope, has_words: bool) -> list[Moment]:
         of_options = np.max([scope.scores(each).fused for each in scope.options], axis=0)
         fused = (fused + _WEIGHT_OF_THE_OPTIONS * of_options) / (1 + _WEIGHT_OF_THE_OPTIONS)
     scores = replace(scores, fused=np.asarray(fused, np.float32))
-    return select.best_frames(view, scores, 1 if has_words else settings.retrieved_frames, among)
+    count = 1 if has_words and not scope.options else settings.retrieved_frames
+    return select.best_frames(view, scores, count, among)
 
 
 def nearness(scope: Scope) -> Floats:
@@ -157,7 +159,7 @@ def _prior(scope: Scope, frames: Sequence[Moment]) -> Floats:
     """
     view, table = scope.view, scope.view.table
     rows = np.flatnonzero(np.isin(table.id, [each.keyframe or 0 for each in frames]))
-    relevance = np.zeros(len(table.id))
+    relevance: Floats = np.zeros(len(table.id), np.float32)
     if any(each.score for each in frames):  # they were searched for, so others may be as good
         rows, relevance = np.flatnonzero(view.inside), 2 * question_scores(scope).significance
     fits = np.array([scope.scores(each).significance for each in scope.options])
@@ -165,7 +167,7 @@ def _prior(scope: Scope, frames: Sequence[Moment]) -> Floats:
     if not is_about_all and view.inside.sum() >= _ROWS_FOR_A_BASELINE:
         fits -= fits[:, view.inside].mean(axis=1, keepdims=True)
     totals = scipy.special.logsumexp((relevance + fits)[:, rows], axis=1)
-    return np.asarray(_PRIOR_WEIGHT * (totals - totals.max()), np.float32)
+    return np.asarray(totals - totals.max(), np.float32)
 
 
 def change(scope: Scope) -> Evidence | None:

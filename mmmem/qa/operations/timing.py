@@ -176,15 +176,13 @@ def _measured(scope: Scope) -> list[Moment]:
 
 def which_video(scope: Scope) -> Evidence | None:
     view, plan = scope.view, scope.plan
-    if not plan.subjects:
-        if plan.pick not in ("most", "least"):
-            return None
+    if not plan.subjects and plan.pick in ("most", "least"):
         streams = sorted(view.streams.values(), key=lambda each: each.expected_end)
         stream = streams[-1 if plan.pick == "most" else 0]
         found = [view.moment_over(stream.id, 0, stream.expected_end, 0, 0)]
         lines = [f"{stream.name}, which lasts {statements.length_of(stream.expected_end)}."]
     else:
-        moments = scope.occurrences(scope.subject, always=bool(scope.options))
+        moments = scope.occurrences(scope.subject or scope.inquiry.text, always=bool(scope.options))
         moments = [each for each in moments if each.score >= _SHARE_OF_THE_BEST * moments[0].score]
         if plan.pick in ("first", "last") and moments:
             moments = [scope.picked(moments)]
