@@ -48,7 +48,8 @@ def test_a_correction_reaches_the_summary_and_the_export(mmmem, home, tmp_path):
     page = (tmp_path / "talk.md").read_text("utf-8")
     assert r"## 00:00 This is Aunt May's \*cottage\*" in page
     assert (page.count("\n## "), len(list(tmp_path.glob("talk-pictures/*.jpg")))) == (2, 2)
-    assert "00:00:25.000 --> 00:00:30.000" in mmmem("summarize", home, "--format", "vtt").out
+    track = mmmem("summarize", home, "--format", "vtt", "--chapters", 6).out
+    assert "00:00:25.000 --> 00:00:30.000" in track
     mmmem("export", home, "--out", "texts.csv")
     with (tmp_path / "texts.csv").open(encoding="utf-8-sig") as file:
         texts = {row["origin"]: row["text"] for row in csv.DictReader(file)}

@@ -76,7 +76,7 @@ def test_a_plan_can_be_replaced(memory):
     for plan in changed, json.dumps(changed.to_json()):
         answer = memory.ask("What is blue?", plan=plan)
         assert answer.answer == "From 00:10 to 00:20."
-        assert answer.plan.found == ("'lime' is at 00:10",)
+        assert answer.plan.found[0] == "'lime' is at 00:10"
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,8 @@ def test_each_stream_is_read_as_it_was_written(open_latent, tmp_path, caplog):
         memory.ingest(write_video(tmp_path / f"{colour}.mp4", [(colour, 3)]))
     assert evidence(memory, "blue").clip
     assert "shown images" not in caplog.text
-    assert evidence(memory, "red").moments[0].tier == "episodic"
+    # Options spare it the check of its subject, which random weights would fail.
+    assert memory.ask("red", ["a", "b"]).evidence[0].tier == "episodic"
     assert "shown images" in caplog.text
 
 
