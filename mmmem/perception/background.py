@@ -17,8 +17,8 @@ _NEW_VIEW_SHARE, _NEW_VIEW_SECONDS = 0.35, 20
 _SECONDS_PER_LEVEL = 300
 _MOVED_SHARE = 0.1
 _GHOST_EDGE_RATIO = 2
-_MIN_SIMILARITY = 0.9
-_SETTLED_SECONDS = 30
+SAME_VIEW = 0.9
+SETTLED_SECONDS = 30
 # A camera that was turned elsewhere learns its new view within this time.
 _MAX_MARGIN_SECONDS = 600
 
@@ -121,7 +121,7 @@ class BackgroundEmbedding:
 
     def settled(self) -> Floats | None:
         """The background's unit embedding, once its margin is large enough."""
-        return self._unit() if self._margin >= _SETTLED_SECONDS else None
+        return self._unit() if self._margin >= SETTLED_SECONDS else None
 
     def is_crossed_by(self, time: float, embedding: Floats) -> bool:
         """Updates the model, and says whether the stream leaves the usual view or returns to it."""
@@ -139,11 +139,11 @@ class BackgroundEmbedding:
         else:
             self._view = last_embedding
             self._margin = min(seconds - self._margin, _MAX_MARGIN_SECONDS)
-        is_settled = self._margin >= _SETTLED_SECONDS
+        is_settled = self._margin >= SETTLED_SECONDS
         return is_settled and self._matches(embedding) != self._matches(last_embedding)
 
     def _matches(self, embedding: Floats) -> bool:
-        return float(embedding @ self._unit()) >= _MIN_SIMILARITY
+        return float(embedding @ self._unit()) >= SAME_VIEW
 
     def _unit(self) -> Floats:
         return self._view / np.float32(np.linalg.norm(self._view))

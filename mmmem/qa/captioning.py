@@ -21,7 +21,7 @@ def with_captions(
 ) -> Callable[[], list[Moment]]:
     """Returns a function that captions the frames. It writes, so it runs after the snapshot."""
     store = inquiry.store
-    events = [view.event_of(int((view.table.id == each.keyframe).argmax())) for each in frames]
+    events = [view.event_of(view.row_of(each)) for each in frames]
 
     def captioned() -> list[Moment]:
         if inquiry.settings.captions.enabled:

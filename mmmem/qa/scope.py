@@ -25,6 +25,11 @@ _CANDIDATES, _CANDIDATES_FOR_AN_END = 8, 64
 _AROUND_SECONDS, _BONUS_OF_A_CHANNEL = 1, 2
 
 
+def nearly_as_clear(moments: Sequence[Moment], share: float) -> list[Moment]:
+    """Those that reach this share of the score of the first, which is the clearest."""
+    return [each for each in moments if each.score >= share * moments[0].score]
+
+
 class Scope:
     def __init__(self, view: View, inquiry: Inquiry, notes: list[str]) -> None:
         """`view` has the filters alone. `notes` gets a line for each step that finds something."""

@@ -100,13 +100,14 @@ def _around(passage: Passage, passages: Sequence[Passage]) -> list[Passage]:
     ]
 
 
-def of_channel(view: View, channel: str | None) -> list[Passage]:
-    """The passages of a channel in order of time, or all if it has none."""
+def of_channel(view: View, channel: str | None, side: str | None = None) -> list[Passage]:
+    """A channel's passages in order of time, or all if it has none; with `side`, that end's two."""
     passages = sorted(
         passages_in_view(view), key=lambda p: view.order(view.stream_named(p.source).id, p.start)
     )
     own = [each for each in passages if (channel == "said") == (each.origin in SPOKEN)]
-    return own if channel and own else passages
+    passages = own if channel and own else passages
+    return {"first": passages[:2], "last": passages[-2:]}.get(side or "", passages)
 
 
 def spread(passages: Sequence[Passage], count: int) -> list[Passage]:

@@ -9,14 +9,12 @@ from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder
 from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.config.settings import VisitSettings
-from mmmem.perception.background import BackgroundEmbedding
+from mmmem.perception.background import SAME_VIEW, SETTLED_SECONDS, BackgroundEmbedding
 from mmmem.perception.tracking import Track
 from mmmem.retrieval.query import MAX_MOMENTS
 from mmmem.retrieval.view import View
 from mmmem.store.embeddings import EmbeddingTable
 from mmmem.types import Floats, Moment, SeenObject, Visit
-
-_SAME_VIEW, _AT_REST_SECONDS = 0.9, 30
 
 
 class ContrastiveQuery:
@@ -87,8 +85,8 @@ def is_fixed_camera(view: View) -> bool:
         return True
     table, rows = view.table, np.flatnonzero(view.inside)
     seconds, embeddings = (table.end - table.start)[rows], table.embeddings(rows)
-    alike = embeddings @ embeddings[seconds.argmax()] >= _SAME_VIEW
-    return bool(seconds.max() >= _AT_REST_SECONDS and seconds[alike].sum() > seconds.sum() / 2)
+    alike = embeddings @ embeddings[seconds.argmax()] >= SAME_VIEW
+    return bool(seconds.max() >= SETTLED_SECONDS and seconds[alike].sum() > seconds.sum() / 2)
 
 
 def find_visits(view: View, text: str, models: Models, settings: VisitSettings) -> list[Visit]:

@@ -117,6 +117,10 @@ class View:
         row = first + np.searchsorted(self.table.start[first:last], time + 0.001, "right") - 1
         return int(max(row, first)) if last > first else None
 
+    def row_of(self, moment: Moment) -> int:
+        """The row of the keyframe that a moment of this view shows."""
+        return int((self.table.id == moment.keyframe).argmax())
+
     def stream_of(self, row: int) -> Stream:
         return self.streams[int(self.table.stream[row])]
 

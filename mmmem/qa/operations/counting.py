@@ -80,22 +80,29 @@ def tracked(scope: Scope, subject: str) -> list[Moment]:
     return sorted(joined, key=lambda each: -each.score)
 
 
+def counted(scope: Scope, moments: list[Moment]) -> Evidence | None:
+    """The option that is nearest to the number of moments, if the options are counts."""
+    option = option_for_count(scope.options, len(moments), scope.models.planner.sentences)
+    return None if option is None else Evidence(moments[:MAX_LISTED], option)
+
+
 def count(scope: Scope) -> Evidence | None:
     if not scope.plan.subjects or scope.plan.channel or scope.plan.pick in ("start", "end"):
         return None
     objects = _at_their_place(scope, _objects(scope, scope.plan.subjects[0], True))
     if not objects:
         return _count_scenes(scope)
-    moments = [each.sightings[0] for each in objects[:MAX_LISTED]]
+    moments = [each.sightings[0] for each in objects]
     if scope.options:
-        option = option_for_count(scope.options, len(objects), scope.models.planner.sentences)
-        return None if option is None else Evidence(moments, option)
+        return counted(scope, moments)
     lines = [
         ", ".join(statements.span_of(scope.view, one) for one in each.sightings[:MAX_LISTED])
         for each in objects
     ]
     noun = scope.plan.subjects[0] if objects[1:] else objects[0].label
-    return Evidence(moments, told=f"{len(objects)} {noun}:\n{statements.numbered(lines)}")
+    return Evidence(
+        moments[:MAX_LISTED], told=f"{len(objects)} {noun}:\n{statements.numbered(lines)}"
+    )
 
 
 def _at_their_place(scope: Scope, objects: list[SeenObject]) -> list[SeenObject]:
@@ -118,5 +125,4 @@ def _count_scenes(scope: Scope) -> Evidence | None:
     """Without tracks, options are chosen by the separate times that the thing is in view."""
     if not scope.options or len(found := scope.seen(scope.subject)) < 2:
         return None
-    option = option_for_count(scope.options, len(found), scope.models.planner.sentences)
-    return None if option is None else Evidence(found[:MAX_LISTED], option)
+    return counted(scope, found)

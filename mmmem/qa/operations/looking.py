@@ -93,8 +93,7 @@ def _words(scope: Scope) -> list[Moment]:
     is_needed = plan.channel or not scope.has_frames
     if not is_needed or (plan.subjects and not scope.options):
         return []
-    passages, end = of_channel(view, plan.channel), side_of(scope)
-    passages = {"first": passages[:2], "last": passages[-2:]}.get(end or "", passages)
+    passages = of_channel(view, plan.channel, side_of(scope))
     return [view.passage_moment(each, 0) for each in spread(passages, 3 * most)]
 
 

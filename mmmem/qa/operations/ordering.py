@@ -10,12 +10,13 @@ from mmmem.qa import statements
 from mmmem.qa.evidence import Evidence
 from mmmem.qa.operations.looking import nearness, side_of
 from mmmem.qa.quantities import meaning_of
-from mmmem.qa.scope import Scope
+from mmmem.qa.scope import Scope, nearly_as_clear
 from mmmem.types import Moment
 
 _STRONG_BREAK = re.compile(r"\s*(?:[;,]?\s*\b(?:and )?then\b|-+>|>|\u2192|;)\s*")
 _COMMA = re.compile(r"\s*[,\u3001\uff0c]\s*(?:and )?")
 _SHARE_OF_THE_BEST = 0.97
+"""Within one scene, a lesser peak is more often a look-alike than a repetition."""
 _ANSWERS = {"yes": True, "no": False}
 _SIDES = {"before": True, "earlier": True, "after": False, "later": False}
 
@@ -96,7 +97,11 @@ def order(scope: Scope) -> Evidence | None:
     found = {each: scope.occurrences(each) for each in candidates}
     if scope.options and not any(found.values()):
         found = {each: scope.occurrences(each, always=True) for each in candidates}
-    moments = {each: scope.picked(_as_clear_as_the_best(own)) for each, own in found.items() if own}
+    moments = {
+        each: scope.picked(nearly_as_clear(own, _SHARE_OF_THE_BEST))
+        for each, own in found.items()
+        if own
+    }
     if not (ordered := sorted(moments, key=lambda each: scope.position(moments[each]))):
         return None
     winner = ordered[-1 if side_of(scope) == "last" else 0]
@@ -107,11 +112,6 @@ def order(scope: Scope) -> Evidence | None:
     told += "".join(f" I did not see {each}." for each in candidates if each not in moments)
     cited = [moments[each] for each in dict.fromkeys([winner, *ordered])]
     return chosen(scope, candidates.index(winner), cited, told)
-
-
-def _as_clear_as_the_best(moments: Sequence[Moment]) -> list[Moment]:
-    """Within one scene, a lesser peak is more often a look-alike than a repetition."""
-    return [each for each in moments if each.score >= _SHARE_OF_THE_BEST * moments[0].score]
 
 
 def _sequences(options: Sequence[str]) -> list[list[str]]:

@@ -56,8 +56,7 @@ def describe(scope: Scope) -> Evidence | None:
         return what_is_next(scope) or _whole(scope)
     is_brief = _seconds(scope) <= _A_MOMENT_SECONDS
     if scope.plan.channel and scope.has_words and not scope.plan.subjects:
-        passages, side = of_channel(scope.view, scope.plan.channel), side_of(scope)
-        passages = {"first": passages[:2], "last": passages[-2:]}.get(side or "", passages)
+        passages = of_channel(scope.view, scope.plan.channel, side_of(scope))
         return _read(scope, [], spread(passages, MAX_LISTED))
     if side_of(scope) or scope.plan.subjects:
         return None
@@ -240,7 +239,7 @@ def list_all(scope: Scope) -> Evidence | None:
         return steps(scope) if _is_a_talk(scope) else None
     frames, kinds = list[Moment](), list[Floats]()
     for each in scope.seen(scope.subject):
-        embedding = scope.view.table.embeddings((scope.view.table.id == each.keyframe).argmax())
+        embedding = scope.view.table.embeddings(scope.view.row_of(each))
         if all(embedding @ other < _SAME_SCENE for other in kinds):
             frames.append(each)
             kinds.append(embedding)

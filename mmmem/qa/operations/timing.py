@@ -7,10 +7,10 @@ from datetime import datetime
 from mmmem.io.times import format_seconds
 from mmmem.qa import statements
 from mmmem.qa.evidence import Evidence, quoted
-from mmmem.qa.operations.counting import tracked
+from mmmem.qa.operations.counting import counted, tracked
 from mmmem.qa.operations.ordering import candidates_of, chosen, sentence
-from mmmem.qa.quantities import option_for_count, option_for_length, option_for_time, seconds_in
-from mmmem.qa.scope import Scope
+from mmmem.qa.quantities import option_for_length, option_for_time, seconds_in
+from mmmem.qa.scope import Scope, nearly_as_clear
 from mmmem.qa.statements import MAX_LISTED
 from mmmem.qa.time_phrases import LENGTH
 from mmmem.qa.transcript import SPOKEN
@@ -103,8 +103,7 @@ def how_often(scope: Scope) -> Evidence | None:
     if not (moments := _occurrences(scope, scope.subject)) and not scope.options:
         return Evidence([])
     if scope.options:
-        option = option_for_count(scope.options, len(moments), scope.models.planner.sentences)
-        return None if option is None else Evidence(moments[:MAX_LISTED], option)
+        return counted(scope, moments)
     return Evidence(sorted(moments, key=scope.position)[-MAX_LISTED:], told=_listed(scope, moments))
 
 
@@ -125,7 +124,7 @@ def how_long(scope: Scope) -> Evidence | None:
     are_lengths = any(seconds_in(each, encoder) for each in scope.options)
     is_a_contest = plan.pick in ("most", "least") or scope.options
     if is_a_contest and not are_lengths and (candidates := candidates_of(scope)):
-        found = {each: scope.seen(each) or scope.seen(each, True) for each in candidates}
+        found = {each: scope.seen(each, always=True) for each in candidates}
         seen = {each: own[:1] for each, own in found.items() if scope.is_seen(each)} or found
         return _extreme(
             scope, {each: (_seconds(own), own) for each, own in seen.items()}, "seconds"
@@ -171,7 +170,7 @@ def _measured(scope: Scope) -> list[Moment]:
             return [replace(first, start=scope.anchor.start, end=first.start)]
     if plan.pick:
         return [scope.picked(found)]
-    return [each for each in found if each.score >= _SHARE_OF_THE_BEST * found[0].score]
+    return nearly_as_clear(found, _SHARE_OF_THE_BEST)
 
 
 def which_video(scope: Scope) -> Evidence | None:
@@ -183,7 +182,7 @@ def which_video(scope: Scope) -> Evidence | None:
         lines = [f"{stream.name}, which lasts {statements.length_of(stream.expected_end)}."]
     else:
         moments = scope.occurrences(scope.subject or scope.inquiry.text, always=bool(scope.options))
-        moments = [each for each in moments if each.score >= _SHARE_OF_THE_BEST * moments[0].score]
+        moments = nearly_as_clear(moments, _SHARE_OF_THE_BEST)
         if plan.pick in ("first", "last") and moments:
             moments = [scope.picked(moments)]
         found = list({each.source: each for each in reversed(moments)}.values())
