@@ -21,7 +21,6 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 from mmmem import Memory, load_settings
-from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.evaluation.cache import ResultCache
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.items import Item
@@ -158,9 +157,7 @@ def run(given: Namespace) -> None:
     rows = json.loads(journal.read_text()) if journal.exists() else []
     with closing(ResultCache()) as cache:
         models = cache.models(load_settings(), "auto")
-        models["encoder"].encode_texts(
-            ["a first search", *NEGATIVE_PROMPTS, *(i.text for i in items)]
-        )
+        models["encoder"].encode_texts(["a first search", *(i.text for i in items)])
         words = Counter(word for item in items for word in content_words(item.text))
         with Memory(preset="fast", **models) as real:
             real.ingest(VideoFile(given.video))

@@ -98,7 +98,7 @@ words:
   screen_seconds: 4  # between readings of moving footage; a slide is read when it changes
   sentence_model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2  # a mean-pooled BERT
 
-# Detected objects and their tracks, with the extra `objects`.
+# Detected objects and their tracks.
 objects:
   enabled: false  # find them during ingest, and not when they are first asked for
   keyframes_for_a_question: 300  # the most that a question waits for
@@ -130,17 +130,17 @@ recall:
   join_margin: 0.03  # a hit's moment takes in no stretch that scores further below it than this
 
 # When a thing counts as in view, for alerts and for "When did the van come?"
-# A score is the cosine less its mean for the negative prompts.
-# "At rest" is a camera that mostly shows one view.
+# "At rest" is a camera that stands still. The thresholds are calibrated, and a value overrules that.
+# Its scale is the cosine less its mean for the background texts.
 visits:
-  min_score: 0.075  # to arrive
-  min_score_at_rest: 0.04
-  rise: 0.02  # at rest, it must also score this much above that view
-  slack: 0.02  # to stay, it may score this much less
+  min_score: null  # to arrive
+  min_score_at_rest: null
+  rise: null  # at rest, it must also score this much above the empty view
+  slack: null  # to stay, it may score this much less
+  rival_margin: null  # a frame that fits a background text better by this margin does not count
   same_thing: 0.85  # it also stays while a crop has this cosine to its last one
-  rival_margin: 0.015  # a frame that matches a negative prompt better by this margin does not count
   pause_seconds: 8  # out of view for longer than this, it has left
-  pause_seconds_at_rest: 1.5
+  pause_seconds_at_rest: 1.5  # the same, once the empty view is back
 
 answer:
   read: auto  # the latent tiers if there are any, and else keyframes; or `pictures`, or `attention`
@@ -155,6 +155,9 @@ answer:
   min_support: 0.25  # so does one whose premise the model finds less likely in the frames; 0 is off
   min_support_in_doubt: 0.6  # the same, if a search for the premise is not sure of it
   passages: 4  # of words that the model reads; three times as many when no topic is named
+  # These two read English words in place of SmolVLM, which invents. Without either, it reads them.
+  reranker: cross-encoder/ms-marco-MiniLM-L6-v2  # a BERT that scores a passage for a question
+  reader: deepset/tinyroberta-squad2  # a BERT or RoBERTa that marks the answer, or none
   max_tokens: 128
 
 agent:

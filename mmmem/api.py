@@ -34,10 +34,11 @@ from mmmem.qa.answer import answer_from, find_evidence
 from mmmem.qa.captioning import caption_view
 from mmmem.qa.chat import Chat
 from mmmem.qa.choice import checked_question
+from mmmem.qa.judging import JUDGED_PEAKS, judged
 from mmmem.qa.planning import checked_plan
-from mmmem.qa.summaries import chapters_of, summary_of, written_by
+from mmmem.qa.summaries import summarize
 from mmmem.qa.time_filter import for_search
-from mmmem.qa.wording import label_named, watched_for
+from mmmem.qa.wording import label_named, sought_by, steps_in
 from mmmem.retrieval.intervals import find_visits, seen_objects
 from mmmem.retrieval.positions import locate, map_of, places_of
 from mmmem.retrieval.query import (
@@ -282,6 +283,7 @@ class Memory:
         always: bool = False,
         near: Sequence[float] | None = None,
         radius: float = DEFAULT_RADIUS,
+        judge: bool = False,
     ) -> list[Moment]:
         """Returns up to `k` moments that match a text, an example image or both, best first.
 
@@ -289,7 +291,7 @@ class Memory:
 
         Args:
             text: What was seen, said or written. A time that it names, such as "in the last five
-                minutes", becomes a filter.
+                minutes", becomes a filter, and "A, then B" finds one after the other.
             k: The largest number of moments, from 1 to 1,000.
             image: An example image, in any form that `observe` takes. With one, only frames are
                 searched.
@@ -304,12 +306,21 @@ class Memory:
             near: Keeps only the frames taken near this point: x, y and optionally z, in metres.
                 The streams must have poses in one world.
             radius: The largest distance from `near`, in metres.
+            judge: Whether the video-LLM chooses among the ten best frames, which takes a large one.
         """
         check_count(k)
         query = make_query(text, image, after, before, source, near, radius)
         self.flush()
         query = for_search(self.store, query)
-        return search(self.store, query, self.models, self.settings.recall, k, always)
+        text, count = query.text or "", max(k, JUDGED_PEAKS * judge)
+        parts = steps_in(text), label_named(text, self.store.tracks.labels())
+        moments = search(
+            self.store, query, self.models, self.settings.recall, count, always, *parts
+        )
+        if judge and query.text:
+            moments = judged(moments, query.text, self.models.video_llm, always)
+        self.store.budget.note_uses(moments[:1])
+        return moments[:k]
 
     def ask(
         self,
@@ -400,7 +411,8 @@ class Memory:
     ) -> Summary:
         """Divides each stream into titled chapters, and summarises them.
 
-        Events that lack a caption get one first, unless captions are turned off.
+        Events that lack a caption get one first, unless captions are turned off. The titles and
+        a line for each whole stream are kept, and answer later questions about all of it.
 
         Args:
             chapters: The largest number of chapters for each stream. By default it depends on the
@@ -415,11 +427,8 @@ class Memory:
         self.flush()
         if self.settings.captions.enabled:
             caption_view(self.store, query, self.models, self.settings)
-        with self._view(query) as view:
-            found = chapters_of(view, self.models, chapters)
-        if write:
-            return written_by(self.models.video_llm, found, self.settings.answer.max_tokens)
-        return summary_of(found)
+        max_tokens = self.settings.answer.max_tokens if write else None
+        return summarize(self.store, query, self.models, chapters, max_tokens)
 
     def note(
         self,
@@ -593,9 +602,9 @@ class Memory:
         It gives the last 1,000 at most. The `filters` are as in `search`.
         """
         query = make_query(text, **filters)
+        sought = sought_by(query.text or "", self.models, self.settings)
         with self._view(query) as view:
-            wanted = watched_for(query.text or "")
-            return find_visits(view, wanted, self.models, self.settings.visits)
+            return find_visits(view, sought, self.settings.objects.keyframes_for_a_question)
 
     def map(self, source: str | None = None) -> Map | None:
         """Returns the occupancy map of the world of the stream `source`, or None without depth.

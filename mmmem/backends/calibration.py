@@ -19,8 +19,9 @@ from mmmem.io.paths import bundled, cache_folder, cache_part, private_file
 from mmmem.io.terminal import Progress
 from mmmem.types import Floats
 
-PLAUSIBLE, SURE = 1.7, 3.0
+PLAUSIBLE, SURE = 1.45, 3.0
 """Significances, in standard deviations: below the first nothing matches, from the second all."""
+LEAST_DEVIATION = 0.005
 _PART = "calibrations"
 _BATCH, _SECONDS_WORTH_KEEPING = 20, 2
 _LENGTH_TOLERANCE = 0.5

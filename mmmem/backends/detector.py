@@ -8,7 +8,6 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from mmmem.backends.devices import choose_device
 from mmmem.backends.hub import fetch, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Detection
-from mmmem.config.extras import needing
 from mmmem.types import RGBImage
 
 _NMS_IOU = 0.6
@@ -16,8 +15,6 @@ _NMS_IOU = 0.6
 
 class TransformersDetector:
     def __init__(self, name: str, side: int, device: str) -> None:
-        with needing("objects", "finding objects"):
-            import timm  # noqa: F401 (DETR's backbone)
         self.name, checkpoint = name, fetch(name)
         self._model = pretrained(AutoModelForObjectDetection, checkpoint, torch.float32)
         self._model.to(choose_device(device))

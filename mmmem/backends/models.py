@@ -41,7 +41,7 @@ from mmmem.types import Floats, RGBImage
 
 if TYPE_CHECKING:
     from mmmem.backends.planner import Planner
-    from mmmem.backends.sentences import BertSentences
+    from mmmem.backends.sentences import BertSentences, Reader, Reranker
 
 PLANNER_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _CHECKED_IN_INT8 = {f"HuggingFaceTB/SmolVLM2-{size}-Video-Instruct" for size in ("256M", "500M")}
@@ -152,6 +152,13 @@ def shared_bert(name: str) -> "BertSentences":
 
 
 @lru_cache(maxsize=1)
+def shared_readers(reranker: str, reader: str) -> "tuple[Reranker, Reader]":
+    from mmmem.backends.sentences import Reader, Reranker
+
+    return Reranker(fetch(reranker)), Reader(fetch(reader))
+
+
+@lru_cache(maxsize=1)
 def shared_planner() -> "Planner":
     from safetensors.torch import load_file
 
@@ -219,10 +226,16 @@ class Models:
         return shared_planner()
 
     @property
-    def writes_english_only(self) -> bool:
-        """Whether the video-LLM is one that repeats a question in another language."""
+    def is_small(self) -> bool:
+        """Whether the video-LLM is one that writes only English, and invents when it summarises."""
         name = self._video_llm.name if self._video_llm else self._settings.video_llm.model
         return "smolvlm" in name.lower()
+
+    @cached_property
+    def readers(self) -> "tuple[Reranker, Reader] | None":
+        """The models that read words in place of a small video-LLM."""
+        reranker, reader = self._settings.answer.reranker, self._settings.answer.reader
+        return shared_readers(reranker, reader) if self.is_small and reranker and reader else None
 
     def next_encoder(self) -> Encoder:
         """The encoder to reindex with, which need not match the stored embeddings."""

@@ -1,16 +1,10 @@
-"""English prompts for the image-text encoder: the query template, and negative prompts."""
+"""English prompts for the image-text encoder: the query template, and hard negatives."""
 
 import re
 
 _COLOURS = "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white"
 _COLOUR_WORD = re.compile(rf"\b(?:{'|'.join(_COLOURS)})\b")
 _LEAD_IN = re.compile(r"^(?:where (?:is|are) |find |go to )?(?:(?:the|an?|my|our|your) )?")
-NEGATIVE_PROMPTS = (
-    "a person", "a child", "a crowd", "a hand", "a face", "a dog", "a cat", "a bird", "an animal",
-    "a car", "a truck", "a bicycle", "a street", "a building", "a door", "a window", "a wall",
-    "a floor", "an empty room", "a table", "a chair", "a box", "a bag", "a screen", "a sign",
-    "a tree", "grass", "the sky", "water", "food", "a machine", "a shadow",
-)  # fmt: skip
 
 
 def query_prompt(text: str) -> str:

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,6 +12,9 @@ from mmmem.cli import options, output
 from mmmem.errors import InputError
 from mmmem.io.terminal import busy, one_line
 from mmmem.io.times import format_seconds
+
+if TYPE_CHECKING:
+    from mmmem.api import Memory
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +55,17 @@ def search(
 
         requests = read_requests(queries, QUERY_COLUMNS, where)
         with opening.memory() as memory:
-            output.print_json_lines(search_all(memory, requests, k, always, out))
+            output.print_json_lines(
+                search_all(memory, requests, k, always, out, _judges(opening, memory))
+            )
         return
     if out:
         raise InputError("--out is for --queries; for one search, use --json")
     make_query(text, image, **where)
     output.check_can_save(save)
     with opening.memory() as memory, busy("Searching"):
-        moments = memory.search(text, k, image=image, always=always, **where)
+        judge = _judges(opening, memory)
+        moments = memory.search(text, k, image=image, always=always, judge=judge, **where)
     if as_json:
         output.print_json({"moments": [moment.to_json() for moment in moments]})
     else:
@@ -67,6 +73,11 @@ def search(
     if not moments:
         log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
     output.save_moments(moments, save, text or f"Like {image}")
+
+
+def _judges(opening: options.Opening, memory: "Memory") -> bool:
+    """A model that a memory only remembers is not sent frames, and a small one picks no better."""
+    return bool(opening.model) and not memory.models.is_small
 
 
 def locate(

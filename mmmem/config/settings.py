@@ -148,12 +148,12 @@ class RecallSettings(Section):
 
 
 class VisitSettings(Section):
-    min_score: Cosine
-    min_score_at_rest: Cosine
-    rise: Fraction
-    slack: Fraction
+    min_score: Cosine | None
+    min_score_at_rest: Cosine | None
+    rise: Fraction | None
+    slack: Fraction | None
     same_thing: Cosine
-    rival_margin: Fraction
+    rival_margin: Fraction | None
     pause_seconds: float = Field(ge=0)
     pause_seconds_at_rest: float = Field(ge=0)
 
@@ -171,6 +171,8 @@ class AnswerSettings(Section):
     min_support: Fraction
     min_support_in_doubt: Fraction
     passages: int = Field(ge=0, le=256)
+    reranker: Name | None
+    reader: Name | None
     max_tokens: int = Field(ge=1, le=2048)
 
 

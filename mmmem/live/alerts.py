@@ -16,8 +16,8 @@ from mmmem.io.images import crop, from_jpeg, is_small
 from mmmem.io.journal import digest
 from mmmem.live.llm_worker import LLMWorker
 from mmmem.live.plan import StandingQuestion
-from mmmem.qa.wording import watched_for
-from mmmem.retrieval.intervals import ContrastiveQuery, Presence
+from mmmem.qa.wording import sought_by, watched_for
+from mmmem.retrieval.presence import Look, Presence, Sought
 from mmmem.retrieval.query import checked_text
 from mmmem.retrieval.view import View
 from mmmem.store.meta import Listing
@@ -125,7 +125,7 @@ def _check_count(count: int) -> None:
 class _Monitored:
     """The state of one standing question on one stream."""
 
-    query: ContrastiveQuery
+    sought: Sought
     presence: Presence
     last_keyframe: int
     occurrence: int = 0
@@ -160,12 +160,11 @@ class AlertMonitor:
                     self._look_for(question, stream, before)
 
     def _look_for(self, question: StandingQuestion, stream: Stream, before: int) -> None:
-        store, settings = self._memory.store, self._memory.settings.visits
+        store = self._memory.store
         if (monitored := self._monitored.get((question, stream.name))) is None:
-            models = self._memory.models
-            query = ContrastiveQuery(watched_for(question.question), models.encoder, settings)
+            sought = sought_by(question.question, self._memory.models, self._memory.settings)
             # Starts at the current keyframe, which a still camera may keep for hours.
-            monitored = _Monitored(query, Presence(query, settings), before - 1)
+            monitored = _Monitored(sought, Presence(sought), before - 1)
             self._monitored[question, stream.name] = monitored
         self._try_next(question, monitored)
         if monitored.last_keyframe >= self._newest[stream.name]:
@@ -174,20 +173,20 @@ class AlertMonitor:
         monitored.last_keyframe = self._newest[stream.name]
         background = store.states.hierarchy(stream).event.background.settled()
         view = View.of(store, Query(sources=(stream.name,)), table)
-        for row, score in enumerate(monitored.query.scores(table).tolist()):
+        gaps = store.keyframes.gaps(stream.id)
+        for row, score in enumerate(monitored.sought.significance(table).tolist()):
             is_old = table.id[row] <= self._newest_at_start.get(stream.name, 0)
             if is_old and not self._questions.has_fired(question, stream.name):
                 continue
-            presence, crops = monitored.presence, table.crop_embeddings(row)
-            if not presence.sees(float(table.start[row]), score, crops, background):
+            presence = monitored.presence
+            if not presence.sees(Look.at(view, row, score, gaps, True), background):
                 continue
             if presence.arrivals > monitored.occurrence:
                 # What was in view before a restart has already fired.
                 monitored.tries_left = 0 if is_old else MOST_CONFIRMATIONS
                 monitored.occurrence, monitored.confirming = presence.arrivals, None
             if monitored.tries_left:
-                box = view.box(row, monitored.query.embedding)
-                monitored.untried = view.moment(row, score, box=box)
+                monitored.untried = monitored.sought.moment(view, row)
                 self._try_next(question, monitored)
 
     def _try_next(self, question: StandingQuestion, monitored: _Monitored) -> None:

@@ -15,12 +15,11 @@ import numpy as np
 import torch
 
 from mmmem.api import Memory
-from mmmem.backends.search_prompts import NEGATIVE_PROMPTS
 from mmmem.config.presets import load_settings
 from mmmem.errors import InputError, StoreError
 from mmmem.ingest.observer import check_observable
 from mmmem.io.threads import ThreadGroup
-from mmmem.live.alerts import AlertMonitor, StandingQuestions
+from mmmem.live.alerts import MAX_QUESTION_CHARACTERS, AlertMonitor, StandingQuestions
 from mmmem.live.channel import Channel
 from mmmem.live.events import Events
 from mmmem.live.llm_worker import LLMWorker
@@ -28,6 +27,7 @@ from mmmem.live.notifiers import Alert, Notifier, webhook
 from mmmem.live.plan import MAX_SOURCES, LiveSource, Plan, StandingQuestion
 from mmmem.live.recorder import Recorder
 from mmmem.live.uploads import Uploads
+from mmmem.qa.wording import sought_by
 from mmmem.sources.feeds import kind_of, parse_address
 from mmmem.sources.live import FeedContext, PendingFrame, checked_name
 from mmmem.store.database import holds_memory
@@ -101,6 +101,14 @@ class Watch:
         """Like `searching`, but for quick reads, which should not wait for a search."""
         return _locked(*self._viewer)
 
+    def add_question(self, question: StandingQuestion) -> StandingQuestion:
+        """Adds the standing `question`, once the models that it needs are loaded."""
+        with self.searching() as memory:
+            sought_by(
+                question.question[:MAX_QUESTION_CHARACTERS] or "?", memory.models, self.settings
+            )
+        return self.standing.add(question)
+
     def check_takes_footage(self) -> None:
         """Raises `InputError` if this watch only reads."""
         if self._only_reads:
@@ -173,6 +181,8 @@ class Watch:
         self._searcher = self._handle(), threading.Lock()
         self._viewer = self._handle(), threading.Lock()
         self.standing = StandingQuestions(self._handle().store, plan.questions)
+        for question in self.standing.all():  # the recorder must not wait for the detector to load
+            sought_by(question.question, writer.models, self.settings)
         self.recorder = Recorder(writer, threads, events, lambda source: monitor.look(source))
         load, captions = self.recorder.load, self.settings.captions.enabled
         # An answer should not wait for the captions of its evidence, nor a camera for a file.
@@ -202,7 +212,7 @@ class Watch:
         # Loads both encoder towers now, so that torch's threads inherit this thread's priority.
         blank = np.zeros((8, 8, 3), np.uint8)
         memory.models.encoder.encode_pictures([blank] * torch.get_num_threads())
-        memory.models.encoder.encode_texts(NEGATIVE_PROMPTS)
+        memory.models.encoder.encode_texts(["a blank picture"])
         memory.models.calibration  # noqa: B018
 
     def _handle(self, changes: dict[str, Any] | None = None) -> Memory:

@@ -11,13 +11,14 @@ from mmmem.qa.choice import option_probabilities
 from mmmem.qa.evidence import Evidence, Inquiry
 from mmmem.qa.gathering import look
 from mmmem.qa.planning import make_plan, query_of
-from mmmem.qa.replies import has_a_quantity, is_grounded, reply_of
+from mmmem.qa.replies import has_a_measure, has_a_quantity, is_grounded, reply_of
 from mmmem.qa.statements import line_of
 from mmmem.store.store import Store
 from mmmem.types import Answer, Moment, Query, QuestionPlan
 
 NOT_SEEN = "I did not see that."
-_QUOTED = 3
+_QUOTED, _SENTENCES_AT_LENGTH = 3, 3
+_AT_LENGTH = "describe", "summary", "compare", "change", "steps", "list"
 
 
 def find_evidence(
@@ -54,19 +55,23 @@ def answer_from(
             _choice(evidence, question, options, models, settings) if choice is None else choice
         )
         send(text := options[choice])
-    elif moments or evidence.clip:
-        text = _open_answer(evidence, question, models, settings, send)
-        if evidence.added:
-            send(added := f"\n{evidence.added}")
-            text += added
+    elif (moments or evidence.clip) and (
+        text := _open_answer(evidence, question, models, settings, send)
+    ):
+        if (instead := evidence.instead) and instead.told and not instead.abstains:
+            send(f"\n{instead.told}")
+            text, moments = f"{text}\n{instead.told}", [*dict.fromkeys(moments + instead.moments)]
+    elif evidence.instead:
+        instead = evidence.instead._replace(plan=evidence.plan)
+        return answer_from(instead, question, options, models, settings, on_text)
     else:
         send(NOT_SEEN)
         return Answer(NOT_SEEN, None, True, [], trace, evidence.plan)
-    return Answer(text, choice, False, moments, trace, evidence.plan)
+    return Answer(text, choice, evidence.abstains, moments, trace, evidence.plan)
 
 
 def _can_read(evidence: Evidence, models: Models) -> bool:
-    return not (evidence.plan and not evidence.plan.is_english and models.writes_english_only)
+    return not (evidence.plan and not evidence.plan.is_english and models.is_small)
 
 
 def _choice(
@@ -91,16 +96,28 @@ def _open_answer(
     settings: AnswerSettings,
     send: Callable[[str], None],
 ) -> str:
+    """Returns nothing, and sends nothing, if the reply cannot be trusted."""
     moments = evidence.moments
     if not _can_read(evidence, models) and any(each.text for each in moments):
         send(text := _quotations(moments))
         return text
     model, prompt = models.video_llm, [*evidence.shown(settings), question]
     words = [each for each in moments if each.tier == "text"]
-    if not (words and models.writes_english_only) or evidence.document or evidence.clip:
+    plan = evidence.plan
+    if not (models.is_small and plan) or evidence.document or evidence.clip:
         return reply_of(model, prompt, settings.max_tokens, send)
-    # A small model invents what it did not read, so its reply is held against the quotations.
-    text = reply_of(model, prompt, settings.max_tokens)
+    # After its answer a small model goes on to invent.
+    is_brief = plan.intent not in _AT_LENGTH
+    sentences = 1 if is_brief else _SENTENCES_AT_LENGTH
+    if not words and not (is_brief and plan.subjects):
+        return reply_of(model, prompt, settings.max_tokens, send, sentences)
+    text = reply_of(model, prompt, settings.max_tokens, None, sentences)
+    if not words:
+        # It cannot read a teaspoon or a degree off a frame, and it repeats what it cannot answer.
+        if has_a_measure(text) or text.endswith("?"):
+            return ""
+        send(text)
+        return text
     if is_grounded(text, question, [each.text for each in words]):
         text = f"{text}\n{_quotations(words[:1])}"
     else:

@@ -61,13 +61,18 @@ def ask_all(
 
 
 def search_all(
-    memory: "Memory", requests: Sequence[Request], k: int, always: bool, out: Path | None = None
+    memory: "Memory",
+    requests: Sequence[Request],
+    k: int,
+    always: bool,
+    out: Path | None = None,
+    judge: bool = False,
 ) -> Iterator[dict[str, Any]]:
     def search(request: Request) -> dict[str, Any]:
-        moments = memory.search(request.text, k, always=always, **request.filters)
+        moments = memory.search(request.text, k, always=always, judge=judge, **request.filters)
         return {"text": request.text, "moments": [moment.to_json() for moment in moments]}
 
-    return _resumable(memory, requests, search, ["search", k, always], out)
+    return _resumable(memory, requests, search, ["search", k, always, judge], out)
 
 
 def _resumable(

@@ -85,8 +85,10 @@ class Evidence(NamedTuple):
     plan: QuestionPlan | None = None
     prior: Floats | None = None
     """What the memory adds to the model's log-probability of each option."""
-    added: str | None = None
-    """A computed statement that follows the model's answer."""
+    instead: "Evidence | None" = None
+    """An unsure statement. It follows the model's answer, or replaces one that is not trusted."""
+    abstains: bool = False
+    """Whether `told` says that the answer was not found."""
     finish: "Callable[[], Evidence] | None" = None
     """Gives the evidence, where that takes a model or a write and so cannot hold a snapshot."""
 

@@ -63,7 +63,8 @@ def _run(whole: Scope) -> Evidence:
         events = " or ".join(map(quoted, scope.missing_events))
         computed = computed._replace(told=f"I did not find {events}. In all of it: {computed.told}")
     if plan.confidence >= _MIN_CONFIDENCE:
-        return _checked(scope, computed) if plan.intent in TIMED else computed
+        is_a_guess = plan.intent == "video" and plan.subjects and not scope.is_seen(scope.subject)
+        return _checked(scope, computed) if plan.intent in TIMED or is_a_guess else computed
     if computed.told or computed.proven is not None:
         return looking.detail(scope, whole, computed)
     # An overview is no answer to a question that some passage speaks of.

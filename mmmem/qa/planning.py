@@ -12,7 +12,7 @@ from mmmem.backends.models import Models
 from mmmem.errors import InputError
 from mmmem.io.times import parse_when
 from mmmem.qa.time_filter import narrowed, with_time_filter
-from mmmem.qa.time_phrases import LENGTH, POSITION, point_in
+from mmmem.qa.time_phrases import FIRST_OR_LAST, LENGTH, POSITION, point_in
 from mmmem.qa.videos import by_name
 from mmmem.retrieval.query import checked_text
 from mmmem.store.store import Store
@@ -20,16 +20,25 @@ from mmmem.store.tiers.texts import content_words
 from mmmem.types import Intent, Query, QuestionPlan
 
 _PREPOSITIONS = {"after": "after", "before": "before", "during": "at"}
+_SIDES = "after|since|from|past|before|until|till|up to|by|prior to"
 _FILE_NAME = re.compile(r"[^\s\"'(),;:?!]+\.[A-Za-z]\w{1,3}\b")
 _ARTICLES, _MAX_PARTS = ("the", "a", "an"), 26
 
 
 def make_plan(store: Store, query: Query, options: Sequence[str], models: Models) -> QuestionPlan:
     plan = models.planner.plan(query.text or "")
+    # The planner may take the number of "the first 15 seconds" for a video's name.
+    lengths = [each[0] for each in LENGTH.finditer(plan.text)]
+    plan = replace(plan, videos=tuple(v for v in plan.videos if not any(v in e for e in lengths)))
     files = [name for name in _FILE_NAME.findall(plan.text) if store.streams.with_name(name)]
     # "The last minute" is that of the video which is named.
     streams = store.streams.chosen(query.sources) if files or plan.videos else []
     named = tuple(each.name for text in files or plan.videos for each in by_name(streams, text))
+    if named:  # "the last minute of the match" is no filter, unless the match is a video
+        text = re.sub(
+            rf"(?<=of )(?:{'|'.join(map(re.escape, plan.videos))})", "the video", plan.text
+        )
+        plan = replace(plan, text=text) if plan.videos and FIRST_OR_LAST.search(text) else plan
     plan = _with_times(plan, store, named or query.sources)
     videos = [each for each in plan.videos if not any(name in each for name in files)]
     subjects = [each for each in plan.subjects if each not in files]
@@ -69,6 +78,10 @@ def _with_times(plan: QuestionPlan, store: Store, sources: tuple[str, ...]) -> Q
         phrases = {plan.text: []} | {
             f"{_PREPOSITIONS[name]} {clocks.get(name, onwards[name])}": [name] for name in events
         }
+        if len(positions) == 1:  # it is mentioned in passing, and other events are then misread
+            is_led_in = re.search(rf"(?:{_SIDES}) (?:\w+ )?{positions[0]}", plan.text, re.I)
+            at = {f"at {positions[0]}": list(events)}
+            phrases = phrases | at if is_led_in or not plan.is_english else {plan.text: []} | at
     for phrase in phrases:
         timed = with_time_filter(store, Query(phrase, sources=sources))
         if (timed.after, timed.before) != (None, None):

@@ -32,7 +32,7 @@ class Premise(NamedTuple):
         return probability_of_yes(self.scope.models.video_llm, shown, question)
 
     def is_supported_by(self, frames: Sequence[Moment]) -> bool:
-        if not self.scope.plan.is_english and self.scope.models.writes_english_only:
+        if not self.scope.plan.is_english and self.scope.models.is_small:
             return self.needed < _SUPPORT_OF_THE_UNSEEN
         support = self.support(frames)
         self.scope.notes.append(f"the frames show {self.subject!r} with probability {support:.2f}")

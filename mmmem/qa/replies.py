@@ -16,17 +16,19 @@ _ENDS_A_SENTENCE = re.compile(r"[.!?\u3002\uff01\uff1f][\"')]*\s*$")
 _LOOP = re.compile(r"((?=.{0,5}[^\W\d]).{6,80}?)\1{2}$", re.DOTALL)
 _WORDS_NEVER_REPEATED, _STEM_LETTERS, _NEAR_THE_LIMIT = 6, 4, 0.9
 _MIN_SHARE_QUOTED = 0.5
+_UNITS = "teaspoon|tablespoon|ounce|pound|gram|kilogram|litre|liter|degree|tsp|tbsp|oz|lb|ml"
+_MEASURE = re.compile(rf"(?:{NUMBER}) ?(?:\u00b0|(?:{_UNITS}|minute|hour)s?\b)|/\d cups?")
 
 
-class _LoopError(Exception):
+class _EnoughError(Exception):
     pass
 
 
 class _Reply:
     """Passes on the first sentence as it is written, and each later one if it is whole and new."""
 
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
-        self._on_text = on_text
+    def __init__(self, on_text: Callable[[str], None] | None, sentences: int | None) -> None:
+        self._on_text, self._sentences = on_text, sentences
         self.written = self.kept = ""
         self._whole = 0
         """The length of the whole sentences that have been written."""
@@ -37,7 +39,7 @@ class _Reply:
         while sentence := _SENTENCE.match(self.written, self._whole):
             self._add(sentence.end())
         if _LOOP.search(self.written[-250:]):
-            raise _LoopError
+            raise _EnoughError
         if not self._said:
             self._pass_on(self.written)
 
@@ -52,10 +54,13 @@ class _Reply:
         words = re.findall(r"\w+", sentence.lower())
         # A short line may rightly recur, as "Colour: red" does in a list.
         if words in (self._said if len(words) >= _WORDS_NEVER_REPEATED else self._said[-1:]):
-            raise _LoopError
+            raise _EnoughError
         self._said += [words] * bool(words)
         self._whole = end
         self._pass_on(self.written[:end])
+        # A line that ends in a colon only announces the answer.
+        if self._sentences and len(self._said) >= self._sentences and ":" not in self.written:
+            raise _EnoughError
 
     def _pass_on(self, text: str) -> None:
         new, self.kept = text[len(self.kept) :], text if len(text) > len(self.kept) else self.kept
@@ -64,17 +69,21 @@ class _Reply:
 
 
 def reply_of(
-    model: VideoLLM, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
+    model: VideoLLM,
+    prompt: Prompt,
+    max_tokens: int,
+    on_text: Callable[[str], None] | None = None,
+    sentences: int | None = None,
 ) -> str:
-    reply = _Reply(on_text)
+    reply = _Reply(on_text, sentences)
     try:
         text = model.generate(prompt, max_tokens, reply.take)
         if not reply.written:  # a model of the user's own need not stream
             reply.take(text)
         is_cut_off = _is_cut_off(model, reply.written, max_tokens)
-    except _LoopError:
+    except _EnoughError:
         is_cut_off = True
-    with suppress(_LoopError):
+    with suppress(_EnoughError):
         reply.finish(is_cut_off)
     return reply.kept.strip()
 
@@ -92,6 +101,10 @@ def is_grounded(reply: str, question: str, quotations: Sequence[str]) -> bool:
         return False
     new = _stems(reply) - _stems(question)
     return len(new & _stems(known)) >= _MIN_SHARE_QUOTED * len(new) > 0
+
+
+def has_a_measure(reply: str) -> bool:
+    return bool(_MEASURE.search(reply.lower()))
 
 
 def has_a_quantity(reply: str) -> bool:

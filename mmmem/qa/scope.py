@@ -121,6 +121,9 @@ class Scope:
     def occurrences(self, text: str, always: bool = False) -> list[Moment]:
         """The clearest first. With `always`, the nearest frames stand in if there is none."""
         is_said = self.is_about_words(text)
+        if is_said and not self.plan.channel and self.is_seen(text):
+            # A label that the camera passes is not the thing itself.
+            is_said = self.passages(text)[0].passage.origin != "screen" or len(text.split()) > 2
         if is_said and not self.plan.channel and self._best_frame(text) >= SURE:
             # A sentence on the same topic does not say that it happens then.
             is_said = self.passages(text)[0].has_all_words

@@ -9,7 +9,7 @@ from mmmem.retrieval.frames import SCALE_WITHOUT_FRAMES
 from mmmem.retrieval.text import ScoredPassage, best_passages, passages_in_view
 from mmmem.retrieval.view import View
 from mmmem.store.tiers.texts import BY_HAND
-from mmmem.types import Moment, Passage
+from mmmem.types import Moment, Passage, Pick
 
 SPOKEN = "speech", "subtitle"
 # A question is less like its answer than a paraphrase is.
@@ -59,13 +59,20 @@ def select_passages(view: View, inquiry: Inquiry, *rankings: list[ScoredPassage]
 def _without_outdated(
     view: View, found: list[ScoredPassage], inquiry: Inquiry
 ) -> list[ScoredPassage]:
-    """Keeps the newest of the passages that state one thing differently, or the oldest if asked.
+    """A small model that reads two versions of a statement answers with either.
 
-    A small model that reads both answers with either. "What was said about it?" gets them all.
+    "What was said about it?" gets them all.
     """
-    best, pick = found[0], inquiry.plan.pick
-    if inquiry.plan.channel and not pick:
+    if inquiry.plan.channel and not inquiry.plan.pick:
         return found
+    kept, *outdated = versions_of(view, found[0], found, inquiry.plan.pick)
+    return [kept, *(each for each in found if each is not kept and each not in outdated)]
+
+
+def versions_of(
+    view: View, best: ScoredPassage, found: Sequence[ScoredPassage], pick: Pick | None
+) -> list[ScoredPassage]:
+    """The passages that state what `best` does: the newest first, unless the first is asked for."""
 
     def conflicts(other: ScoredPassage) -> bool:
         is_by_hand = other.passage.origin in BY_HAND or best.passage.origin in BY_HAND
@@ -81,9 +88,7 @@ def _without_outdated(
         time = passage.end if passage.origin == "correction" else passage.start
         return view.order(view.stream_named(passage.source).id, time), passage.id or 0
 
-    versions = sorted(filter(conflicts, found), key=age)
-    kept = versions[0 if pick in ("first", "start") else -1]
-    return [kept, *(each for each in found if each not in versions)]
+    return sorted(filter(conflicts, found), key=age, reverse=pick not in ("first", "start"))
 
 
 def _around(passage: Passage, passages: Sequence[Passage]) -> list[Passage]:

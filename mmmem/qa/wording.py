@@ -1,9 +1,17 @@
-"""What a request to watch for something is about, and the detector's label for it."""
+"""Reads the texts that get no plan: searches in steps, and requests to watch for something."""
 
+import logging
 import re
 from collections.abc import Collection
 
+from mmmem.backends.models import Models
 from mmmem.backends.protocols import SentenceEncoder
+from mmmem.config.settings import Settings
+from mmmem.errors import ModelError
+from mmmem.retrieval.presence import Sought
+from mmmem.store.tiers.texts import content_words
+
+log = logging.getLogger(__name__)
 
 _COMING = re.compile(
     r" (?:(?:comes?|came)(?: in| by| back| here| into view)?|arrives?|arrived|appears?|appeared|"
@@ -15,7 +23,13 @@ _REQUEST = re.compile(
 )
 _SOMEONE = re.compile(r"\b(?:some|any)(?:one|body)\b")
 _DEFINITE = re.compile(r"^(?:the|my|our|his|her|their|that|this|any) ")
-_SAME_NOUN = 0.85
+_SAME_NOUN, _WORDS_OF_A_LABEL = 0.85, 3
+_THEN = "then|followed by|dann|danach|luego|puis|ensuite|poi|depois|daarna|potem|затем|потом"
+STEP_BREAK = re.compile(
+    rf"\s*(?:[;,]?\s*\b(?:(?:and|und|y|et|e|en) )?(?:{_THEN})\b|-*>|\u2192|;|\u7136\u540e)\s*",
+    re.IGNORECASE,
+)
+_MAX_STEPS = 6
 
 _OTHER_NAMES = {
     "person": "people persons visitor guest human someone somebody anyone anybody pedestrian",
@@ -36,6 +50,12 @@ _OTHER_NAMES = {
 }
 
 
+def steps_in(text: str) -> list[str]:
+    """The parts of "A, then B", or none if the text names one thing."""
+    steps = [each for each in STEP_BREAK.split(text) if content_words(each)]
+    return steps if 1 < len(steps) <= _MAX_STEPS else []
+
+
 def indefinite(subject: str) -> str:
     """Words an English subject as a caption would, which is what the models know best."""
     return _SOMEONE.sub("a person", _DEFINITE.sub("a ", subject.lower()))
@@ -47,6 +67,19 @@ def watched_for(request: str) -> str:
     The planner may drop a word of a subject, and an alert would then watch for something else.
     """
     return indefinite(_COMING.sub("", _REQUEST.sub("", request.lower()).rstrip("?.! ")) or request)
+
+
+def sought_by(request: str, models: Models, settings: Settings) -> Sought:
+    """Loads the detector if it knows the thing. Where that fails, the encoder decides alone."""
+    text, label = watched_for(request), None
+    try:
+        if len(text.split()) <= _WORDS_OF_A_LABEL:
+            label = label_named(text, models.object_labels)
+        _ = label and models.detector
+    except ModelError as error:
+        log.warning("The detector is left out: %s", error)
+        label = None
+    return Sought(text, label, models, settings)
 
 
 def label_meant(noun: str, labels: Collection[str], encoder: SentenceEncoder) -> str | None:

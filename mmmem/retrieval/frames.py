@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from mmmem.backends.calibration import PLAUSIBLE, SURE, Calibration
+from mmmem.backends.calibration import LEAST_DEVIATION, PLAUSIBLE, SURE, Calibration
 from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.text import coverage
@@ -19,8 +19,8 @@ from mmmem.types import Floats, Query, unit_length
 IMAGE_SPREAD = 3
 # Without stored depth, occlusion is unknown, so only frames taken near a thing's crop show it.
 _METRES_FROM_THE_CROP, _SECONDS_FROM_THE_CROP, _COSINE_TO_THE_AXIS = 1.0, 10, 0.8
-_BACKGROUND_SHARE, _SAMPLED_FRAMES, _LEAST_DEVIATION = 0.5, 1024, 0.005
-_ABOVE_CHANCE, _SHARE_OF_THE_BEST, _SHARE_OF_THE_NEEDED = 0.5, 0.55, 0.75
+_BACKGROUND_SHARE, _SAMPLED_FRAMES = 0.5, 1024
+_ABOVE_CHANCE, _SHARE_OF_THE_BEST, _SHARE_OF_THE_NEEDED = 0.3, 0.55, 0.75
 
 
 class Scale(NamedTuple):
@@ -118,7 +118,7 @@ def _null_distribution(view: View, calibration: Calibration, weights: Floats) ->
     sample = view.table.embeddings(rows[:: -(-len(rows) // _SAMPLED_FRAMES)])
     cosines = sample @ calibration.embeddings.T
     leads = cosines - (means := cosines @ weights)[:, None]
-    deviation = max(float(np.sqrt(leads**2 @ weights).mean()), _LEAST_DEVIATION)
+    deviation = max(float(np.sqrt(leads**2 @ weights).mean()), LEAST_DEVIATION)
     peaks = leads.max(axis=0) / deviation
     typical = peaks @ weights
     peak = typical + _ABOVE_CHANCE * np.sqrt((peaks - typical) ** 2 @ weights)

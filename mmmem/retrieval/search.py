@@ -1,13 +1,18 @@
 """Searches the keyframes and the text tier, and ranks both in one list of moments."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from heapq import merge
 from itertools import islice
 
 from mmmem.backends.calibration import PLAUSIBLE, SURE
 from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.frames import SCALE_WITHOUT_FRAMES, Scores, score
+from mmmem.retrieval.intervals import seen_objects
 from mmmem.retrieval.peaks import hits
+from mmmem.retrieval.sequences import chains
 from mmmem.retrieval.shortlist import shortlist
 from mmmem.retrieval.text import best_passages
 from mmmem.retrieval.view import View, view_of
@@ -23,11 +28,26 @@ _MIN_PASSAGES = 10
 
 
 def search(
-    store: Store, query: Query, models: Models, settings: RecallSettings, k: int, always: bool
+    store: Store,
+    query: Query,
+    models: Models,
+    settings: RecallSettings,
+    k: int,
+    always: bool,
+    steps: Sequence[str] = (),
+    label: str | None = None,
 ) -> list[Moment]:
+    """`steps` are the parts of "A, then B", and `label` is the detector's word for the text."""
     with view_of(store, query) as view:
-        view = shortlist(view, [query.text] if query.text else [], query.picture, models, k)
+        view = shortlist(view, [query.text, *steps] if query.text else [], query.picture, models, k)
         moments = find_moments(view, query, models, settings, k, always)
+        if steps and query.picture is None and view.inside.any():
+            of_steps = [score(view, Query(each), models, settings) for each in steps]
+            if in_order := list(islice(chains(view, of_steps), k)):
+                said = [each for each in moments if each.tier == "text"]
+                moments = list(islice(merge(said, in_order, key=lambda each: -each.score), k))
+        if label and query.picture is None:
+            moments = _with_sightings(view, moments, label)[:k]
     was_recorded = (view.overlaps(s.id, 0, s.expected_end) for s in view.streams.values())
     if view.streams and not (moments or any(was_recorded)):
         log.info("Nothing was recorded at that time; `info` shows each source's length")
@@ -36,8 +56,24 @@ def search(
             "Ingest has covered %d%% of the footage; of the rest, it has a few frames at most",
             share * 100,
         )
-    store.budget.note_uses(moments[:1])
     return moments
+
+
+def _with_sightings(view: View, moments: list[Moment], label: str) -> list[Moment]:
+    """The frames in which the detector has seen it come first, and its other tracks follow."""
+    sightings = [each for one in seen_objects(view, label) for each in one.sightings]
+
+    def is_during(moment: Moment, others: Sequence[Moment]) -> bool:
+        return any(e.source == moment.source and e.start <= moment.time <= e.end for e in others)
+
+    ordered = [each for each in moments if each.tier == "text" or is_during(each, sightings)]
+    for each in sorted(sightings, key=lambda each: -each.score):
+        if not any(is_during(listed, [each]) for listed in ordered if listed.tier != "text"):
+            ordered.append(each)
+    ordered += [each for each in moments if each not in ordered]
+    # A detector's confidence is on another scale, so the scores go by rank.
+    scores = [each.score for each in moments] or [SCALE_WITHOUT_FRAMES(SURE)]
+    return [replace(m, score=scores[min(n, len(scores) - 1)]) for n, m in enumerate(ordered)]
 
 
 def find_moments(

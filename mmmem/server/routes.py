@@ -170,7 +170,7 @@ def alerts(watch: Watching) -> Json:
 
 @router.post("/questions", status_code=201)
 def add_standing_question(watch: Watching, body: NewStandingQuestion) -> Json:
-    return as_json(watch.standing.add(StandingQuestion(**body.model_dump())))
+    return as_json(watch.add_question(StandingQuestion(**body.model_dump())))
 
 
 @router.delete("/questions/{name}", status_code=204)

@@ -1,4 +1,4 @@
--- Format 2. docs/storage.md explains it. Times are seconds from a stream's first frame.
+-- Format 3. docs/storage.md explains it. Times are seconds from a stream's first frame.
 
 CREATE TABLE meta (
     name TEXT PRIMARY KEY,
@@ -120,6 +120,18 @@ CREATE TRIGGER text_added AFTER INSERT ON texts BEGIN
 END;
 CREATE TRIGGER text_removed AFTER DELETE ON texts BEGIN
     INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
+END;
+
+-- A stream's line and its chapters' titles. `basis` is the state of the stream that they are from.
+CREATE TABLE summaries (
+    stream INTEGER PRIMARY KEY REFERENCES streams ON DELETE CASCADE,
+    basis TEXT NOT NULL,
+    author TEXT,
+    line TEXT NOT NULL,
+    headings TEXT NOT NULL
+);
+CREATE TRIGGER summary_outdated AFTER DELETE ON texts BEGIN
+    DELETE FROM summaries WHERE stream = old.stream;
 END;
 
 CREATE TABLE passes (

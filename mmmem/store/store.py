@@ -23,6 +23,7 @@ from mmmem.store.tiers import Tier
 from mmmem.store.tiers.keyframes import Keyframes
 from mmmem.store.tiers.latent import LatentSlots
 from mmmem.store.tiers.states import States
+from mmmem.store.tiers.summaries import Summaries
 from mmmem.store.tiers.texts import Texts
 from mmmem.store.tiers.tracks import Tracks
 from mmmem.store.tiers.worlds import Worlds
@@ -93,6 +94,7 @@ class Store:
         self.keyframes, self.states = self.tier(Keyframes), self.tier(States)
         self.texts, self.tracks = self.tier(Texts), self.tier(Tracks)
         self.worlds, self.latent = self.tier(Worlds), self.tier(LatentSlots)
+        self.summaries = self.tier(Summaries)
         for tier in self.tiers:
             if tier.schema and not all(map(self.database.columns, tier.tables)):
                 self.database.add_tables(tier.schema)

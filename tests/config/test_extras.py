@@ -15,7 +15,7 @@ def test_they_are_those_of_the_package():
 
 def test_a_missing_one_names_a_command_that_a_shell_takes():
     with (
-        pytest.raises(MissingError, match=r"run: pip install 'timm>=1\.0'$"),
-        needing("objects", "it"),
+        pytest.raises(MissingError, match=r"run: pip install 'pyarrow>=18'$"),
+        needing("parquet", "it"),
     ):
         import a_package_that_is_not_there  # noqa: F401

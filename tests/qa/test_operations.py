@@ -111,6 +111,7 @@ def test_a_language_that_the_model_cannot_write_gets_quotations(heard):
 @pytest.mark.parametrize(("reply", "is_kept"), [("It is xylophone.", True), ("It is 1234.", False)])
 def test_a_small_models_reply_must_be_in_its_quotations(heard, reply, is_kept):
     heard.models.video_llm.name, heard.models.video_llm.replies["black"] = "SmolVLM2", reply
+    heard.models.readers = None
     answer = run(heard, "detail", "password", channel="said").answer
     assert answer == f"{reply}\n" * is_kept + '00:25 "The password is xylophone."'
 

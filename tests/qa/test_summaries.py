@@ -8,7 +8,15 @@ import pytest
 from mmmem.errors import InputError
 from mmmem.types import Entry, Passage
 from mmmem.viz.documents import EXPORTS, as_chapter_track, as_markdown
-from tests.support import COLOURS, add_passages, beeps, write_sound, write_subtitles, write_video
+from tests.support import (
+    COLOURS,
+    add_passages,
+    beeps,
+    bytes_of,
+    write_sound,
+    write_subtitles,
+    write_video,
+)
 
 HOSTILE = '=cmd|" /C calc"!A0 <img src=x> [a](b)\n\n00:00:01.000 --> 00:00:02.000 {\\an8}'
 
@@ -89,3 +97,26 @@ def test_words_stay_text_in_every_export():
 def test_subtitles_fit_one_source():
     with pytest.raises(InputError, match="--source"):
         EXPORTS["srt"]([Passage(0, 1, "Hi", "speech", source=name) for name in "ab"])
+
+
+def test_a_written_summary_is_kept_and_answers_until_its_words_change(heard):
+    model = heard.models.video_llm
+    model.replies = {"black": "A talk about keys."}
+    heard.summarize(write=True)
+    calls = len(model.prompts)
+    heard.summarize(write=True)
+    assert len(model.prompts) == calls + 1
+    assert heard.ask("What is this video about?").answer.startswith("A talk about keys.\n00:00 A")
+    assert len(model.prompts) == calls + 1
+    heard.note("It is about cars too.", 3)
+    assert heard.store.summaries.of(heard.store.streams.all()[0]) is None
+
+
+@pytest.mark.parametrize("is_a_note", [False, True])
+def test_a_kept_summary_goes_with_what_it_quotes(heard, is_a_note):
+    note = heard.note("A zeppelin", 20, until=40, correct=True)
+    heard.summarize()
+    outline = heard.store.summaries.of(heard.store.streams.all()[0])
+    assert "A zeppelin" in [each.title for each in outline.headings]
+    heard.remove_note(note.id) if is_a_note else heard.forget(after=20, before=40)
+    assert b"zeppelin" not in bytes_of(heard.store.folder)

@@ -1,10 +1,15 @@
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from mmmem import load_settings
+from mmmem.backends.protocols import Detection
+from mmmem.io.images import to_jpeg
 from mmmem.qa.wording import watched_for
-from mmmem.retrieval.intervals import ContrastiveQuery, Presence
-from tests.support import ColourEncoder, flat, time_zone
+from mmmem.retrieval.presence import Look, Presence, Sought
+from tests.support import flat, time_zone
 
 
 @pytest.fixture
@@ -58,12 +63,50 @@ def test_a_request_is_cut_down_to_its_subject(text, sought):
     assert watched_for(text) == sought
 
 
-def test_a_thing_stays_while_its_crop_looks_the_same():
-    rules = load_settings().visits
-    presence = Presence(ContrastiveQuery("blue", ColourEncoder(), rules), rules)
+def test_a_thing_stays_while_its_crop_looks_the_same(open_toy):
+    presence = Presence(Sought("blue", None, open_toy().models, load_settings()))
     same, other = np.eye(9, dtype=np.float32)[[2, 0], None]
-    keyframes = [(0, 1, same), (10, 0, same), (30, 0, same), (40, 0, other), (60, 0, same)]
-    assert [presence.sees(*each, None) for each in keyframes] == [True, True, True, False, False]
+    keyframes = [(0, 9, same), (10, 0, same), (30, 0, same), (40, 0, other), (60, 0, same)]
+    looks = [Look(time, significance, other[0], crops) for time, significance, crops in keyframes]
+    assert [presence.sees(each, None) for each in looks] == [True, True, True, False, False]
+
+
+def test_visits_that_follow_closely_are_told_apart_without_a_lead_in(open_toy):
+    memory = open_toy(preset="live")
+    for second in range(24):
+        picture = flat("white", 180, 320) - 40
+        if second % 8 >= 3:
+            picture[150:170, 280:300] = 0, 0, 255
+        memory.observe(picture, second)
+    spans = [(each.moment.start, each.moment.end) for each in memory.visits("blue")]
+    assert spans == [(3, 8), (11, 16), (19, 23)]
+
+
+def test_a_gap_ends_a_visit(open_toy):
+    memory = open_toy(preset="live")
+    for second in 0, 1, 2, 5, 6:
+        memory.observe(flat("blue"), second, gap="the camera was down" if second == 5 else None)
+    assert [each.moment.start for each in memory.visits("blue")] == [0, 5]
+
+
+@pytest.mark.parametrize(
+    ("significances", "detections", "seen"),
+    [
+        ([2, 2, 2], [True, True, True], [False, True, True]),
+        ([2, 0, 2], [True, False, True], [False, False, False]),
+        ([3.2, 3.2], [False, True], [False, True]),
+        ([5, 0.5], [], [True, False]),
+    ],
+)
+def test_the_detector_decides_what_is_in_doubt(open_toy, significances, detections, seen):
+    models, replies = open_toy().models, list(detections)
+    dog = Detection("dog", (0, 0, 1, 1), 1)
+    models.detector = SimpleNamespace(detect=lambda *_: [dog] * replies.pop(0))
+    presence, view = Presence(Sought("a dog", "dog", models, load_settings())), np.eye(9)[0]
+    jpeg = partial(to_jpeg, flat("red"), 50)
+    looks = [Look(n, each, view, np.empty((0, 9)), 0, jpeg) for n, each in enumerate(significances)]
+    assert [presence.sees(each, None) for each in looks] == seen
+    assert replies == []
 
 
 @pytest.mark.parametrize("question", ["Which of these appears?", "Which of these comes first?"])

@@ -12,6 +12,7 @@ from mmmem.qa import frame_selection as select
 from mmmem.qa.captioning import with_captions
 from mmmem.qa.evidence import Evidence
 from mmmem.qa.premise import premise_of
+from mmmem.qa.reading import Reading, read
 from mmmem.qa.scope import Scope
 from mmmem.qa.transcript import of_channel, select_passages, spread
 from mmmem.retrieval.frames import Scores
@@ -19,7 +20,7 @@ from mmmem.types import Floats, Moment
 
 _SECONDS_OF_A_DEVIATION = 10
 """Beside an event, a frame loses one standard deviation for so many seconds of distance."""
-_BONUS_OF_AN_UNSURE_PLAN = 0.7
+_BONUS_OF_AN_UNSURE_PLAN, _LEAD_OF_THE_WHOLE = 0.7, 0.5
 _WEIGHT_OF_THE_OPTIONS, _ROWS_FOR_A_BASELINE = 0.3, 20
 
 
@@ -27,10 +28,17 @@ def detail(scope: Scope, whole: Scope | None = None, computed: Evidence | None =
     """`whole` is the scope before its events narrowed it. `computed` is an unsure plan's result."""
     plan, whole = scope.plan, whole or scope
     may_widen = scope.anchor and plan.subjects and plan.intent != "check"
-    if may_widen and not _holds(scope, scope.subject) and _holds(whole, scope.subject):
+    if may_widen and _is_elsewhere(whole, scope):
         scope = whole
     # What is said about an event is often said before or after it.
-    words = _words(whole if may_widen and (scope.is_in_doubt or plan.during) else scope)
+    reading = read(scope) if scope is not whole and not plan.during else None
+    reading = reading if reading and reading.is_answer else read(whole)
+    if reading and _is_for_words(whole, reading):
+        return reading.as_evidence(whole)
+    is_unsure_of_its_event = may_widen and (scope.is_in_doubt or plan.during)
+    words = [] if reading else _words(whole if is_unsure_of_its_event else scope)
+    if reading and reading.is_relevant:
+        computed = computed or reading.as_evidence(whole)
     frames = [] if words and plan.channel == "said" else _frames(scope, bool(words))
     if frames and words and frames[0].source != words[0].source and plan.subjects:
         # Evidence from two recordings would be read as one scene.
@@ -68,10 +76,26 @@ def for_the_model(
     def finish() -> Evidence:
         if premise and not premise.is_supported_by(frames):
             return computed or Evidence([])
-        cited = [*captioned(), *words, *(computed.moments if computed else ())]
-        return Evidence(list(dict.fromkeys(cited)), prior=prior, added=computed and computed.told)
+        return Evidence([*captioned(), *words], prior=prior, instead=computed)
 
     return Evidence([], finish=finish)
+
+
+def _is_for_words(scope: Scope, reading: Reading) -> bool:
+    """Whether the frames have nothing to add to what was read."""
+    if reading.is_answer or not scope.has_frames or scope.plan.channel == "said":
+        return True
+    if reading.is_marked and (scope.plan.channel or not scope.is_seen(scope.subject)):
+        return True
+    return reading.is_likely
+
+
+def _is_elsewhere(whole: Scope, part: Scope) -> bool:
+    """The event may have been mistaken, or be a piece of a long subject."""
+    if not _holds(part, part.subject) and _holds(whole, part.subject):
+        return True
+    lead = whole.significance(whole.inquiry.text) - part.significance(whole.inquiry.text)
+    return bool(whole.plan.during) and lead > _LEAD_OF_THE_WHOLE
 
 
 def _holds(scope: Scope, text: str) -> bool:

@@ -11,9 +11,9 @@ from mmmem.qa.evidence import Evidence
 from mmmem.qa.operations.looking import nearness, side_of
 from mmmem.qa.quantities import meaning_of
 from mmmem.qa.scope import Scope, nearly_as_clear
+from mmmem.qa.wording import STEP_BREAK
 from mmmem.types import Moment
 
-_STRONG_BREAK = re.compile(r"\s*(?:[;,]?\s*\b(?:and )?then\b|-+>|>|\u2192|;)\s*")
 _COMMA = re.compile(r"\s*[,\u3001\uff0c]\s*(?:and )?")
 _SHARE_OF_THE_BEST = 0.97
 """Within one scene, a lesser peak is more often a look-alike than a repetition."""
@@ -116,7 +116,7 @@ def order(scope: Scope) -> Evidence | None:
 
 def _sequences(options: Sequence[str]) -> list[list[str]]:
     """The steps of each option, if the options are orders of the same things."""
-    for pattern in _STRONG_BREAK, _COMMA:
+    for pattern in STEP_BREAK, _COMMA:
         orders = [[s for s in pattern.split(each.lower().strip(" .")) if s] for each in options]
         steps = {step for each in orders for step in each}
         if orders and min(map(len, orders)) > 1 and 2 * len(steps) <= sum(map(len, orders)):

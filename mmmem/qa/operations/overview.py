@@ -3,8 +3,9 @@
 For an open question, each line is a sentence from the recording or a caption, with its time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -18,11 +19,13 @@ from mmmem.qa.statements import MAX_LISTED
 from mmmem.qa.transcript import SPOKEN, of_channel, spread
 from mmmem.retrieval.tiers import coverage_rows
 from mmmem.store.streams import Stream
+from mmmem.store.tiers.summaries import Outline
 from mmmem.types import Floats, Moment, Passage
 
 _A_MOMENT_SECONDS, _SECONDS_OF_A_LINE, _SHARE_OF_A_TALK = 12, 8, 0.3
 _SAME_SCENE, _LEAD_OF_A_STEP = 0.7, 0.08
-_GIST_SENTENCES, _MAX_STEPS, _MIN_WORDS = 4, 14, 4
+_GIST_SENTENCES, _MAX_STEPS, _MIN_WORDS = 5, 14, 4
+_OPENINGS = "Today we will learn how to make it.", "In this video I show you what it is about."
 # A step is a sentence that is more like the first of these than like the second.
 _INSTRUCTIONS = (
     "First, take it out and put it on the table.",
@@ -163,11 +166,20 @@ def _sentences(scope: Scope) -> list[Passage]:
 def _gist(scope: Scope, count: int) -> list[Passage]:
     """The most typical sentence in each of several equal parts. The first says what it is about."""
     sentences = _sentences(scope)
-    embeddings: Floats = scope.models.sentence_encoder.encode_texts([s.text for s in sentences])
+    encode = scope.models.sentence_encoder.encode_texts
+    embeddings: Floats = encode([each.text for each in sentences])
     lengths = np.array([len(each.text) for each in sentences]).clip(max=80)
     typical = embeddings @ embeddings.mean(axis=0) * lengths**0.5
-    parts = np.array_split(np.arange(len(sentences)), min(_GIST_SENTENCES, len(sentences)))
+    parts = np.array_split(np.arange(len(sentences)), min(_GIST_SENTENCES, -(-len(sentences) // 2)))
+    typical[parts[0]] *= 1 + 2 * embeddings[parts[0]] @ encode(_OPENINGS).mean(axis=0)
     return [sentences[part[typical[part].argmax()]] for part in parts[:count]]
+
+
+def _title(scope: Scope) -> list[Passage]:
+    """The longest text on screen before anyone speaks."""
+    opening = takewhile(lambda each: each.origin == "screen", of_channel(scope.view, None))
+    titles = [each for each in opening if len(each.text.split()) >= _MIN_WORDS]
+    return sorted(titles, key=lambda each: len(each.text))[-1:]
 
 
 def summarise(scope: Scope) -> Evidence | None:
@@ -176,15 +188,40 @@ def summarise(scope: Scope) -> Evidence | None:
         return _whole(scope)
     if _streams(scope)[1:] and not any(each.camera for each in _streams(scope)):
         return _a_line_for_each(scope) or _whole(scope)
-    if _is_a_talk(scope) and scope.models.writes_english_only:
-        return _read(scope, [], _gist(scope, _GIST_SENTENCES))
+    outline = _outline(scope, streams[0]) if len(streams := _streams(scope)) == 1 else None
+    if outline and (outline.author or (scope.models.is_small and not _is_a_talk(scope))):
+        return _chapters(scope, streams[0], outline)
+    if _is_a_talk(scope) and scope.models.is_small:
+        return _read(scope, [], [*_title(scope), *_gist(scope, _GIST_SENTENCES)])
     return _whole(scope)
 
 
+def _outline(scope: Scope, stream: Stream) -> Outline | None:
+    """The stream's kept summary, if the question is about all of it."""
+    query = scope.inquiry.query
+    outline = scope.inquiry.store.summaries.of(stream)
+    is_whole = (query.after, query.before) == (None, None)
+    return outline if outline and outline.line and is_whole else None
+
+
+def _chapters(scope: Scope, stream: Stream, outline: Outline) -> Evidence:
+    view, cited = scope.view, []
+    for start, end, title in outline.headings:
+        moment = view.moment_over(stream.id, start, end, (start + end) / 2, 0)
+        cited.append(replace(moment, text=title, origin="caption", tier="abstract"))
+    lines = [outline.line] * bool(outline.author) + [statements.timeline(view, cited)]
+    return Evidence(cited, told="\n".join(lines))
+
+
 def _a_line_for_each(scope: Scope, needs_texts: bool = True) -> Evidence | None:
-    streams, parts = _streams(scope), []
+    streams, parts = _streams(scope), list[tuple[Callable[[], list[Moment]], list[Moment]]]()
     for stream in streams[:MAX_LISTED]:
         own = scope.within(replace(scope.inquiry.query, sources=(stream.name,)))
+        if (outline := _outline(scope, stream)) and outline.author:
+            middle = stream.end_time / 2
+            moment = own.view.moment_over(stream.id, 0, stream.end_time, middle, 0)
+            parts.append((list, [replace(moment, text=outline.line, origin="caption")]))
+            continue
         gist = _gist(own, 1 if streams[2:] else _GIST_SENTENCES) if _is_a_talk(own) else []
         rows = coverage_rows(own.view, scope.settings.abstract, 1) if own.has_frames else []
         frames = [own.view.moment(row, 0, tier="abstract") for row in rows]

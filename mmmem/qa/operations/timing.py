@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from mmmem.backends.calibration import PLAUSIBLE
 from mmmem.io.times import format_seconds
 from mmmem.qa import statements
 from mmmem.qa.evidence import Evidence, quoted
@@ -14,7 +15,7 @@ from mmmem.qa.scope import Scope, nearly_as_clear
 from mmmem.qa.statements import MAX_LISTED
 from mmmem.qa.time_phrases import LENGTH
 from mmmem.qa.transcript import SPOKEN
-from mmmem.qa.wording import indefinite
+from mmmem.qa.wording import sought_by
 from mmmem.retrieval.intervals import find_visits, is_fixed_camera
 from mmmem.retrieval.text import passages_in_view
 from mmmem.types import Moment
@@ -28,7 +29,10 @@ def _occurrences(scope: Scope, text: str) -> list[Moment]:
         if found := tracked(scope, text):
             return found
         if is_fixed_camera(scope.view):
-            visits = find_visits(scope.view, indefinite(text), scope.models, scope.settings.visits)
+            sought = sought_by(text, scope.models, scope.settings)
+            visits = find_visits(
+                scope.view, sought, scope.settings.objects.keyframes_for_a_question
+            )
             scope.notes.append(f"{text!r} makes {len(visits)} visits")
             if visits:
                 return sorted((each.moment for each in visits), key=lambda each: -each.score)
@@ -181,7 +185,9 @@ def which_video(scope: Scope) -> Evidence | None:
         found = [view.moment_over(stream.id, 0, stream.expected_end, 0, 0)]
         lines = [f"{stream.name}, which lasts {statements.length_of(stream.expected_end)}."]
     else:
-        moments = scope.occurrences(scope.subject or scope.inquiry.text, always=bool(scope.options))
+        text = scope.subject or scope.inquiry.text
+        is_plausible = scope.significance(text) >= PLAUSIBLE
+        moments = scope.occurrences(text, always=bool(scope.options) or is_plausible)
         moments = nearly_as_clear(moments, _SHARE_OF_THE_BEST)
         if plan.pick in ("first", "last") and moments:
             moments = [scope.picked(moments)]

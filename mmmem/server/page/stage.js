@@ -10,6 +10,7 @@ const picture = byId("picture");
 const scrubber = byId("scrubber");
 let shown = null; // a moment, or null while it follows the present
 let turn = 0; // replies to an earlier turn are dropped
+let awaited = null; // the turn whose reply is on its way
 let isPlaying = false;
 
 function display(address) {
@@ -27,8 +28,10 @@ function show(moment, keepsPlaying = false) {
 }
 
 async function showAt(time, keepsPlaying = false) {
-  const mine = (turn += 1);
-  const found = await get("moment", { source: state.source, time });
+  const mine = (awaited = turn += 1);
+  const found = await get("moment", { source: state.source, time }).finally(() => {
+    if (awaited === mine) awaited = null;
+  });
   if (mine !== turn) return null;
   show(found.moment, keepsPlaying);
   return found;
@@ -129,7 +132,8 @@ export function startStage() {
   on("seek", (time) => showAt(time).catch(complain));
   on("refreshed", () => {
     const { tiers, source } = state;
-    if (tiers?.keyframes && !shown && !isRunning(source)) showAt(state.channels.has(source) ? tiers.end : tiers.start);
+    const isBlank = tiers?.keyframes && !shown && awaited !== turn && !isRunning(source);
+    if (isBlank) showAt(state.channels.has(source) ? tiers.end : tiers.start);
     draw();
   });
   followThePresent();

@@ -47,13 +47,3 @@ WHERE EXISTS (SELECT 1 FROM keyframes JOIN pictures ON keyframe = keyframes.id
               WHERE stream = streams.id AND level)
     OR (frames_encoded > (SELECT count(*) FROM keyframes WHERE stream = streams.id)
         AND NOT EXISTS (SELECT 1 FROM marks WHERE stream = streams.id AND kind = 'forgotten'));
-
--- Format 1 stored the defaults of search, which suited one video. Values that a user chose stay.
-UPDATE meta SET value = json_set(value, '$.recall.min_text_similarity', NULL)
-WHERE name = 'settings' AND value ->> '$.recall.min_text_similarity' = 0.08;
-UPDATE meta SET value = json_set(value, '$.recall.sure_similarity', NULL)
-WHERE name = 'settings' AND value ->> '$.recall.sure_similarity' = 0.11;
-UPDATE meta SET value = json_set(value, '$.recall.min_lead', NULL)
-WHERE name = 'settings' AND value ->> '$.recall.min_lead' = 0.065;
-UPDATE meta SET value = json_set(value, '$.recall.caption_weight', 0.01)
-WHERE name = 'settings' AND value ->> '$.recall.caption_weight' = 0.05;

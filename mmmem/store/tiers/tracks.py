@@ -33,6 +33,10 @@ class Tracks(Tier):
     def of_objects(self, label: str | None = None) -> list[Track]:
         return self._where("object IS NOT NULL AND label = coalesce(?, label)", label)
 
+    def labels(self) -> list[str]:
+        sql = "SELECT DISTINCT label FROM sightings WHERE object IS NOT NULL"
+        return [label for (label,) in self._database.run(sql)]
+
     def has_any(self) -> bool:
         return bool(self._database.value("SELECT EXISTS (SELECT 1 FROM sightings)"))
 

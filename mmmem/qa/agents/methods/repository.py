@@ -7,8 +7,8 @@ import numpy as np
 
 from mmmem.io.times import format_seconds
 from mmmem.qa.agents.documents import all_captions, as_document, in_pages, line, nearest
+from mmmem.qa.chapters import chapters_of, fuse
 from mmmem.qa.evidence import Evidence, Inquiry, quoted
-from mmmem.qa.summaries import chapters_of, fuse
 from mmmem.retrieval.view import view_of
 
 _CHAPTERS, _TIMES_OF_AN_ENTRY = 4, 8
