@@ -15,6 +15,7 @@ PARTS = {
     "accuracy": "searches and questions, with baselines, ablations and limits",
     "archive": "a thousand hours of synthetic embeddings",
     "files": "how the cost grows with the number of files",
+    "library": "the page's first screen and a search among thousands of videos",
     "revisits": "recognising places without poses",
     "live": "the delays of a live stream",
     "soak": "RAM and disk over a day of stream",

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import count, cycle, pairwise
 from threading import Thread
 
@@ -19,6 +20,8 @@ from benchmarks.watch_process import Watched, watching
 from mmmem.client import ServerError
 
 SIGHTS = "a person", "a dog", "a car", "water", "a room", "a ball", "an animal"
+QUESTIONS = "What is happening now?", "What do you see?", "Is anyone there right now?"
+_PAUSE_SECONDS = 3
 
 
 def in_the_background(work: Callable[[], None]) -> None:
@@ -29,12 +32,16 @@ def in_the_background(work: Callable[[], None]) -> None:
     Thread(target=until_the_server_stops, daemon=True).start()
 
 
+def note_time(times: list[float], _: str) -> None:
+    times.append(time.perf_counter())
+
+
 def view(watched: Watched) -> None:
     seen = "0"
     for turn in count():
         live = urllib3.request("GET", f"{watched.url}/api/live?source=live&seen={seen}")
         seen = live.headers.get("Picture-Number", seen)
-        for route in ("health", "info", "tiers", "timeline") if turn % 10 == 0 else ():
+        for route in ("health", "video", "tiers", "timeline") if turn % 10 == 0 else ():
             urllib3.request("GET", f"{watched.url}/api/{route}?source=live")
 
 
@@ -80,19 +87,23 @@ def run(given: Namespace) -> None:
     with watching(f"live={given.source}", *given.flags) as watched:
 
         def keep_asking() -> None:
-            for sight in cycle(SIGHTS):
+            for question in cycle(QUESTIONS):
                 started = time.perf_counter()
-                watched.client.ask(f"What is happening now, and is there {sight}?")
-                answers.append(time.perf_counter() - started)
+                pieces: list[float] = []
+                watched.client.ask(question, on_text=partial(note_time, pieces))
+                answers.append((pieces[0] - started, time.perf_counter() - started))
+                time.sleep(_PAUSE_SECONDS)
 
         next(watched.client.events("written"))
         in_the_background(lambda: view(watched))
         rows = measure(watched, given.seconds, "captioning")
         in_the_background(keep_asking)
         rows += measure(watched, given.seconds, "answering")
-        rows.append(
-            ["answering", "whole answer", len(answers), *np.percentile(answers, [50, 95, 100])]
-        )
+        # The first answer loads models, and waits for a caption.
+        for name, values in zip(
+            ["first word", "whole answer"], np.transpose(answers[1:]), strict=True
+        ):
+            rows.append(["answering", name, len(values), *np.percentile(values, [50, 95, 100])])
         info, shed = watched.client.info(), watched.client.health()["sources"][0]["shed"]
     print(
         tabulate(rows, ["while", "seconds", "n", "median", "95%", "most"], "github", floatfmt=".2f")

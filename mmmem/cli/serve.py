@@ -9,18 +9,20 @@ import sys
 import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
+from platformdirs import user_data_path
 from typer import Argument, Option
 
 from mmmem.cli import options, output
 from mmmem.config.extras import needing
 from mmmem.errors import InputError
+from mmmem.io.journal import digest
 from mmmem.io.terminal import busy, one_line
 from mmmem.io.times import format_seconds
 
@@ -99,21 +101,46 @@ def _print_alert(url: str, as_json: bool, alert: dict[str, Any]) -> None:
     print(json.dumps(alert | {"picture": image}) if as_json else line, flush=True)
 
 
-def serve(target: options.Target, serving: Serving, writing: options.Writing) -> None:
-    """Serve the page and the HTTP API for a stored memory, or for a new one."""
+def serve(
+    target: Annotated[
+        Path, Argument(metavar="TARGET", help="A folder of videos, a memory or a video.")
+    ],
+    serving: Serving,
+    writing: options.Writing,
+    memory: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the memory of a folder of videos is kept.")
+    ] = None,
+) -> None:
+    """Serve the page and the HTTP API for a folder of videos, a memory or a video."""
     if re.match(r"\w{3,}:[/\\]", str(target)):
-        raise InputError("serve takes a memory or a video; for an address, use mmmem watch")
+        raise InputError("serve takes a folder or a video; for an address, use mmmem watch")
     with serving.listening() as listener:
-        opening = writing.arguments()
-        if target.is_file():
+        from mmmem.live.plan import Plan
+        from mmmem.store.database import holds_memory, is_free_for_a_memory
+
+        opening, plan = writing.arguments(), None
+        is_folder = target.is_dir() and not holds_memory(target)
+        if is_folder and (memory or not is_free_for_a_memory(target)):
+            plan = Plan(folder=target.resolve())
+            target = memory or _memory_for(target.resolve())
+            log.info("The memory is kept in %s; --memory DIR names another place", target)
+        elif memory:
+            raise InputError(f"{target} is no folder of videos; drop --memory")
+        elif target.is_file():
             from mmmem.api import open_target
 
-            with open_target(target, **opening) as memory:
-                target = memory.store.folder or target
+            with open_target(target, **opening) as opened:
+                target = opened.store.folder or target
             opening["only_reads"] = True
         elif not target.exists():
             log.info("%s does not exist, so a new memory begins there", target)
-        serving.run_until_stopped(listener, target, None, opening)
+        serving.run_until_stopped(listener, target, plan, opening)
+
+
+def _memory_for(folder: Path) -> Path:
+    """It is not in the folder, which may be read-only, synchronised or on a network drive."""
+    name = re.sub(r"[^\w.-]+", "-", folder.name)[:60]
+    return user_data_path("mmmem", False) / f"{name}-{digest(os.fsencode(folder).hex())[:8]}.mem"
 
 
 def watch(
@@ -146,6 +173,13 @@ def watch(
     webhooks: Annotated[
         list[str] | None, Option("--webhook", metavar="URL", help="Post alerts here; repeatable.")
     ] = None,
+    mqtt: Annotated[
+        str | None, Option(metavar="URL", help="Publish alerts to this mqtt:// or mqtts:// broker.")
+    ] = None,
+    listen: Annotated[bool, Option("--listen", help="Transcribe the sources' speech.")] = False,
+    no_verify: Annotated[
+        bool, Option("--no-verify", help="Take any certificate of an rtsps:// or https:// source.")
+    ] = False,
     ignore: Annotated[
         list[str] | None,
         Option(metavar="ZONE", help="Mask left,top,right,bottom, each from 0 to 1; repeatable."),
@@ -175,11 +209,15 @@ def watch(
             raise InputError("--only and --ignore apply to sources on the command line; move them")
         asked = [StandingQuestion(text, confirm=confirm) for text in alerts or ()]
         plan = Plan(
-            [*from_file.sources, *named],
+            [
+                replace(each, listen=listen or each.listen, verify=each.verify and not no_verify)
+                for each in (*from_file.sources, *named)
+            ],
             [*from_file.questions, *asked],
             [*from_file.webhooks, *map(expanded, webhooks or ())],
             speed,
             loop,
+            expanded(mqtt) if mqtt else from_file.mqtt,
         )
         if temporary and memory:
             raise InputError("--temporary makes a memory of its own; drop it, or drop --memory")

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 EXTRAS = {
     "archive": ["faiss-cpu>=1.16"],
     "mcp": ["mcp>=2.4,<3"],
+    "mqtt": ["paho-mqtt>=2.1"],
     "ocr": ["rapidocr>=3.10,<4"],
     "open-clip": ["open-clip-torch>=3.0"],
     "parquet": ["pyarrow>=18"],

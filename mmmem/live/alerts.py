@@ -16,18 +16,19 @@ from mmmem.io.images import crop, from_jpeg, is_small
 from mmmem.io.journal import digest
 from mmmem.live.llm_worker import LLMWorker
 from mmmem.live.plan import StandingQuestion
-from mmmem.qa.wording import sought_by, watched_for
+from mmmem.qa.wording import listened_for, sought_by, watched_for
 from mmmem.retrieval.presence import Look, Presence, Sought
 from mmmem.retrieval.query import checked_text
 from mmmem.retrieval.view import View
 from mmmem.store.meta import Listing
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
+from mmmem.store.tiers.alert_clips import KEPT_ALERTS
 from mmmem.types import Moment, Query
 
 log = logging.getLogger(__name__)
 
-MAX_QUESTIONS, MAX_QUESTION_CHARACTERS, KEPT_ALERTS = 32, 200, 100
+MAX_QUESTIONS, MAX_QUESTION_CHARACTERS = 32, 200
 
 MOST_CONFIRMATIONS = 3
 """The tries for one occurrence, whose first frame often shows only an arm or a bumper."""
@@ -56,21 +57,28 @@ class StandingQuestions:
             return self._alerts
 
     def all(self) -> list[StandingQuestion]:
-        return list(dict.fromkeys([*self._planned, *self._added]))
+        """Of those that differ only in case, the first."""
+        firsts = {_meaning(each): each for each in reversed([*self._planned, *self._added])}
+        return list(firsts.values())[::-1]
+
+    def is_planned(self, question: StandingQuestion) -> bool:
+        return question in self._planned
 
     def add(self, question: StandingQuestion) -> StandingQuestion:
         with self._lock:
-            if (question := _checked(question)) not in self.all():
-                _check_count(len(self.all()) + 1)
-                self._set_added([*self._added, question])
+            question = _checked(question)
+            if alike := [each for each in self.all() if _meaning(each) == _meaning(question)]:
+                return alike[0]
+            _check_count(len(self.all()) + 1)
+            self._set_added([*self._added, question])
         return question
 
     def remove(self, name: str) -> bool:
         with self._lock:
-            count = len(self.all())
-            self._set_added([each for each in self._added if name_of(each) != name])
-            self._planned = [each for each in self._planned if name_of(each) != name]
-            return len(self.all()) < count
+            gone = {_meaning(each) for each in self.all() if name_of(each) == name}
+            self._set_added([each for each in self._added if _meaning(each) not in gone])
+            self._planned = [each for each in self._planned if _meaning(each) not in gone]
+            return bool(gone)
 
     def is_remembered(self, alert: dict[str, Any]) -> bool:
         with self._lock:
@@ -99,6 +107,10 @@ class StandingQuestions:
     def _save(self, listing: Listing, entries: list[dict[str, Any]]) -> None:
         with self._store.write():
             self._store.meta.set_listed(listing, entries)
+
+
+def _meaning(question: StandingQuestion) -> StandingQuestion:
+    return replace(question, question=" ".join(question.question.casefold().split()))
 
 
 def name_of(question: StandingQuestion) -> str:
@@ -156,7 +168,7 @@ class AlertMonitor:
             before = self._newest.get(source, 0)
             self._newest[source] = self._newest_keyframe(stream)
             for question in standing:
-                if question.source in (None, source):
+                if question.source in (None, source) and not listened_for(question.question):
                     self._look_for(question, stream, before)
 
     def _look_for(self, question: StandingQuestion, stream: Stream, before: int) -> None:

@@ -8,12 +8,15 @@ from typing import Any, Literal
 from mmmem.errors import MissingError
 from mmmem.io.images import shrink, to_jpeg
 from mmmem.io.threads import Stopped, ThreadGroup
+from mmmem.live.ear import Ear
 from mmmem.live.events import Events
 from mmmem.live.plan import LiveSource
 from mmmem.live.recorder import SILENCE_SECONDS, Inbox
+from mmmem.live.replay import Replay
 from mmmem.sources.feeds import kind_of
+from mmmem.sources.image_zones import Zones
 from mmmem.sources.live import DISPLAY_FPS, Feed, Interruption, PendingFrame
-from mmmem.types import RGBImage
+from mmmem.types import Floats, RGBImage
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,11 @@ _RETRY_SECONDS = 0.5, 1, 2, 4
 
 
 class Channel:
-    def __init__(self, source: LiveSource, inbox: Inbox, events: Events, is_patient: bool) -> None:
+    def __init__(
+        self, source: LiveSource, inbox: Inbox, events: Events, is_patient: bool, replay: Replay
+    ) -> None:
+        self.replay = replay
+        self.ear: Ear | None = None
         self.source, self._inbox, self._events = source, inbox, events
         self.is_pushed = kind_of(source.address).feed is None
         self._is_patient = is_patient
@@ -44,7 +51,14 @@ class Channel:
             "address": self.source.address.shown,
             "state": "waiting" if is_silent else self._state,
             "detail": self._detail,
+            "listens": self.ear is not None,
+            "is_masked": self.source.zones != Zones(),
         }
+
+    def hear(self, clock: float, samples: Floats) -> None:
+        if self.ear and len(samples):
+            self.ear.hear(clock, samples)
+            self.replay.add_sound(clock, samples)
 
     def note_viewer(self) -> None:
         self._viewed = monotonic()
@@ -76,7 +90,7 @@ class Channel:
                         self.offer(pending)
                         is_on_time = abs(raw.clock - due) < 1 / fps
                         due = (due if is_on_time else raw.clock) + 1 / fps
-                    elif self._viewer_needs_frame():
+                    elif self._viewer_needs_frame() or self.replay.wants(raw.clock):
                         self._show(raw.decode())
             except (Stopped, MissingError):
                 raise
@@ -111,3 +125,4 @@ class Channel:
     def _show(self, pending: PendingFrame) -> None:
         self._image = pending.image = self.source.zones.applied(pending.image)
         self._shown, self.images_shown = monotonic(), self.images_shown + 1
+        self.replay.add(pending)

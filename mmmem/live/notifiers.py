@@ -65,14 +65,17 @@ def webhook(url: str) -> Notifier:
     return Notifier(shown, partial(_post, url))
 
 
+def text_of(alert: Alert) -> str:
+    return f"{alert['moment']['source']}: {alert['question']}"
+
+
 def _post(url: str, alert: Alert, jpeg: bytes) -> None:
-    text = f"{alert['moment']['source']}: {alert['question']}"
     try:
         login = urllib3.util.parse_url(url).auth
         reply = urllib3.request(
             "POST",
             url,
-            json=alert | {"text": text, "jpeg": b64encode(jpeg).decode()},
+            json=alert | {"text": text_of(alert), "jpeg": b64encode(jpeg).decode()},
             headers=urllib3.make_headers(basic_auth=login and unquote(login)),
             timeout=TIMEOUT_SECONDS,
             retries=_RETRIES,

@@ -22,6 +22,10 @@ class LiveSource:
     name: str
     address: Address
     zones: Zones = field(default_factory=Zones)
+    listen: bool = False
+    """Whether its speech is transcribed."""
+    verify: bool = True
+    """Whether the certificate of an encrypted address must be valid."""
 
     @classmethod
     def parse(cls, text: str, only: Sequence[str] = (), ignore: Sequence[str] = ()) -> "LiveSource":
@@ -48,6 +52,10 @@ class Plan:
     speed: float = 1
     """The playback speed of files and simulators. At any but 1, they wait and shed no frames."""
     loop: bool = False
+    mqtt: str | None = field(default=None, repr=False)
+    """The address of a broker that gets the alerts."""
+    folder: Path | None = None
+    """A folder of recordings, which is indexed and followed."""
 
     def __post_init__(self) -> None:
         if not self.speed > 0:
@@ -59,6 +67,8 @@ class Plan:
                 raise InputError(f"two sources are called {name!r}; name each, as in door=ADDRESS")
         for url in self.webhooks:
             checked_url(url, ("http", "https"))
+        if self.mqtt:
+            checked_url(self.mqtt, ("mqtt", "mqtts"))
 
 
 def _shorthand_for(key: str) -> BeforeValidator:
@@ -73,6 +83,8 @@ class _SourceEntry(_Entry):
     address: str
     only: list[list[float]] = []
     ignore: list[list[float]] = []
+    listen: bool = False
+    verify: bool = True
 
 
 class _QuestionEntry(_Entry):
@@ -85,6 +97,7 @@ class _File(_Entry):
     sources: dict[str, Annotated[_SourceEntry, _shorthand_for("address")]] = {}
     alerts: list[Annotated[_QuestionEntry, _shorthand_for("question")]] = []
     webhooks: list[str] = []
+    mqtt: str | None = None
 
 
 def read_plan(path: Path) -> Plan:
@@ -99,9 +112,11 @@ def read_plan(path: Path) -> Plan:
     sources = []
     for name, entry in file.sources.items():
         name, address = checked_name(name), parse_address(entry.address, path.parent)
-        sources.append(LiveSource(name, address, _zones(entry.only, entry.ignore)))
+        zones = _zones(entry.only, entry.ignore)
+        sources.append(LiveSource(name, address, zones, entry.listen, entry.verify))
     questions = [StandingQuestion(**entry.model_dump()) for entry in file.alerts]
-    return Plan(sources, questions, [expanded(url) for url in file.webhooks])
+    webhooks = [expanded(url) for url in file.webhooks]
+    return Plan(sources, questions, webhooks, mqtt=file.mqtt and expanded(file.mqtt))
 
 
 def _zones(only: Sequence[Any], ignore: Sequence[Any]) -> Zones:

@@ -128,6 +128,10 @@ class Recorder:
             for source, frames in self.inbox.close():
                 self._write(source, frames)
 
+    def origin(self, source: str) -> float | None:
+        """The Unix time at which the stream's own time is 0, once a frame has been written."""
+        return clock.origin if (clock := self._clocks.get(source)) else None
+
     def _write(self, source: str, frames: list[PendingFrame]) -> float:
         """Returns the seconds from the first frame's arrival until it was written."""
         try:

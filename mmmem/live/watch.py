@@ -5,6 +5,7 @@ Each thread opens its own handle on the memory, so they share only its database.
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
@@ -21,18 +22,24 @@ from mmmem.ingest.observer import check_observable
 from mmmem.io.threads import ThreadGroup
 from mmmem.live.alerts import MAX_QUESTION_CHARACTERS, AlertMonitor, StandingQuestions
 from mmmem.live.channel import Channel
+from mmmem.live.conversations import Conversations
+from mmmem.live.ear import Ear
 from mmmem.live.events import Events
+from mmmem.live.folder import Folder
+from mmmem.live.indexer import Indexer
 from mmmem.live.llm_worker import LLMWorker
+from mmmem.live.mqtt import Broker
 from mmmem.live.notifiers import Alert, Notifier, webhook
 from mmmem.live.plan import MAX_SOURCES, LiveSource, Plan, StandingQuestion
 from mmmem.live.recorder import Recorder
-from mmmem.live.uploads import Uploads
-from mmmem.qa.wording import sought_by
+from mmmem.live.replay import Clipper, Replay
+from mmmem.live.spoken_alerts import SpeechMonitor
+from mmmem.qa.wording import listened_for, sought_by
 from mmmem.sources.feeds import kind_of, parse_address
 from mmmem.sources.live import FeedContext, PendingFrame, checked_name
 from mmmem.store.database import holds_memory
 from mmmem.store.store import Store
-from mmmem.types import Moment
+from mmmem.types import SAMPLE_RATE, Floats, Moment, Passage
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +72,12 @@ class Watch:
         self._notifiers = [callback, *map(webhook, self.plan.webhooks)]
         self._notifier_threads = ThreadGroup()
         self.channels: dict[str, Channel] = {}
-        self._channels_lock = threading.Lock()
+        self._channels_lock, self.conversations = threading.Lock(), Conversations()
+        self._broker = None
+        if self.plan.mqtt:
+            name = self.folder.resolve().stem
+            self._broker = Broker(self.plan.mqtt, name, lambda: list(self.channels))
+            self._notifiers.append(self._broker.notifier)
         with ExitStack() as self._handles:
             self._prepare()
             self._handles = self._handles.pop_all()
@@ -73,7 +85,12 @@ class Watch:
     def __enter__(self) -> Self:
         self.threads.start("recorder", self.recorder.run)
         self.threads.start("llm worker", self.llm_worker.run)
-        self.threads.start("uploads", self.uploads.run)
+        self.threads.start("indexer", self.indexer.run)
+        self.threads.start("clipper", self._clipper.run)
+        if self._followed:
+            self.threads.start("folder", self._followed.run)
+        if self._broker:
+            self._handles.enter_context(self._broker)
         self.threads.start("eviction", partial(_evict_ahead, self._handle().store, self.threads))
         for notifier in self._notifiers:
             notifier.start(self._notifier_threads, self.standing.is_remembered)
@@ -101,13 +118,17 @@ class Watch:
         """Like `searching`, but for quick reads, which should not wait for a search."""
         return _locked(*self._viewer)
 
+    def editing(self) -> AbstractContextManager[Memory]:
+        """Like `searching`, but for changes, which may take long."""
+        return _locked(*self._editor)
+
     def add_question(self, question: StandingQuestion) -> StandingQuestion:
         """Adds the standing `question`, once the models that it needs are loaded."""
         with self.searching() as memory:
-            sought_by(
-                question.question[:MAX_QUESTION_CHARACTERS] or "?", memory.models, self.settings
-            )
-        return self.standing.add(question)
+            _load_models_for(question, memory)
+        question = self.standing.add(question)
+        self.events.publish("questions", {})
+        return question
 
     def check_takes_footage(self) -> None:
         """Raises `InputError` if this watch only reads."""
@@ -144,6 +165,25 @@ class Watch:
             self.channels.pop(source, None)
         return pending.written.result()
 
+    def push_sound(self, source: str, samples: Floats) -> None:
+        """Transcribes mono `samples` at 16 kHz that end now, for a `source` that is sent frames."""
+        with self._channels_lock:
+            if not (channel := self.channels.get(source)) or not channel.is_pushed:
+                raise InputError(f"no frames have been sent for {source!r}; send one first")
+            self._listen_to(channel)
+        channel.hear(time.time() - len(samples) / SAMPLE_RATE, samples)
+
+    def outage(self, source: str) -> str | None:
+        """Returns why the last frame of the camera `source` is not the present, or else None."""
+        if (channel := self.channels.get(source)) is None:
+            with self.viewing() as memory:
+                stream = memory.store.streams.with_name(source)
+            return "is not being watched" if stream and not stream.fingerprint else None
+        status = channel.status()
+        if status["state"] in ("live", "ended"):
+            return None
+        return f"is down ({status['detail'] or 'it sends nothing'})"
+
     def health(self) -> dict[str, Any]:
         """Returns the body of `GET /api/health`: load, size, problems and each source's state."""
         recorder = self.recorder
@@ -153,10 +193,14 @@ class Watch:
             for name, channel in list(self.channels.items())
         ]
         is_interrupted = any(source["state"] == "interrupted" for source in sources)
-        problem = next(iter([*recorder.problems.values()]), self.llm_worker.problem)
+        ears = (channel.ear for channel in list(self.channels.values()))
+        parts: list[Any] = [self.llm_worker, self._broker, *ears]
+        problems = [*recorder.problems.values(), *(each.problem for each in parts if each)]
+        problem = next(filter(None, problems), None)
         is_degraded = is_interrupted or problem or recorder.load.shedding != "nothing"
         with self.viewing() as memory:
             size, limits = memory.store.database.size_bytes(), memory.store.meta.limits()
+            revision = memory.store.revision().number
         return {
             "status": "degraded" if is_degraded else "ok",
             "shedding": recorder.load.shedding,
@@ -167,6 +211,8 @@ class Watch:
             "budget": limits.budget,
             "live_budget": limits.live_budget,
             "sources": sources,
+            "revision": revision,
+            "takes_footage": not self._only_reads,
         }
 
     def _prepare(self) -> None:
@@ -180,15 +226,25 @@ class Watch:
         self._check_sources_and_models(writer)
         self._searcher = self._handle(), threading.Lock()
         self._viewer = self._handle(), threading.Lock()
+        self._editor = self._handle(), threading.Lock()
         self.standing = StandingQuestions(self._handle().store, plan.questions)
         for question in self.standing.all():  # the recorder must not wait for the detector to load
-            sought_by(question.question, writer.models, self.settings)
+            _load_models_for(question, writer)
         self.recorder = Recorder(writer, threads, events, lambda source: monitor.look(source))
         load, captions = self.recorder.load, self.settings.captions.enabled
         # An answer should not wait for the captions of its evidence, nor a camera for a file.
         answering = self._handle({"captions.enabled": False, "objects.keyframes_for_a_question": 0})
         self.llm_worker = LLMWorker(answering, threads, events, load, captions)
-        self.uploads = Uploads(self._handle({"encoder.batch_size": 2}), threads, events, load)
+        self._followed = None
+        if plan.folder:
+            self._followed = Folder(plan.folder, self._handle().store, threads, events)
+        # A file must never hold the encoder for long while a camera waits for it.
+        indexing = self._handle(
+            {} if plan.folder and not plan.sources else {"encoder.batch_size": 2}
+        )
+        self.indexer = Indexer(indexing, self._followed, threads, events, load)
+        self._clipper = Clipper(self._handle().store, threads, events)
+        self._speech_monitor = SpeechMonitor(self.standing, self._fire)
         monitor = AlertMonitor(writer, self.standing, self.llm_worker, self._fire)
         for source in plan.sources:
             self._add_channel(source)
@@ -207,6 +263,8 @@ class Watch:
         for source in self.plan.sources:
             kind_of(source.address).check(source.address.target)
         memory.models.check(with_video_llm=memory.settings.captions.enabled)
+        if any(source.listen for source in self.plan.sources):
+            memory.models.transcriber, memory.models.sentence_encoder  # noqa: B018
         if memory.settings.latent.method:
             memory.models.latent_llm(memory.store.meta.latent_model())
         # Loads both encoder towers now, so that torch's threads inherit this thread's priority.
@@ -225,15 +283,32 @@ class Watch:
             check_observable(memory.store.streams.with_name(source.name))
         if is_patient := kind_of(source.address).is_patient(self.plan.speed):
             self.recorder.patient.add(source.name)
-        self.channels[source.name] = Channel(source, self.recorder.inbox, self.events, is_patient)
+        replay = Replay(lambda: any(q.source in (None, source.name) for q in self.standing.all()))
+        inbox = self.recorder.inbox
+        self.channels[source.name] = Channel(source, inbox, self.events, is_patient, replay)
+
+    def _listen_to(self, channel: Channel) -> None:
+        if channel.ear is None:
+            name = channel.source.name
+            channel.ear = Ear(name, partial(self.recorder.origin, name), self._heard, self.threads)
+            opener = partial(Memory, self.folder, **self._options)
+            self.threads.start("ear", partial(channel.ear.run, opener))
+
+    def _heard(self, memory: Memory, passage: Passage) -> None:
+        self.events.publish("speech", {"source": passage.source, "time": passage.start})
+        self._speech_monitor.listen(memory, passage)
 
     def _follow(self, channel: Channel) -> None:
         source, plan = channel.source, self.plan
         if connect := kind_of(source.address).feed:
             opener = partial(Memory, self.folder, **self._options)
             say = partial(channel.report, "live")
+            if source.listen:
+                self._listen_to(channel)
             context = FeedContext(
-                source.name, self.settings, plan.speed, plan.loop, self.threads, opener, say
+                *(source.name, self.settings, plan.speed, plan.loop, self.threads, opener, say),
+                hear=channel.hear if source.listen else None,
+                verify=source.verify,
             )
             feed = partial(connect, source.address.target, context)
             follow = partial(channel.follow, feed, self.settings.sampling.fps, self.threads)
@@ -247,12 +322,21 @@ class Watch:
         self.events.publish("alert", alert)
         for notifier in self._notifiers:
             notifier.send(alert, moment.jpeg)
+        channel, origin = self.channels.get(moment.source), self.recorder.origin(moment.source)
+        if channel and origin is not None:
+            self._clipper.request(moment.source, moment.time, channel.replay, origin)
+
+
+def _load_models_for(question: StandingQuestion, memory: Memory) -> None:
+    if (text := question.question[:MAX_QUESTION_CHARACTERS].strip()) and not listened_for(text):
+        sought_by(text, memory.models, memory.settings)
 
 
 def _with_live_defaults(options: dict[str, Any], plan: Plan) -> dict[str, Any]:
     if not (options.get("preset") or options.get("config")):
         presets = {kind_of(source.address).preset for source in plan.sources}
-        options = options | {"preset": presets.pop() if len(presets) == 1 else "live"}
+        preset = presets.pop() if len(presets) == 1 else "live"
+        options = options | {"preset": "default" if plan.folder and not plan.sources else preset}
     overrides = options.get("overrides") or {}
     chosen = load_settings(options.get("preset"), options.get("config"), overrides)
     is_named = options.get("budget") or overrides.keys() & {"storage.budget", "storage.live_budget"}
@@ -269,6 +353,9 @@ def _as_remembered(store: Store, kind: str, content: dict[str, Any]) -> dict[str
         stream = store.streams.with_name(content["source"])
         caption = stream and store.texts.caption((stream.id, content["event"]))
         return content if caption == content["text"] else None
+    if kind == "upload" and content["state"] != "failed":  # its name may have been forgotten
+        name = content.get("source") or content["name"]
+        return content if store.streams.with_name(name) or store.files.is_queued(name) else None
     return content
 
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _ONSET, _OFFSET = 0.5, 0.35
 _PAUSE_SECONDS, _MARGIN_SECONDS, _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.5, 0.3, 0.25, 28.0
 _STEPS_PER_BLOCK = 256
+_LIVE = 0.7, 10.0, 12
+"""The seconds of a pause and of the longest utterance, and the steps of a block."""
 _MAX_GAIN = 30
 _CARRIED_SECONDS = 2.0
 """This and the longest utterance add up to Whisper's input of 30 s."""
@@ -45,17 +47,19 @@ class Utterance(NamedTuple):
         return float(self.voiced.mean()) * (self.end - self.start) if self.voiced.size else 0
 
 
-def utterances(sound: Iterator[tuple[int, Floats]], detector: VoiceDetector) -> Iterator[Utterance]:
+def utterances(
+    sound: Iterator[tuple[int, Floats]], detector: VoiceDetector, is_live: bool = False
+) -> Iterator[Utterance]:
     """Yields each utterance, and after each block an empty one that reports progress.
 
     An utterance ends at a pause, or where speech is least probable if it gets too long for Whisper.
+    Live sound is cut sooner, since nothing can be found before its utterance has ended.
     """
     step, rate = detector.step, SAMPLE_RATE / detector.step
-    pause, margin, longest = (
-        round(seconds * rate) for seconds in (_PAUSE_SECONDS, _MARGIN_SECONDS, _LONGEST_SECONDS)
-    )
+    *cuts, steps = _LIVE if is_live else (_PAUSE_SECONDS, _LONGEST_SECONDS, _STEPS_PER_BLOCK)
+    pause, longest, margin = (round(seconds * rate) for seconds in (*cuts, _MARGIN_SECONDS))
     samples, probabilities = np.empty(0, np.float32), np.empty(0, np.float32)
-    for start, block, is_last in _marked_blocks(sound, step * _STEPS_PER_BLOCK):
+    for start, block, is_last in _marked_blocks(sound, step * int(steps)):
         first = start // step - len(probabilities)
         samples = np.concatenate([samples, block])
         probabilities = np.concatenate([probabilities, detector.probabilities(_amplified(block))])

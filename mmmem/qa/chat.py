@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from mmmem.backends.models import Models
 from mmmem.config.settings import Settings
@@ -13,7 +13,7 @@ from mmmem.qa.choice import checked_question
 from mmmem.qa.evidence import Evidence
 from mmmem.qa.planning import make_plan
 from mmmem.qa.time_filter import narrowed
-from mmmem.retrieval.query import make_query
+from mmmem.retrieval.query import Filters, make_query
 from mmmem.retrieval.view import view_of
 from mmmem.store.store import Store
 from mmmem.store.tiers.texts import content_words
@@ -76,6 +76,9 @@ class Chat:
         question: str,
         options: Sequence[str] | None = None,
         on_text: Callable[[str], None] | None = None,
+        *,
+        on_evidence: Callable[[list[Moment]], None] | None = None,
+        **filters: Unpack[Filters],
     ) -> Answer:
         """Answers as `Memory.ask` does, but "it" and "after that" refer to the last answer.
 
@@ -83,14 +86,20 @@ class Chat:
             question: A new question, or a follow-up such as "And the bus?".
             options: Up to 26 answers to choose from. Without them the answer is free text.
             on_text: Is called with each piece of the answer as it is generated.
+            on_evidence: Is called with the cited moments, before `on_text`.
+            filters: `after`, `before` and `source`, for this question in place of the chat's.
         """
         question, options = checked_question(question, options)
         self._flush()
         if self._revision.is_stale():
             self.turns, self._revision = [], self._store.revision()
-        query = make_query(question, **self._filters)
+        chosen: dict[str, Any] = {**self._filters, **filters}
+        query = make_query(question, **chosen)
         plan = make_plan(self._store, query, options, self._models)
         last = self.turns[-1].answer if self.turns else None
+        if last and last.evidence and query.sources:
+            named = {each.name for each in self._store.streams.chosen(query.sources)}
+            last = last if last.evidence[0].source in named else replace(last, evidence=[])
         asked, evidence = question, None
         if last and last.plan and plan.intent == "again":
             plan = asked_again(plan, last.plan)
@@ -111,6 +120,8 @@ class Chat:
                 self._store, query, options, self._models, self._settings, plan
             )
         self._store.budget.note_uses(evidence.moments)
+        if on_evidence:
+            on_evidence(evidence.moments)
         answer = answer_from(evidence, asked, options, self._models, self._settings.answer, on_text)
         self.turns = [*self.turns, Turn(question, answer)][-_TURNS_KEPT:]
         return answer

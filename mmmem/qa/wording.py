@@ -21,6 +21,11 @@ _REQUEST = re.compile(
     r"^(?:please )?(?:(?:tell|alert|notify|warn|let) (?:me|us) (?:know )?)?"
     r"(?:when(?:ever)?|if|as soon as) (?:there(?: is|'s| are) |you see )?"
 )
+_SPOKEN = re.compile(
+    r'^["\u201c\u201e](?P<quoted>.+)["\u201c\u201d]$|(?<!that )(?<!sign )\b(?:says?|shouts?|'
+    r"mentions?|(?:talks?|speaks?) (?:about|of)|(?:calls?|asks?) for|you hear)[ :]+(?P<words>\S.*)",
+    re.IGNORECASE,
+)
 _SOMEONE = re.compile(r"\b(?:some|any)(?:one|body)\b")
 _DEFINITE = re.compile(r"^(?:the|my|our|his|her|their|that|this|any) ")
 _SAME_NOUN, _WORDS_OF_A_LABEL = 0.85, 3
@@ -67,6 +72,12 @@ def watched_for(request: str) -> str:
     The planner may drop a word of a subject, and an alert would then watch for something else.
     """
     return indefinite(_COMING.sub("", _REQUEST.sub("", request.lower()).rstrip("?.! ")) or request)
+
+
+def listened_for(request: str) -> str | None:
+    """The words of a standing question about speech, as in "someone says help", or in quotes."""
+    found = _SPOKEN.search(request)
+    return (found["quoted"] or found["words"]).strip(" \"'.!?\u201c\u201d") if found else None
 
 
 def sought_by(request: str, models: Models, settings: Settings) -> Sought:

@@ -115,6 +115,8 @@ class Presence:
                 self._empty = last.embedding
             elif self._empty is not None and self._empty @ last.embedding < SAME_VIEW:
                 self._empty = None
+        if background is not None and self._of(background) >= _BEYOND_DOUBT:
+            background = None  # the visitor has stayed long enough to be the usual view
         empty = background
         # Crops are only cut while the camera stands still, or after a cut to a scene as dark.
         if empty is None and self._empty is not None and len(look.crops):

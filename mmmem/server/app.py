@@ -10,13 +10,19 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mmmem.errors import BusyError, InputError, MmmemError, SourceError
+from mmmem.errors import BusyError, InputError, LockedError, MmmemError, SourceError
 from mmmem.live.watch import Watch
+from mmmem.server import asking, library, routes
 from mmmem.server.guard import Access, Guard
-from mmmem.server.routes import router
 
 _COOKIE_SECONDS = 90 * 24 * 3600
-_STATUSES = {InputError: 400, SourceError: 400, ClientDisconnect: 400, BusyError: 429}
+_STATUSES = {
+    InputError: 400,
+    SourceError: 400,
+    ClientDisconnect: 400,
+    BusyError: 429,
+    LockedError: 409,
+}
 
 # Windows reads MIME types from its registry, where they are often wrong.
 mimetypes.add_type("text/javascript", ".js")
@@ -26,7 +32,8 @@ def make_app(watch: Watch, access: Access) -> Guard:
     # FastAPI's documentation pages would load from a CDN.
     app = FastAPI(title="mmmem", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.watch = watch
-    app.include_router(router, prefix="/api")
+    for part in asking, library, routes:
+        app.include_router(part.router, prefix="/api")
 
     @app.post("/api/session", status_code=204)
     def start_session(response: Response) -> None:

@@ -28,6 +28,29 @@ class Question(Body):
     source: str | list[str] | None = None
     pictures: bool = False
     stream: bool = False
+    conversation: str | None = Field(None, min_length=1, max_length=100)
+
+
+class Search(Body):
+    q: str | None = None
+    image: Base64Bytes | None = None
+    k: int = 5
+    after: float | str | None = None
+    before: float | str | None = None
+    source: str | list[str] | None = None
+    always: bool = False
+    pictures: bool = False
+
+    def picture(self) -> RGBImage | None:
+        return None if self.image is None else _decoded(self.image)
+
+
+class NewNote(Body):
+    text: str
+    source: str
+    at: float | str | None = None
+    until: float | str | None = None
+    correct: bool = False
 
 
 class NewStandingQuestion(Body):

@@ -16,9 +16,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mmmem.client import MAX_FRAME_BYTES
 
-MAX_BODY_BYTES = 100_000
+MAX_BODY_BYTES, MAX_SOUND_BYTES = 100_000, 320_000
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; "
+    "media-src 'self' blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -49,7 +50,8 @@ class Guard:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limits = {"/api/frames": MAX_FRAME_BYTES, "/api/videos": self._access.max_upload_bytes}
+        limits = dict.fromkeys(["/api/frames", "/api/search"], MAX_FRAME_BYTES)
+        limits |= {"/api/videos": self._access.max_upload_bytes, "/api/sound": MAX_SOUND_BYTES}
         limit, received = limits.get(scope["path"], MAX_BODY_BYTES), 0
         too_large = HTTPException(413, f"the body is over {limit:,} bytes; send less")
 

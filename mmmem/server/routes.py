@@ -1,92 +1,30 @@
-"""The routes of the HTTP API: queries, then inputs, then status and the web page's views."""
+"""The routes for live sources, alerts and status, and the views of the tiers."""
 
 import asyncio
 import json
 import math
-import threading
-from base64 import b64encode
 from collections.abc import AsyncIterator
-from functools import partial
 from time import monotonic
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Request
-from fastapi.responses import JSONResponse, Response, StreamingResponse
+import numpy as np
+from fastapi import APIRouter, Header, HTTPException, Path, Query, Request
+from fastapi.responses import Response, StreamingResponse
 
-from mmmem.api import Memory
-from mmmem.errors import BusyError, InputError, MmmemError
+from mmmem.errors import InputError
 from mmmem.io.images import from_jpeg, shrink, to_jpeg
 from mmmem.live.alerts import as_json
 from mmmem.live.plan import StandingQuestion
-from mmmem.live.watch import Watch
-from mmmem.qa.choice import checked_question
-from mmmem.retrieval.query import DEFAULT_RADIUS, make_query, parse_point
 from mmmem.server import views
-from mmmem.server.bodies import NewStandingQuestion, Question, SentFrame
+from mmmem.server.bodies import NewStandingQuestion, SentFrame
+from mmmem.server.parameters import Repeated, Watching
 from mmmem.server.views import Json
-from mmmem.sources.live import checked_name
-from mmmem.types import Moment
 
 _POLL_SECONDS, _KEEP_ALIVE_SECONDS, _FRAME_WAIT_SECONDS = 0.02, 15, 1
 
 
-async def _watch(request: Request) -> Watch:
-    watch: Watch = request.app.state.watch
-    return watch
-
-
-def _moment_json(moment: Moment, with_jpeg: bool) -> Json:
-    return moment.to_json() | ({"jpeg": b64encode(moment.jpeg).decode()} if with_jpeg else {})
-
-
-Watching = Annotated[Watch, Depends(_watch)]
-Repeated = Annotated[list[str] | None, Query()]
 router = APIRouter()
-
-
-@router.get("/search")
-def search(
-    watch: Watching,
-    q: str,
-    k: int = 5,
-    after: str | None = None,
-    before: str | None = None,
-    source: Repeated = None,
-    always: bool = False,
-    near: str | None = None,
-    radius: float = DEFAULT_RADIUS,
-    pictures: bool = False,
-) -> Json:
-    filters: Json = {"after": after, "before": before, "source": source, "radius": radius}
-    with watch.searching() as memory:
-        moments = memory.search(q, k, always=always, near=parse_point(near), **filters)
-    return {"moments": [_moment_json(moment, pictures) for moment in moments]}
-
-
-@router.get("/locate")
-def locate(
-    watch: Watching, q: str, source: str | None = None, always: bool = False, pictures: bool = False
-) -> Json:
-    with watch.searching() as memory:
-        found = memory.locate(q, source=source, always=always)
-    location = found and found.to_json() | {"evidence": _moment_json(found.evidence, pictures)}
-    return {"location": location}
-
-
-@router.get("/visits")
-def visits(
-    watch: Watching,
-    q: str,
-    after: str | None = None,
-    before: str | None = None,
-    source: Repeated = None,
-    pictures: bool = False,
-) -> Json:
-    with watch.searching() as memory:
-        found = memory.visits(q, after=after, before=before, source=source)
-    listed = [each.to_json() | {"moment": _moment_json(each.moment, pictures)} for each in found]
-    return {"visits": listed}
 
 
 @router.get("/info")
@@ -95,77 +33,42 @@ def info(watch: Watching) -> Json:
         return memory.info().to_json()
 
 
-@router.post("/ask")
-async def ask(watch: Watching, request: Request, body: Question) -> Response:
-    # Validates first, so that a bad request does not wait in the LLM worker's queue.
-    checked_question(body.question, body.options)
-    make_query(body.question, None, body.after, body.before)
-    loop, is_abandoned = asyncio.get_running_loop(), threading.Event()
-    lines: asyncio.Queue[Json | None] = asyncio.Queue()
-
-    def send(line: Json | None) -> None:
-        if is_abandoned.is_set() or watch.threads.stopping.is_set():
-            raise BusyError("the answer was broken off")
-        loop.call_soon_threadsafe(lines.put_nowait, line)
-
-    def work(memory: Memory) -> Json:
-        to_json = partial(_moment_json, with_jpeg=body.pictures)
-        result = memory.ask(
-            **body.model_dump(exclude={"pictures", "stream"}),
-            on_evidence=lambda moments: send({"evidence": list(map(to_json, moments))}),
-            on_text=lambda piece: send({"text": piece}),
-        )
-        return result.to_json() | {"evidence": list(map(to_json, result.evidence))}
-
-    def abandon() -> None:
-        is_abandoned.set()
-        answer.cancel()
-
-    answer = asyncio.wrap_future(watch.llm_worker.submit("question", work))
-    if not body.stream:
-        while not (await asyncio.wait([answer], timeout=0.5))[0]:
-            if await request.is_disconnected():
-                abandon()
-                return Response(status_code=204)
-        return JSONResponse(answer.result())
-    answer.add_done_callback(lambda _: lines.put_nowait(None))
-
-    async def reply() -> AsyncIterator[str]:
-        try:
-            while line := await lines.get():
-                yield json.dumps(line) + "\n"
-            yield json.dumps(await answer) + "\n"
-        except MmmemError as error:
-            yield json.dumps({"error": str(error)}) + "\n"
-        finally:
-            abandon()
-
-    return StreamingResponse(reply(), media_type="application/x-ndjson")
-
-
 @router.post("/frames")
 def push_frame(watch: Watching, frame: SentFrame) -> Json:
     return {"source": frame.source, "time": watch.push(frame.source, frame.as_pending())}
 
 
-@router.post("/videos", status_code=202)
-async def add_video(watch: Watching, request: Request, name: str) -> Json:
-    watch.check_takes_footage()
-    if name in watch.channels:
-        raise InputError(f"a live source is called {name!r}; rename the file")
-    with watch.uploads.receiving(checked_name(name)) as upload:
-        async with await anyio.open_file(upload.path, "wb") as file:
-            async for piece in request.stream():
-                if watch.threads.stopping.is_set():
-                    raise BusyError("mmmem is stopping")
-                await file.write(piece)
-        info = await anyio.to_thread.run_sync(upload.describe, 1)
-    return {"name": name, "seconds": info.seconds}
+@router.post("/sound", status_code=204)
+async def push_sound(watch: Watching, request: Request, source: str = "camera") -> None:
+    """The body is mono sound at 16 kHz that ends now, as little-endian 16-bit integers."""
+    if len(content := await request.body()) % 2:
+        raise InputError("sound takes two bytes for each sample")
+    samples = np.frombuffer(content, "<i2").astype(np.float32) / np.float32(2**15)
+    await anyio.to_thread.run_sync(watch.push_sound, source, samples)
 
 
 @router.get("/alerts")
 def alerts(watch: Watching) -> Json:
-    return {"questions": list(map(as_json, watch.standing.all())), "alerts": watch.standing.alerts}
+    standing = watch.standing
+    with watch.viewing() as memory:
+        clips = memory.store.alert_clips.alerted()
+    return {
+        "questions": [as_json(q) | {"is_planned": standing.is_planned(q)} for q in standing.all()],
+        "alerts": [each | {"has_clip": _instant(each) in clips} for each in standing.alerts],
+    }
+
+
+@router.get("/alerts/{number}/clip")
+def alert_clip(watch: Watching, number: int) -> Response:
+    with watch.viewing() as memory:
+        for alert in watch.standing.alerts:
+            if alert["id"] == number and (mp4 := memory.store.alert_clips.mp4(*_instant(alert))):
+                return Response(mp4, media_type="video/mp4")
+    raise HTTPException(404, "that alert has no clip yet, or the budget has evicted it")
+
+
+def _instant(alert: Json) -> tuple[str, float]:
+    return alert["moment"]["source"], alert["moment"]["time"]
 
 
 @router.post("/questions", status_code=201)
@@ -177,6 +80,7 @@ def add_standing_question(watch: Watching, body: NewStandingQuestion) -> Json:
 def remove_standing_question(watch: Watching, name: str) -> None:
     if not watch.standing.remove(name):
         raise HTTPException(404, "there is no such standing question")
+    watch.events.publish("questions", {})
 
 
 @router.get("/health")

@@ -191,7 +191,7 @@ def steady_packets(
 ) -> Iterator[Any]:
     """Yields the stream's packets, with restarts of the clock removed from their timestamps."""
     unit = float(stream.time_base or 1)
-    may_jump = _has(container, Flags.ts_discont)
+    may_jump = has_flag(container, Flags.ts_discont)
     step = round(packet_seconds / unit)
     offset = 0
     last: int | None = None
@@ -212,12 +212,12 @@ def steady_packets(
 
 def frame_seconds(stream: VideoStream) -> float:
     """The usual length of a frame. A raw stream's own header knows better than its demuxer."""
-    raw = _has(stream.container, Flags.no_timestamps)
+    raw = has_flag(stream.container, Flags.no_timestamps)
     rate = (raw and stream.codec_context.framerate) or stream.guessed_rate or stream.average_rate
     return 1 / float(rate or 25)
 
 
-def _has(container: Any, flag: Flags) -> bool:
+def has_flag(container: Any, flag: Flags) -> bool:
     return bool(container.format.flags & flag.value)
 
 

@@ -80,6 +80,19 @@ def discover(named: SourceLike) -> list[Source]:
     return _Finder(_NO_OPTIONS, None, reads_speech=True).sources(named)
 
 
+def recordings_in(folder: Path) -> Iterator[Path]:
+    """The videos and sound files that an ingest of the folder would take, without opening any."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if _is_the_users(name))
+        for name in sorted(files):
+            if not name.startswith(".") and os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES:  # noqa: PTH122
+                yield Path(parent, name)
+
+
+def _is_the_users(folder: str) -> bool:
+    return not (folder.startswith(".") or _NOT_THE_USERS.fullmatch(folder))
+
+
 class _Finder:
     def __init__(self, options: LogOptions, zone: tzinfo | None, reads_speech: bool) -> None:
         self._options, self._library, self._reads_speech = options, Library(zone), reads_speech
@@ -185,7 +198,7 @@ class _Finder:
         yield from map(self._file, recordings)
         yield from self._images(folder, images, recordings) if images else ()
         for entry in folders:
-            if entry.name.startswith(".") or _NOT_THE_USERS.fullmatch(entry.name):
+            if not _is_the_users(entry.name):
                 count = sum(len(files) for *_, files in os.walk(entry))
                 self.passed_over += Counter({f"in {entry.name}": count})
             elif entry.is_symlink():

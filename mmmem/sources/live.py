@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from mmmem.config.settings import Settings
 from mmmem.errors import InputError, MmmemError
 from mmmem.io.threads import ThreadGroup
-from mmmem.types import Pose, RGBImage
+from mmmem.types import Floats, Pose, RGBImage
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
@@ -123,6 +123,9 @@ class FeedContext:
     open_memory: Callable[[], "Memory"]
     say: Callable[[str], None]
     """Tells the page what the source is doing."""
+    hear: Callable[[float, Floats], None] | None = None
+    """If sound is wanted, it takes a Unix time and the mono samples at 16 kHz from then on."""
+    verify: bool = True
 
 
 class Kind(NamedTuple):

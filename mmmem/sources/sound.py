@@ -6,18 +6,20 @@ in which it opposes the mix so far. Elsewhere the mix is the mean.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Disposition
 from numpy.typing import NDArray
 
 from mmmem.errors import SourceError
 from mmmem.sources.container import open_media
-from mmmem.sources.decoding import Damage, steady_packets
+from mmmem.sources.decoding import Damage, has_flag, steady_packets
 from mmmem.types import SAMPLE_RATE
 
 Samples = NDArray[np.float32]
@@ -25,7 +27,7 @@ _BLOCK, _WINDOW = 64_000, 512
 _NEIGHBOURS = 5, 17  # the STFT bins and windows over which two channels are compared
 _OPPOSED = -0.6
 _SURROUND, _CENTRE = 6, 2
-_DRIFT = SAMPLE_RATE // 5
+_DRIFT, _SEEK_MARGIN = SAMPLE_RATE // 5, 2
 _WITHOUT_OVERLOAD = {"rematrix_maxval": "1"}
 _ASIDES = Disposition.comment | Disposition.visual_impaired
 
@@ -99,15 +101,19 @@ def sound_of(
     rate: int = SAMPLE_RATE,
     layout: str = "mono",
     track: int | None = None,
+    since: float = 0,
 ) -> Iterator[tuple[int, Samples]]:
     """Yields pieces in order, each with the index of its first sample. Channels are interleaved.
 
     `origin` is the timestamp that counts as time 0, by default the start of the main track.
-    `track` is the index of the audio track, by default the main one.
+    `track` is the index of the audio track, by default the main one. What lies well before the
+    time `since` may be left out.
     """
-    if origin is None and track is not None:
+    if origin is None and (track is not None or since):
         origin = next((stamp for stamp, _ in _decoded(path, rate, None, None)), None)
-    decoded = _decoded(path, rate, None if layout == "mono" else layout, track)
+    decoded = _decoded(
+        path, rate, None if layout == "mono" else layout, track, since and since + (origin or 0)
+    )
     pieces = _timed(decoded, origin, rate)
     return as_mono(pieces) if layout == "mono" else ((at, each.ravel()) for at, each in pieces)
 
@@ -126,13 +132,17 @@ def _timed(
 
 
 def _decoded(
-    path: Path, rate: int, layout: str | None, index: int | None
+    path: Path, rate: int, layout: str | None, index: int | None, since: float = 0
 ) -> Iterator[tuple[float | None, Samples]]:
     """Each piece is [samples, channels]. Without a `layout`, it has the track's own channels."""
     with open_media(path) as container:
         track: Any = main_sound(container) if index is None else container.streams[index]
         if track is None:
             return
+        # The clock of a broadcast may jump, and is only mended when it is read from the start.
+        if since > _SEEK_MARGIN and not has_flag(container, Flags.ts_discont):
+            with suppress(av.FFmpegError):
+                container.seek(round((since - _SEEK_MARGIN) * av.time_base))
         kind = None
         for packet in steady_packets(container, track, 0.02, Damage()):
             try:

@@ -35,7 +35,8 @@ _ESTIMATED_LENGTHS = {"asf", "mpeg", "mpegts", "ogg"}
 
 class VideoFile(MediaFile):
     end = math.inf
-    _has_warned = False
+    losses = ""
+    """What could not be decoded, in words, once the frames have been read."""
 
     def tags_and_seconds(self) -> tuple[Mapping[str, str], float | None]:
         with open_video(self.path) as (container, stream):
@@ -137,9 +138,9 @@ class VideoFile(MediaFile):
             losses.append(
                 f"it ends early, and {format_seconds(end)} to {format_seconds(declared)} is lost"
             )
-        if losses and not self._has_warned:
-            self._has_warned = True
-            log.warning("%s: %s; all that decodes is kept", self.path, "; ".join(losses))
+        if losses and not self.losses:
+            self.losses = "; ".join(losses)
+            log.warning("%s: %s; all that decodes is kept", self.path, self.losses)
 
 
 def _side_by_side(image: RGBImage, others: list[RGBImage], longest_side: int) -> RGBImage:

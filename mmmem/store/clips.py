@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mmmem.errors import InputError
-from mmmem.sources.clips import RATE, write_clip
+from mmmem.sources.clips import played_from, write_clip
 from mmmem.sources.library import Library
 from mmmem.sources.media_file import MediaFile
-from mmmem.sources.sound import Samples, sound_of
+from mmmem.sources.sound import Samples
 from mmmem.store.store import Store
 from mmmem.store.streams import Stretch
 from mmmem.types import Frame
@@ -29,10 +29,8 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
         raise InputError(f"{path} exists; delete it, or name another file")
     frames: Iterable[Frame]
     sound: Iterable[tuple[int, Samples]] = ()
-    if file := stream.own_file():
-        after = start - _LOOK_BACK_SECONDS if start > _LOOK_BACK_SECONDS else None
-        frames = file.frames(_MAX_FPS, _LONGEST_SIDE, after)
-        sound = sound_of(file.path, file.origin(), RATE, "stereo")
+    if file := store.files.recording_of(stream):
+        frames, sound = played_from(file, start, _MAX_FPS, _LONGEST_SIDE, _LOOK_BACK_SECONDS)
     else:
         message = "The recording of %s is not at hand, so the clip shows its keyframes"
         log.warning(message, stream.name)

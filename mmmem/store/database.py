@@ -251,14 +251,18 @@ def _address(folder: Path) -> str:
     return (folder / FILE_NAME).absolute().as_uri() + ("?immutable=1" if frozen else "")
 
 
+def is_free_for_a_memory(folder: Path) -> bool:
+    entries = folder.iterdir() if folder.is_dir() else ()
+    return not folder.is_file() and all(each.name.startswith((".", FILE_NAME)) for each in entries)
+
+
 def new_memory(folder: Path, write: Callable[[Path], object]) -> None:
     """Creates the database atomically, so that no program sees it without its tables.
 
     `write` fills an empty file that only its owner can read. SQLite gives its log the same mode.
     """
     try:
-        entries = folder.iterdir() if folder.is_dir() else ()
-        if folder.is_file() or not all(each.name.startswith((".", FILE_NAME)) for each in entries):
+        if not is_free_for_a_memory(folder):
             raise StoreError(f"{folder} exists and is not a memory; name a new or empty folder")
         with file_lock(private_folder(folder) / f".{FILE_NAME}.lock"):
             if not holds_memory(folder):

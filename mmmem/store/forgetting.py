@@ -111,6 +111,7 @@ def scrub(store: Store) -> None:
             if derived.exists():
                 shutil.rmtree(derived)
     store.index.files.sweep()
+    store.files.sweep()
     store.database.run("VACUUM")
     if not store.database.empty_log():
         raise StoreError(
@@ -148,6 +149,7 @@ def _remove(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
                 store.worlds.forget(span)  # what it saw may now belong to another stream
                 for tier in store.tiers:
                     tier.clear(span.stream)
+                store.files.remove(store.files.of(span.stream))
                 store.streams.remove(span.stream)
             else:
                 forget_span(store, span)

@@ -133,6 +133,34 @@ CREATE TABLE summaries (
 CREATE TRIGGER summary_outdated AFTER DELETE ON texts BEGIN
     DELETE FROM summaries WHERE stream = old.stream;
 END;
+CREATE TRIGGER summary_incomplete AFTER INSERT ON texts BEGIN
+    UPDATE summaries SET basis = '' WHERE stream = new.stream;
+END;
+
+-- What became of each file of a served folder, and of each upload. `key` is a digest of the path,
+-- or the name of the upload's folder. A removed file keeps no more than what keeps it out.
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL UNIQUE,
+    is_upload INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    modified INTEGER NOT NULL,
+    subtitles TEXT NOT NULL,
+    state TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    stream INTEGER REFERENCES streams ON DELETE SET NULL
+);
+CREATE INDEX files_by_stream ON files (stream);
+
+CREATE TABLE alert_clips (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    time REAL NOT NULL,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    mp4 BLOB NOT NULL
+);
 
 CREATE TABLE passes (
     stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,

@@ -14,12 +14,14 @@ from mmmem.io.journal import digest
 from mmmem.io.paths import file_lock
 from mmmem.store.budget import Budget
 from mmmem.store.database import Database
+from mmmem.store.files import Files
 from mmmem.store.index.index import Index
 from mmmem.store.marks import Marks
 from mmmem.store.meta import Meta
 from mmmem.store.passes import Passes
 from mmmem.store.streams import Stream, Streams
 from mmmem.store.tiers import Tier
+from mmmem.store.tiers.alert_clips import AlertClips
 from mmmem.store.tiers.keyframes import Keyframes
 from mmmem.store.tiers.latent import LatentSlots
 from mmmem.store.tiers.states import States
@@ -87,6 +89,7 @@ class Store:
         self.streams = Streams(self.database)
         self.marks = Marks(self.database)
         self.passes = Passes(self.database)
+        self.files = Files(self.database)
         self.index = Index(self.database, self.meta)
         self.budget = Budget(self)
         kinds = [plugins.module_in(_TIERS, name).TIER for name in plugins.names_in(_TIERS)]
@@ -94,7 +97,7 @@ class Store:
         self.keyframes, self.states = self.tier(Keyframes), self.tier(States)
         self.texts, self.tracks = self.tier(Texts), self.tier(Tracks)
         self.worlds, self.latent = self.tier(Worlds), self.tier(LatentSlots)
-        self.summaries = self.tier(Summaries)
+        self.summaries, self.alert_clips = self.tier(Summaries), self.tier(AlertClips)
         for tier in self.tiers:
             if tier.schema and not all(map(self.database.columns, tier.tables)):
                 self.database.add_tables(tier.schema)

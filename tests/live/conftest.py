@@ -1,12 +1,23 @@
+import re
+import shutil
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from mmmem.client import Client
 from mmmem.live.watch import Watch
 from mmmem.server.listener import Listener
 from tests.support import ColourEncoder, ScriptedLLM
+
+BROWSER_FLAGS = [
+    "--use-fake-device-for-media-stream",
+    "--use-fake-ui-for-media-stream",
+    "--disable-background-networking",
+    "--disable-gpu",
+    "--disable-quic",
+]
 
 
 @pytest.fixture
@@ -33,3 +44,20 @@ def start(tmp_path):
             return served
 
         yield start_one
+
+
+@pytest.fixture
+def page():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    expect.set_options(timeout=180_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=BROWSER_FLAGS)
+        page = browser.new_context().new_page()
+        page.set_default_timeout(180_000)
+        errors, requests = [], []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        yield page
+    assert errors == []
+    assert all(re.match(r"(blob:)?http://127\.0\.0\.1:|data:", url) for url in requests)

@@ -7,6 +7,8 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import urllib3
+
 from tests.support import ScriptedLLM, flat
 
 
@@ -46,7 +48,7 @@ class HeldLLM(ScriptedLLM):
 
 
 @contextmanager
-def http_server(respond):
+def http_server(respond, tls=None):
     class Handler(BaseHTTPRequestHandler):
         do_GET = do_POST = respond  # noqa: N815
 
@@ -54,6 +56,8 @@ def http_server(respond):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
@@ -79,3 +83,15 @@ def command(folder, *arguments):
         assert "Traceback" not in (folder / "err").read_text()
     finally:
         process.kill()
+
+
+def call(served, method, route, **options):
+    return urllib3.request(method, f"{served.url}/{route}", retries=False, **options)
+
+
+def playing(page, after, before, player="#player"):
+    """Waits until a picture moves between those seconds, as the time bar tells them."""
+    clock = "scrubber.valueAsNumber" if player == "#player" else "video.currentTime"
+    look = f"""video => video.videoWidth && !video.paused && video.readyState > 2 && {clock}"""
+    time = eventually(lambda: (at := page.locator(player).evaluate(look)) and at > after and at)
+    assert time < before

@@ -1,13 +1,18 @@
 import base64
+import io
 import json
 import threading
+import time
 from itertools import count
 
+import av
 import numpy as np
 
 from mmmem.io.images import from_jpeg
 from mmmem.live.plan import Plan, StandingQuestion
-from tests.live.support import eventually, http_server, push_scenes
+from mmmem.sources.live import PendingFrame
+from mmmem.store.store import Store
+from tests.live.support import call, eventually, http_server, push_scenes
 from tests.support import ScriptedLLM, flat
 
 BLUE = StandingQuestion("Tell me when blue appears")
@@ -23,6 +28,42 @@ def test_each_occurrence_fires_once_and_a_blink_is_none(start):
     scenes = [("red", 2), ("blue", 5), ("red", 1), ("blue", 3), ("red", 10), ("blue", 2)]
     push_scenes(served.client, *scenes)
     assert times(served) == [2, 21]
+
+
+def test_an_alert_keeps_a_clip_until_its_time_is_forgotten(start, open_toy):
+    served = start(Plan(questions=[BLUE]))
+    push_scenes(served.client, ("red", 10), ("blue", 10))
+    eventually(
+        lambda: [e for e in call(served, "GET", "api/alerts").json()["alerts"] if e["has_clip"]]
+    )
+    with av.open(io.BytesIO(call(served, "GET", "api/alerts/1/clip").data)) as clip:
+        shown = {int(f.time): f.to_ndarray(format="rgb24")[0, 0].argmax() for f in clip.decode()}
+    assert list(shown.values()) == [0] * 4 + [2] * 5
+    open_toy(served.watch.folder, None).forget(after=7, before=8)
+    assert call(served, "GET", "api/alerts/1/clip").status == 404
+
+
+def test_clips_stay_within_the_budget(start):
+    served, random = start(Plan(questions=[BLUE]), budget="1MB"), np.random.default_rng(0)
+    for second in range(100):
+        noise = random.integers(0, 90, (180, 320, 1), np.uint8).repeat(3, axis=2)
+        image = flat("blue" if second % 20 < 5 else "red", 180, 320) // 4 * 2 + noise
+        served.client.push(image + np.uint8(30) * (image == image.max(2, keepdims=True)), second)
+    served.stop()
+    with Store(served.watch.folder) as store:
+        assert len(served.alerts) == 5 and store.database.size_bytes() <= 1e6
+        assert len(store.alert_clips.alerted()) < 5
+
+
+def test_a_camera_that_is_down_says_so_and_alerts_again_when_it_is_back(start, monkeypatch):
+    served = start(Plan(questions=[BLUE, StandingQuestion(BLUE.question.upper())]))
+    served.watch.push("door", PendingFrame(flat("blue"), time.time() - 60))
+    assert served.client.ask("What is happening now?")["answer"] == "Something blue."
+    monkeypatch.setattr("mmmem.live.channel.SILENCE_SECONDS", 0)
+    answer = served.client.ask("What is happening now?")["answer"]
+    assert answer.startswith("door is down (it sends nothing). This is from 20")
+    served.watch.push("door", PendingFrame(flat("blue")))
+    assert [round(each, -1) for each in times(served)] == [0, 60]
 
 
 def test_a_question_may_keep_to_one_source(start):

@@ -51,7 +51,7 @@ def test_forgetting_a_source_that_is_being_captioned_stops_nothing(start, open_t
 
 def test_an_upload_waits_for_another_programs_ingest(start, open_toy, colours, monkeypatch):
     served, tried = start(), threading.Event()
-    locks = served.watch.uploads._memory.store.locks
+    locks = served.watch.indexer._memory.store.locks
     monkeypatch.setattr(locks, "for_files", lambda real=locks.for_files: tried.set() or real())
     with open_toy(served.watch.folder, None).store.locks.for_files():
         assert upload(served, colours) == 202

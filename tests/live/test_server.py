@@ -7,7 +7,6 @@ import subprocess
 
 import numpy as np
 import pytest
-import urllib3
 from PIL import Image
 
 from mmmem.client import Client, ServerError
@@ -15,14 +14,10 @@ from mmmem.errors import InputError
 from mmmem.io.images import from_jpeg
 from mmmem.server.listener import Listener
 from tests.docs.pages import blocks
-from tests.live.support import eventually, push_scenes
+from tests.live.support import call, eventually, push_scenes
 from tests.support import ROOT, flat
 
 TOKEN = "a-token-that-is-long-enough"
-
-
-def call(served, method, route, **options):
-    return urllib3.request(method, f"{served.url}/{route}", retries=False, **options)
 
 
 def png(size, mode="RGB"):
@@ -100,6 +95,16 @@ print(json.dumps(server.search("red", near=(1, 2))))
         ("POST", "api/frames", {"image": png((8, 8)), "source": "door", "time": 0}, 400, "rising"),
         ("POST", "api/frames", {"image": png((8, 8)), "source": "a\nb"}, 400, "printable"),
         ("POST", "api/videos?name=notes.mp4", "no video", 400, "notes.mp4 is not a video"),
+        ("GET", "api/videos/..%2Fmemory.sqlite", None, 404, "no video of that name"),
+        ("GET", "api/videos/door", None, 404, "not at hand"),
+        ("DELETE", "api/videos/door", None, 409, "being watched"),
+        ("GET", "api/clip?source=door&after=0&before=9999", None, 400, "at most 600"),
+        ("GET", "api/clip?source=door&after=5&before=2", None, 400, "later end"),
+        ("POST", "api/notes", {"text": " ", "source": "door"}, 400, "note"),
+        ("POST", "api/search", {"image": "aGVsbG8="}, 400, "no whole JPEG"),
+        ("POST", "api/sound?source=yard", "", 400, "no frames have been sent"),
+        ("GET", "api/alerts/7/clip", None, 404, "no clip"),
+        ("DELETE", "api/files/7", None, 404, "no such file"),
         ("DELETE", "api/questions/nothing", None, 404, "no such"),
     ],
     ids=lambda value: str(value)[:24],
@@ -115,9 +120,9 @@ def test_bad_input_gets_one_line_and_breaks_nothing(start, method, route, body, 
 
 def test_a_body_without_a_length_is_cut_off_at_the_limit(start):
     served = start(max_upload=1000)
-    for _ in range(4):  # more than there are places for uploads
-        reply = call(served, "POST", "api/videos?name=big.mp4", body=iter([b"x" * 600] * 2))
-        assert reply.status == 413
+    reply = call(served, "POST", "api/videos?name=big.mp4", body=iter([b"x" * 600] * 2))
+    assert reply.status == 413
+    assert list(served.watch.folder.rglob("upload")) == []
 
 
 def test_an_upload_is_added_under_its_name(start, colours):

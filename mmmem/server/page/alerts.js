@@ -1,18 +1,36 @@
 // Standing questions, and the alerts that they have fired.
 
-import { get, post, request } from "./api.js";
-import { byId, complain, make, reconcile, setText, toast } from "./dom.js";
+import { get, post, remove, request } from "./api.js";
+import { byId, complain, make, opened, reconcile, setText, toast } from "./dom.js";
 import { card } from "./moments.js";
 import { on, state } from "./state.js";
 
 let unseen = 0;
 
-const alertCard = ({ moment, question, confirmed }) => card(moment, question + (confirmed ? " (confirmed)" : ""));
+function alertCard({ moment, question, confirmed }) {
+  const heard = moment.origin === "speech" ? `: “${moment.text}”` : "";
+  return card(moment, question + (confirmed ? " (confirmed)" : "") + heard);
+}
 
-function chip({ id, question, source }) {
-  const onclick = () => request(`questions/${id}`, {}, { method: "DELETE" }).then(refreshAlerts).catch(complain);
-  const remove = make("button", { ariaLabel: `Stop telling me: ${question}`, onclick }, "×");
-  return make("li", {}, source ? `${question} · ${source}` : question, remove);
+async function playClip(id) {
+  const address = URL.createObjectURL(await (await request(`alerts/${id}/clip`)).blob());
+  byId("alert-clip").src = byId("save-clip").href = address;
+  await opened(byId("clip-dialog"));
+  byId("alert-clip").pause();
+  URL.revokeObjectURL(address);
+}
+
+function alertRow(alert) {
+  const clip = make("button", { className: "link", onclick: () => playClip(alert.id).catch(complain) }, "Play the clip");
+  return make("div", { className: "alert" }, alertCard(alert), clip);
+}
+
+function chip({ id, question, source, is_planned: isPlanned }) {
+  const onclick = () => remove(`questions/${id}`).then(() => {
+    if (isPlanned) complain(new Error(`“${question}” was given when mmmem was started, and returns at the next start unless it is left out there.`));
+  }, complain);
+  const stop = make("button", { ariaLabel: `Stop telling me: ${question}`, onclick }, "×");
+  return make("li", {}, source ? `${question} · ${source}` : question, stop);
 }
 
 function countUnseen(count) {
@@ -25,7 +43,9 @@ export async function refreshAlerts() {
   const { questions, alerts } = await get("alerts");
   state.alerts = alerts;
   reconcile(byId("questions"), questions, (question) => question.id, chip);
-  reconcile(byId("fired"), alerts.toReversed(), (alert) => alert.id, alertCard);
+  reconcile(byId("fired"), alerts.toReversed(), (alert) => `${alert.id} ${alert.moment.text}`, alertRow, (row, alert) => {
+    row.lastChild.hidden = !alert.has_clip;
+  });
 }
 
 export function startAlerts() {
@@ -39,6 +59,7 @@ export function startAlerts() {
       complain(error);
     }
   };
+  for (const kind of ["questions", "clip", "forgotten"]) on(kind, () => refreshAlerts().catch(complain));
   on("tab", (name) => name === "alerts" && countUnseen(0));
   document.addEventListener("visibilitychange", () => byId("alerts").hidden || countUnseen(0));
   on("alert", (alert) => {

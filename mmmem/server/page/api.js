@@ -13,6 +13,9 @@ export async function request(route, query = {}, options = {}) {
 
 export const get = async (route, query) => (await request(route, query)).json();
 
+export const remove = (route, query) => request(route, query, { method: "DELETE" });
+export const videoRoute = (source) => `videos/${encodeURIComponent(source)}`;
+
 export const post = (route, body) =>
   request(route, {}, {
     method: "POST",

@@ -2,7 +2,8 @@
 
 import { post } from "./api.js";
 import { byId, complain, make, pause } from "./dom.js";
-import { select, state } from "./state.js";
+import { offerMicrophone } from "./microphone.js";
+import { emit, select, state } from "./state.js";
 
 const SIDE = 960;
 const button = byId("camera");
@@ -12,6 +13,7 @@ function stop() {
   media?.getTracks().forEach((track) => track.stop());
   media = state.mirrored = null;
   button.ariaPressed = "false";
+  offerMicrophone(null);
 }
 
 async function send(stream, source) {
@@ -25,29 +27,49 @@ async function send(stream, source) {
     canvas.getContext("2d").drawImage(video, 0, 0, canvas.width, canvas.height);
     const image = canvas.toDataURL("image/jpeg", 0.85).split(",")[1];
     // A busy or restarting server takes the next one.
-    await post("frames", { source, image }).catch((error) => {
-      if (error.status < 429) throw error;
-    });
+    await post("frames", { source, image }).then(
+      () => stream.active && offerMicrophone(source),
+      (error) => {
+        if (error.status < 429) throw error;
+      },
+    );
     await due;
   }
 }
 
-export const browserChannel = () => [...state.channels.values()].find(({ kind }) => kind === "browser");
+const browserChannel = () => [...state.channels.values()].find(({ kind }) => kind === "browser");
 
-export async function useCamera() {
+const CAUSES = {
+  NotAllowedError: "The browser was not allowed to use the camera. Allow it in the address bar, and try again.",
+  NotFoundError: "This device has no camera.",
+  NotReadableError: "Another program is using the camera.",
+};
+
+async function useCamera(opensIt) {
   let stream;
   try {
     if (!navigator.mediaDevices) throw new Error("Browsers lend their camera only on localhost or over HTTPS.");
     stream = await navigator.mediaDevices.getUserMedia({ video: { width: { ideal: 1280 }, facingMode: "environment" } });
     stop();
-    [media, button.ariaPressed] = [stream, "true"];
+    [media, button.ariaPressed, sessionStorage.camera, state.cameraProblem] = [stream, "true", "on", ""];
     const source = browserChannel()?.name ?? "browser";
-    select(source);
+    if (opensIt) select(source);
     await send(stream, source);
   } catch (error) {
-    complain(error);
+    state.cameraProblem = CAUSES[error.name] ?? error.message;
+    complain(new Error(state.cameraProblem));
+    emit("stale");
   }
   if (media === stream) stop();
 }
 
-button.onclick = () => (media ? stop() : useCamera());
+// A reload leaves the camera as it was in this tab.
+export function resumeCamera() {
+  if (sessionStorage.camera ? sessionStorage.camera === "on" : browserChannel()?.state === "waiting") useCamera(!sessionStorage.camera);
+}
+
+button.onclick = () => {
+  if (!media) return useCamera(true);
+  sessionStorage.camera = "off";
+  stop();
+};

@@ -12,12 +12,15 @@ export function make(tag, properties = {}, ...children) {
 export function reconcile(parent, items, keyOf, create, update = () => {}) {
   const keys = items.map((item) => String(keyOf(item)));
   const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
-  for (const [key, child] of old) if (!keys.includes(key)) child.remove();
+  const wanted = new Set(keys);
+  for (const [key, child] of old) if (!wanted.has(key)) child.remove();
+  let next = parent.firstElementChild;
   items.forEach((item, place) => {
     const child = old.get(keys[place]) ?? create(item);
     child.dataset.key = keys[place];
     update(child, item);
-    if (parent.children[place] !== child) parent.insertBefore(child, parent.children[place] ?? null);
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
   });
 }
 
@@ -33,5 +36,25 @@ export function toast(element) {
   setTimeout(() => element.remove(), 6000);
 }
 
-export const complain = (error) => toast(make("p", { className: "problem" }, error.message));
+// A problem stays until it is dismissed.
+export function complain({ message }) {
+  const problems = byId("problems");
+  if ([...problems.children].some((each) => each.firstChild.textContent === message)) return;
+  const dismiss = make("button", { ariaLabel: "Dismiss", onclick: () => dismiss.parentElement.remove() }, "×");
+  problems.append(make("p", { className: "problem" }, make("span", {}, message), dismiss));
+}
+
+// Resolves to the value of the button that closed it.
+export function opened(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((done) => dialog.addEventListener("close", () => done(dialog.returnValue), { once: true }));
+}
+
+export function isSure(question, action) {
+  [byId("sure-text").textContent, byId("sure").textContent] = [question, action];
+  return opened(byId("sure-dialog"));
+}
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));

@@ -2,70 +2,109 @@
 
 import { refreshAlerts, startAlerts } from "./alerts.js";
 import { get, logIn } from "./api.js";
-import { browserChannel, useCamera } from "./camera.js";
-import { startChat } from "./chat.js";
-import { byId, make, pause, reconcile, setText } from "./dom.js";
+import { resumeCamera } from "./camera.js";
+import { restoreChat, startChat } from "./chat.js";
+import { byId, complain, make, pause, reconcile, sentence, setText } from "./dom.js";
+import { startEditing } from "./editing.js";
+import { refreshLibrary, startLibrary } from "./library.js";
 import { refreshMap } from "./map.js";
+import { startPlayer } from "./player.js";
+import { startScope } from "./scope.js";
 import { startSearch } from "./search.js";
 import { startStage } from "./stage.js";
-import { emit, on, select, state } from "./state.js";
+import { emit, on, select, sourceInAddress, state } from "./state.js";
 import { startTabs } from "./tabs.js";
 import { EVENTS_SHOWN, paging, startTiers } from "./tiers.js";
-import { progress, startUploads } from "./uploads.js";
+import { startTranscript } from "./transcript.js";
+import { startUploads } from "./uploads.js";
 
 const SHEDDING = {
   captions: "Overloaded: captions are paused, so that frames keep up.",
   frames: "Overloaded: captions are paused, and some frames are left out.",
 };
-const QUICKEST_MS = 400;
+const QUICKEST_MS = 250;
 const SLOWEST_MS = 4000; // other programs may write too, and send no events
 let isStale = true;
+let revision = null;
 
-function drawHeader({ bytes, budget, shedding, problem }) {
-  const names = [...new Set([...state.channels.keys(), ...state.streams.keys()])];
-  if (state.source === null && names.length) select(names[0]);
-  const create = (name) => make("button", { title: name, onclick: () => select(name) }, name);
-  reconcile(byId("sources"), names, String, create, (button, name) => {
-    button.ariaCurrent = String(name === state.source);
-    button.dataset.state = state.channels.get(name)?.state ?? "stored";
+function drawHeader({ bytes, budget, shedding, problem, takes_footage: takesFootage }) {
+  const create = ({ name }) => make("button", { title: name, onclick: () => select(name) }, name);
+  reconcile(byId("cameras"), [...state.channels.values()], (channel) => channel.name, create, (button, channel) => {
+    button.ariaCurrent = String(channel.name === state.source);
+    button.dataset.state = channel.state;
   });
   const size = (count) => (count / 1e6).toLocaleString([], { maximumFractionDigits: 1 });
   byId("usage").textContent = `${size(bytes)}${budget ? ` of ${size(budget)}` : ""} MB`;
+  byId("add-video").hidden = byId("camera").hidden = !takesFootage;
   const lost = [...state.channels.values()].filter((channel) => channel.state === "interrupted");
-  const lines = [problem, SHEDDING[shedding], ...lost.map(({ name, detail }) => `${name}: ${detail}; trying again.`)];
-  setText(byId("banner"), [...lines, ...progress.values()].filter(Boolean).join("\n"));
+  const lines = [problem && sentence(problem), SHEDDING[shedding], ...lost.map(({ name, detail }) => `${name} is down: ${detail}. Trying again.`)];
+  setText(byId("banner"), lines.filter(Boolean).join("\n"));
+}
+
+function drawView() {
+  byId("watching").hidden = state.source === null;
+  byId("library").hidden = state.source !== null;
+  byId("to-library").ariaCurrent = String(state.source === null);
+}
+
+async function refreshSource(source) {
+  const page = { source, count: EVENTS_SHOWN, ...(paging.before === null ? {} : paging) };
+  const video = await get("video", { source }).catch((error) => error.status === 404 ? null : Promise.reject(error));
+  if (video) {
+    const [tiers, { events }] = await Promise.all([get("tiers", { source }), get("timeline", page)]);
+    if (source === state.source) Object.assign(state, { video, tiers, events });
+  } else if (source === state.source && !state.channels.has(source) && source !== state.mirrored) {
+    select(null); // it has been removed
+  }
+}
+
+async function refreshHealth() {
+  const health = await get("health");
+  state.fps = health.fps;
+  state.channels = new Map(health.sources.map((channel) => [channel.name, channel]));
+  drawHeader(health);
+  return health;
 }
 
 async function refresh() {
-  const [health, info] = await Promise.all([get("health"), get("info")]);
-  state.fps = health.fps;
-  state.channels = new Map(health.sources.map((channel) => [channel.name, channel]));
-  state.streams = new Map(info.streams.map((stream) => [stream.name, stream]));
-  drawHeader(health);
-  const { source } = state;
-  if (state.streams.has(source)) {
-    const page = { source, count: EVENTS_SHOWN, ...(paging.before === null ? {} : paging) };
-    const [tiers, { events }] = await Promise.all([get("tiers", { source }), get("timeline", page)]);
-    if (source === state.source) Object.assign(state, { tiers, events });
-  }
+  const health = await refreshHealth();
+  await (state.source === null ? refreshLibrary() : refreshSource(state.source));
+  state.isOnline = true;
+  if (revision !== null && revision !== health.revision) emit("forgotten");
+  revision = health.revision;
   emit("refreshed");
   await refreshMap();
 }
 
+async function lostTouch(error) {
+  state.isOnline = Boolean(error.status) && error.status !== 401;
+  setText(byId("banner"), sentence(error.message));
+  emit("refreshed");
+  if (error.status !== 401) return;
+  await logIn();
+  location.reload();
+}
+
 async function keepFresh() {
-  for (let last = 0; ; await pause(100)) {
+  for (let last = -Infinity; ; await pause(50)) {
     if (document.hidden || performance.now() - last < (isStale ? QUICKEST_MS : SLOWEST_MS)) continue;
     isStale = false;
-    await refresh().catch((error) => setText(byId("banner"), error.message));
+    await refresh().catch(lostTouch);
     last = performance.now();
   }
 }
 
+// A camera, or the one video that is served, opens by itself.
+async function firstSource({ takes_footage: takesFootage }) {
+  if (location.hash) return sourceInAddress();
+  return takesFootage ? ([...state.channels.keys()][0] ?? null) : ((await get("videos")).videos[0]?.source ?? null);
+}
+
 function listen() {
   const events = new EventSource("api/events");
-  events.onopen = () => refreshAlerts();
+  events.onopen = () => refreshAlerts().then(() => emit("stale"), complain);
   events.onerror = () => emit("stale");
-  for (const kind of ["written", "caption", "source", "load", "alert", "upload"]) {
+  for (const kind of ["written", "caption", "source", "load", "alert", "upload", "library", "questions", "speech", "clip"]) {
     events.addEventListener(kind, ({ data }) => {
       emit(kind, JSON.parse(data));
       emit("stale");
@@ -82,10 +121,15 @@ function startTheme() {
   };
 }
 
-for (const start of [startTheme, startTabs, startChat, startSearch, startAlerts, startUploads, startTiers, startStage]) start();
+const parts = [startTheme, startTabs, startScope, startChat, startSearch, startAlerts, startUploads, startLibrary];
+on("selected", drawView);
+for (const start of [...parts, startEditing, startTiers, startTranscript, startPlayer, startStage]) start();
 on("stale", () => (isStale = true));
 await logIn();
-await refresh();
+select(await firstSource(await refreshHealth()), true);
+addEventListener("popstate", () => select(sourceInAddress(), true));
+drawView();
 listen();
 keepFresh();
-if (browserChannel()?.state === "waiting") useCamera();
+resumeCamera();
+await restoreChat();

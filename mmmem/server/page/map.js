@@ -27,7 +27,7 @@ function fit(pen, points) {
 }
 
 function draw() {
-  canvas.hidden = !chart;
+  byId("chart").hidden = !chart;
   if (!chart) return;
   const pen = canvas.getContext("2d");
   pen.reset();
@@ -68,5 +68,9 @@ export async function refreshMap() {
 
 on("shown", (moment) => {
   shown = moment;
+  draw();
+});
+on("searched", () => {
+  shown = shown && { ...shown, position: null };
   draw();
 });

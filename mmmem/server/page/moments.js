@@ -10,14 +10,24 @@ export function length(seconds) {
   return `${hours}${two((whole / 60) % 60)}:${two(whole % 60)}`;
 }
 
-// A camera's moments go by the local clock, and a video's by its own.
-export function when(source, time) {
-  const stream = state.streams.get(source);
-  if (!stream?.started_at || stream.complete || stream.path) return length(time);
-  const date = new Date(Date.parse(stream.started_at) + Math.round(time) * 1000);
+export const seconds = (text) => text.split(":").reduce((sum, part) => 60 * sum + Number(part), 0);
+
+function clock(date) {
   const isToday = date.toDateString() === new Date().toDateString();
   const day = isToday ? {} : { month: "short", day: "numeric" };
   return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit" });
+}
+
+// A time of the open source. A camera goes by the local clock, and a video by its own.
+export function when(time) {
+  const { video } = state;
+  if (video?.state !== "camera" || !video.started_at) return length(time);
+  return clock(new Date(Date.parse(video.started_at) + Math.round(time) * 1000));
+}
+
+function timeOf({ source, time, at }) {
+  if (source === state.source) return when(time);
+  return state.channels.has(source) && at ? clock(new Date(at)) : length(time);
 }
 
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
@@ -30,10 +40,12 @@ export function pictureOf(moment, side) {
 
 export const thumbnail = (moment, side) => make("img", { loading: "lazy", alt: "", src: pictureOf(moment, side) });
 
-export function card(moment, text = moment.text) {
-  const place = state.streams.size > 1 ? ` · ${moment.source}` : "";
-  const label = when(moment.source, moment.time) + place;
+const INTRODUCTIONS = { speech: "Said: ", subtitle: "Said: ", screen: "On screen: ", note: "Note: " };
+
+export function card(moment, text) {
+  const introduction = INTRODUCTIONS[moment.origin];
+  text ??= introduction ? `${introduction}“${moment.text.replaceAll("\n", " / ")}”` : moment.text;
+  const label = make("small", {}, make("b", {}, timeOf(moment)), ` in ${moment.source}`);
   const onclick = () => emit("jump", moment);
-  const parts = [thumbnail(moment, 320), make("small", {}, label), make("span", {}, text)];
-  return make("button", { className: "moment", title: text, onclick }, ...parts);
+  return make("button", { className: "moment", title: text, onclick }, thumbnail(moment, 320), label, make("span", {}, text));
 }

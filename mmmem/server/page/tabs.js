@@ -14,7 +14,10 @@ function open(chosen) {
   emit("tab", chosen.getAttribute("aria-controls"));
 }
 
+export const openTab = (name) => open(byId(`tab-${name}`));
+
 export function startTabs() {
+  byId("skip").onclick = () => byId("panel").focus();
   tabs.forEach((tab, place) => {
     tab.onclick = () => open(tab);
     tab.onkeydown = ({ key }) => {
@@ -28,7 +31,7 @@ export function startTabs() {
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input:not([type=range])")) return;
     event.preventDefault();
-    open(byId("tab-search"));
+    openTab("search");
     byId("query").focus();
   });
 }

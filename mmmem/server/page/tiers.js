@@ -1,6 +1,7 @@
-// The FIFO, the slots, the events and the marks on the scrubber.
+// The scenes, the marks on the time bar, the FIFO and the slots.
 
 import { byId, make, reconcile } from "./dom.js";
+import { correct } from "./editing.js";
 import { counted, length, thumbnail, when } from "./moments.js";
 import { emit, on, state } from "./state.js";
 
@@ -16,39 +17,48 @@ function link(button, time, label) {
   button.title = button.ariaLabel = label;
 }
 
-function drawQueueAndSlots({ source, fifo, fifo_size, slots, slot_count, start, end }) {
-  byId("fifo-count").textContent = `FIFO of the last ${counted(fifo.length, "frame")} that changed`;
+function drawQueueAndSlots({ fifo, fifo_size, slots, slot_count, start, end }) {
+  byId("fifo-count").textContent = `The last ${counted(fifo.length, "picture")} that changed`;
   byId("fifo").style.setProperty("--size", fifo_size);
   reconcile(byId("fifo"), fifo, (entry) => entry.keyframe, tile, (button, { time }) =>
-    link(button, time, when(source, time)));
+    link(button, time, when(time)));
   byId("slot-count").textContent = `${length(end - start)} in ${slots.length} of ${slot_count} slots`;
   reconcile(byId("slots"), slots, (slot) => `${slot.keyframe} ${slot.time}`, tile, (button, slot) => {
     button.style.flexGrow = Math.max(slot.weight, 1);
-    link(button, slot.time, `${length(slot.weight)} from ${when(source, slot.start)}`);
+    link(button, slot.time, `${length(slot.weight)} from ${when(slot.start)}`);
   });
 }
 
-function drawEvents({ source, gaps, events, keyframes, captions }) {
-  const counts = [counted(events, "event"), counted(keyframes, "keyframe"), counted(captions, "caption")];
-  byId("event-count").textContent = counts.join(" · ");
+function scene(entry) {
+  if (entry.cause) return make("div", { className: "gap" }, make("b", {}, `Gap of ${length(entry.end - entry.start)}`), make("small", {}, entry.cause));
+  const button = make("button", { className: "moment" }, thumbnail(entry, 320), make("small"), make("span"));
+  return make("div", { className: "scene" }, button, make("button", { className: "link" }, "Correct it"));
+}
+
+function fillScene(element, entry) {
+  if (entry.cause) return;
+  const [button, edit] = element.children;
+  const [image, time, caption] = button.children;
+  if (element.keyframe && element.keyframe !== entry.keyframe) image.replaceWith(thumbnail(entry, 320));
+  element.keyframe = entry.keyframe;
+  time.textContent = `${when(entry.start)} to ${when(entry.end)}`;
+  caption.textContent = button.title = entry.text;
+  button.onclick = () => emit("seek", entry.start);
+  Object.assign(edit, { ariaLabel: `Correct the scene at ${when(entry.start)}`, onclick: () => correct(entry) });
+}
+
+// They run from left to right, as the time bar does.
+function drawEvents({ source, gaps, events, captions }) {
+  const strip = byId("events");
+  const isAtItsEnd = strip.scrollLeft + strip.clientWidth >= strip.scrollWidth - 2;
+  byId("event-count").textContent = captions < events ? `${events.toLocaleString()}, of which ${captions.toLocaleString()} are described` : events.toLocaleString();
   byId("earlier").hidden = state.events.length < EVENTS_SHOWN;
   byId("newest").hidden = paging.before === null;
   const first = byId("earlier").hidden ? 0 : state.events.at(-1).start;
   const between = gaps.filter((gap) => gap.end >= first && gap.end < (paging.before ?? Infinity));
-  const entries = [...state.events, ...between].sort((one, other) => other.end - one.end || other.start - one.start);
-  const create = (entry) =>
-    entry.cause
-      ? make("div", { className: "gap" }, make("b", {}, `Gap ${length(entry.end - entry.start)}`), make("small", {}, entry.cause))
-      : make("button", { className: "moment" }, thumbnail(entry, 320), make("small"), make("span"));
-  reconcile(byId("events"), entries, (entry) => `${source} ${entry.event ?? `gap ${entry.start}`}`, create, (element, entry) => {
-    if (entry.cause) return;
-    const [image, time, caption] = element.children;
-    if (element.keyframe && element.keyframe !== entry.keyframe) image.replaceWith(thumbnail(entry, 320));
-    element.keyframe = entry.keyframe;
-    time.textContent = `${when(source, entry.start)} · ${length(entry.end - entry.start)}`;
-    caption.textContent = element.title = entry.text;
-    element.onclick = () => emit("seek", entry.time);
-  });
+  const entries = [...state.events, ...between].sort((one, other) => one.end - other.end || one.start - other.start);
+  reconcile(strip, entries, (entry) => `${source} ${entry.event ?? `gap ${entry.start}`}`, scene, fillScene);
+  if (isAtItsEnd && state.channels.has(source)) strip.scrollLeft = strip.scrollWidth;
 }
 
 function drawMarks({ source, start, end, gaps }) {
@@ -62,6 +72,8 @@ function drawMarks({ source, start, end, gaps }) {
   byId("marks").replaceChildren(
     ...state.events.map((event) => mark("event", event.start, event.end)),
     ...gaps.map((gap) => mark("gap", gap.start, gap.end)),
+    ...state.video.forgotten.map(([from, to]) => mark("gap", from, to)),
+    ...state.hits.filter((hit) => hit.source === source).map((hit) => mark("hit", hit.start, hit.end)),
     ...alerts.map(({ time }) => mark("alert", time, time)),
   );
 }
@@ -76,7 +88,7 @@ export function startTiers() {
   byId("newest").onclick = () => turnTo(null);
   on("selected", () => turnTo(null));
   on("refreshed", () => {
-    byId("tiers").hidden = byId("timeline").hidden = !state.tiers;
+    byId("tiers").hidden = byId("timeline").hidden = !state.tiers?.keyframes;
     if (state.tiers) for (const draw of [drawQueueAndSlots, drawEvents, drawMarks]) draw(state.tiers);
   });
 }

@@ -4,9 +4,11 @@ import re
 import sys
 from pathlib import Path
 
+import av
+
 from mmmem.errors import InputError
 from mmmem.sources.capture import capture
-from mmmem.sources.live import Address, Kind, number_in
+from mmmem.sources.live import Address, Interruption, Kind, number_in
 
 
 def _parse(text: str, _: Path) -> Address | None:
@@ -23,7 +25,10 @@ def _device(number: str) -> tuple[str, str, dict[str, str]]:
     if sys.platform == "darwin":
         return number, "avfoundation", {"framerate": "30"}
     if sys.platform == "win32":
-        return number, "vfwcap", {}
+        cameras = [e for e in av.enumerate_input_devices("dshow") if "video" in e.media_types]
+        if int(number) >= len(cameras):
+            raise Interruption(f"this computer has {len(cameras)} cameras")
+        return f"video={cameras[int(number)].name}", "dshow", {}
     return f"/dev/video{number}", "v4l2", {}
 
 

@@ -39,13 +39,20 @@ class Summaries(Tier):
         sql = "SELECT count(*), max(id) FROM texts WHERE stream = ?"
         return json.dumps([stream.end_time, *self._database.run(sql, stream.id)[0]])
 
-    def of(self, stream: Stream) -> Outline | None:
-        """None if there is none, or if the stream has changed since it was made."""
+    def of(self, stream: Stream, may_be_outdated: bool = False) -> Outline | None:
+        """An outdated one lacks what the stream has gained since it was made."""
         sql = """SELECT line, headings, author FROM summaries
-                 WHERE stream = ? AND basis = ? AND json_valid(headings)"""
-        for line, headings, author in self._database.run(sql, stream.id, self.basis(stream)):
+                 WHERE stream = ? AND basis = coalesce(?, basis) AND json_valid(headings)"""
+        basis = None if may_be_outdated else self.basis(stream)
+        for line, headings, author in self._database.run(sql, stream.id, basis):
             return Outline(line, [Heading(*each) for each in json.loads(headings)], author)
         return None
+
+    def due(self) -> list[tuple[int, bool]]:
+        """The ended streams without a current one, newest first, and whether each has any."""
+        sql = """SELECT id, stream IS NOT NULL FROM streams LEFT JOIN summaries ON stream = id
+                 WHERE complete AND coalesce(basis, '') = '' ORDER BY id DESC"""
+        return self._database.run(sql)
 
     def save(self, stream: Stream, basis: str, outline: Outline) -> None:
         """Saves nothing if the stream has changed since its `basis` was read."""

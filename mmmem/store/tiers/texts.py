@@ -119,6 +119,11 @@ class Texts(Tier):
     def captioned_events(self) -> set[EventId]:
         return set(self._database.run("SELECT stream, event FROM texts WHERE origin = 'caption'"))
 
+    def lacks_captions(self, stream: int) -> bool:
+        sql = """SELECT (SELECT count(DISTINCT event) FROM keyframes WHERE stream = ?1)
+                     > (SELECT count(*) FROM texts WHERE stream = ?1 AND origin = 'caption')"""
+        return bool(self._database.value(sql, stream))
+
     def newest_without_caption(self, lasting: float) -> EventId | None:
         """Considers only events whose stream has ended or that began `lasting` seconds ago."""
         rows = self._database.run(
@@ -234,6 +239,9 @@ class Texts(Tier):
             match = as_phrase(words)
         sql = f"SELECT id FROM {rows} AND origin != 'caption'"
         return {row_id for (row_id,) in self._database.run(sql, match)}
+
+    def of_stream(self, stream: int) -> list[Passage]:
+        return load_passages(self._database, "stream = ?", stream).passages
 
     def passages(self) -> PassageTable:
         return self._database.until_changed("passages", lambda: load_passages(self._database))
