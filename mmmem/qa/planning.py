@@ -15,18 +15,27 @@ from mmmem.qa.time_filter import narrowed, with_time_filter
 from mmmem.qa.time_phrases import FIRST_OR_LAST, LENGTH, POSITION, point_in
 from mmmem.qa.videos import by_name
 from mmmem.retrieval.query import checked_text
+from mmmem.sources.library import MEDIA_SUFFIXES
 from mmmem.store.store import Store
 from mmmem.store.tiers.texts import content_words
 from mmmem.types import Intent, Query, QuestionPlan
 
 _PREPOSITIONS = {"after": "after", "before": "before", "during": "at"}
 _SIDES = "after|since|from|past|before|until|till|up to|by|prior to"
+_JOINERS = "the|an?|and|of|his|their"
+_DANGLING = re.compile(rf" (?:{_JOINERS})$")
+_STEM = re.compile(r"(?<![\w./-])\w+(?:[-_]\w+)+(?![\w-]|\.\w)")
+_SUFFIXES = [s for each in sorted(MEDIA_SUFFIXES) for s in (each, each.upper())]
 _FILE_NAME = re.compile(r"[^\s\"'(),;:?!]+\.[A-Za-z]\w{1,3}\b")
 _ARTICLES, _MAX_PARTS = ("the", "a", "an"), 26
 
 
 def make_plan(store: Store, query: Query, options: Sequence[str], models: Models) -> QuestionPlan:
-    plan = models.planner.plan(query.text or "")
+    plan = models.planner.plan(_STEM.sub(lambda stem: _as_file(store, stem[0]), query.text or ""))
+    if plan.is_english:
+        events: dict[str, Any] = {n: _completed(getattr(plan, n), plan.text) for n in _PREPOSITIONS}
+        subjects = [_completed(each, plan.text) or "" for each in plan.subjects]
+        plan = replace(plan, subjects=tuple(subjects), **events)
     # The planner may take the number of "the first 15 seconds" for a video's name.
     lengths = [each[0] for each in LENGTH.finditer(plan.text)]
     plan = replace(plan, videos=tuple(v for v in plan.videos if not any(v in e for e in lengths)))
@@ -50,6 +59,20 @@ def make_plan(store: Store, query: Query, options: Sequence[str], models: Models
         videos=tuple(dict.fromkeys(filter(content_words, [*files, *videos]))),
         subjects=tuple(filter(content_words, subjects)),
     )
+
+
+def _as_file(store: Store, stem: str) -> str:
+    """People leave the suffix off a file's name, and the planner knows a file by its suffix."""
+    names = (f"{stem}{suffix}" for suffix in _SUFFIXES)
+    return next(filter(store.streams.with_name, names), stem)
+
+
+def _completed(part: str | None, text: str) -> str | None:
+    """Extends a part that was cut off after a word such as "the" or "and" by its next noun."""
+    if not (part and content_words(part) and _DANGLING.search(part)):
+        return part
+    found = re.search(rf"{re.escape(part)}(?: (?:{_JOINERS}))* [\w-]+", text)
+    return found[0] if found else part
 
 
 def _intent_for(options: Sequence[str], plan: QuestionPlan) -> Intent:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmmem.qa.evidence import Evidence
+from mmmem.qa.replies import asks_for_an_amount, has_an_amount
 from mmmem.qa.scope import Scope
 from mmmem.qa.statements import timeline
 from mmmem.qa.transcript import SPOKEN, as_moment, versions_of
@@ -20,7 +21,7 @@ from mmmem.types import Moment, Passage
 _CANDIDATES, _READ, _NEIGHBOURS, _NEAR_SECONDS = 16, 4, 2, 30
 # These are logits: of the reranker, of both models together, and on the next line of the reader.
 _RELEVANT, _ANSWERED = -4.5, -3.6
-_MARKED, _UNLIKELY, _NOT_THERE = -3.0, -9.0, -13.5
+_SURE, _MARKED, _UNLIKELY, _NOT_THERE = 3.0, -3.0, -9.0, -13.5
 _QUOTED, _SHARE_OF_A_SPAN = 2, 0.5
 _INTENTS = "detail", "check", "count", "compare", "duration", "list"
 
@@ -50,12 +51,25 @@ class Reading(NamedTuple):
         """Whether one of the two models is fairly sure."""
         return self.margin > 0 or (self.is_relevant and self.margin >= _UNLIKELY)
 
+    def settles(self, scope: Scope) -> bool:
+        """Whether the frames can add nothing. The reader also marks what is only on the topic."""
+        plan = scope.plan
+        if not scope.has_frames or plan.channel == "said":
+            return True
+        if plan.channel:
+            return self.is_marked
+        is_shown = bool(plan.subjects) and scope.is_seen(scope.subject)
+        if not is_shown or asks_for_an_amount(scope.inquiry.text):
+            return self.is_answer or self.is_likely or (self.is_marked and not is_shown)
+        return self.margin >= _SURE or (self.is_likely and not self.is_answer)
+
     def as_evidence(self, scope: Scope) -> Evidence:
         """The span with its quotation, or else the nearest quotations as no more than that."""
         if self.is_answer and scope.plan.intent in ("detail", "count", "duration"):
             span, text = self.span[:1].upper() + self.span[1:], self.cited[0].text
             is_denied = re.search(rf"(?:not|n't|never) (?:\w+ )?{re.escape(self.span)}", text)
-            is_brief = 0 < len(span) < _SHARE_OF_A_SPAN * len(text) and not is_denied
+            is_sure = self.margin >= _SURE or asks_for_an_amount(scope.inquiry.text)
+            is_brief = is_sure and 0 < len(span) < _SHARE_OF_A_SPAN * len(text) and not is_denied
             told = f"{span}.\n" * is_brief + timeline(scope.view, self.cited[:1])
             return Evidence(self.cited, told=told)
         lines = timeline(scope.view, self.cited[: _QUOTED + (scope.plan.intent == "compare")])
@@ -71,9 +85,8 @@ class Reading(NamedTuple):
 def read(scope: Scope) -> Reading | None:
     """None unless an open question and its best passage are both in English."""
     plan, models, view, question = scope.plan, scope.models, scope.view, scope.inquiry.text
-    if scope.options or not (
-        plan.is_english and (plan.subjects or plan.channel) and scope.has_words
-    ):
+    is_about_a_time = plan.pick in ("start", "end") and not (plan.subjects or plan.channel)
+    if scope.options or is_about_a_time or not (plan.is_english and scope.has_words):
         return None
     if not (models.is_small and plan.intent in _INTENTS and (found := _candidates(scope))):
         return None
@@ -90,6 +103,13 @@ def read(scope: Scope) -> Reading | None:
     ends = list(accumulate(map(len, texts)))
     source = in_order[place := min(int(np.searchsorted(ends, first, "right")), len(ends) - 1)]
     span = "".join(texts)[first : min(last, ends[place])]
+    if asks_for_an_amount(question) and not has_an_amount(span):
+        # The reader marks the thing if it misses its amount, so it gets each passage alone.
+        margin = min(margin, _UNLIKELY)
+        for each in own:
+            first, last, own_margin = reader.span(question, text := _as_text(each.passage))
+            if has_an_amount(text[first:last]) and own_margin > margin:
+                source, span, margin = each.passage, text[first:last], own_margin
     if margin >= _MARKED and (scored := [each for each in found if each.passage == source]):
         # A later statement replaces it, but a later sentence on the same topic does not.
         for other in versions_of(view, scored[0], found, plan.pick):

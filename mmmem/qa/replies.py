@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from mmmem.backends.protocols import Prompt, VideoLLM
-from mmmem.qa.time_phrases import NUMBER, number_in
+from mmmem.qa.time_phrases import NUMBER, NUMBERS, number_in
 from mmmem.store.tiers.texts import content_words
 
 # The full stop of "1." in a list ends no sentence.
@@ -105,6 +105,16 @@ def is_grounded(reply: str, question: str, quotations: Sequence[str]) -> bool:
 
 def has_a_measure(reply: str) -> bool:
     return bool(_MEASURE.search(reply.lower()))
+
+
+def asks_for_an_amount(question: str) -> bool:
+    return bool(re.search(r"\bhow (?:much|many|long|hard|hot|old)\b", question.lower()))
+
+
+def has_an_amount(text: str) -> bool:
+    return bool(
+        re.search(rf"\d|\b(?:{'|'.join(NUMBERS)}|{_UNITS}|cup|pinch|half|few)s?\b", text.lower())
+    )
 
 
 def has_a_quantity(reply: str) -> bool:

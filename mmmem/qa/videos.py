@@ -24,12 +24,23 @@ def in_its_videos(scope: Scope) -> Scope:
     if names := [stream.name for text in plan.videos for stream in streams_named(scope, text)]:
         # All of that video resembles its name, so the name would only blur the search.
         text = re.sub("|".join(map(re.escape, plan.videos)), "the video", query.text or "")
-        return scope.within(replace(query, text=text, sources=tuple(dict.fromkeys(names))))
+        named = scope.within(replace(query, text=text, sources=tuple(dict.fromkeys(names))))
+        return scope if _is_misnamed(scope, named) else named
     if plan.videos and not plan.subjects and plan.intent in TIMED:
         # "The drumming clip" may be a scene of a recording.
         scenes = tuple(filter(_words, plan.videos))
         return scope.with_plan(replace(plan, subjects=scenes))
     return scope
+
+
+def _is_misnamed(whole: Scope, named: Scope) -> bool:
+    """A word that was taken for a video's subject must not hide what is plainly elsewhere."""
+    plan, streams = whole.plan, list(whole.whole_view.streams.values())
+    if not plan.subjects or any(by_name(streams, each) for each in plan.videos):
+        return False
+    is_elsewhere = whole.is_sure_of(whole.subject) and not named.is_sure_of(whole.subject)
+    question = whole.inquiry.text
+    return is_elsewhere and whole.significance(question) > named.significance(question) + 1
 
 
 def streams_named(scope: Scope, text: str) -> list[Stream]:

@@ -1,6 +1,7 @@
 """Checks and repairs a memory, and backs it up."""
 
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from functools import partial
@@ -10,6 +11,7 @@ from mmmem.backends.models import Models
 from mmmem.errors import StoreError, name_some
 from mmmem.io.terminal import Progress
 from mmmem.store.database import connect, holds_memory, new_memory
+from mmmem.store.files import UPLOADS_FOLDER
 from mmmem.store.forgetting import scrub
 from mmmem.store.store import Store
 from mmmem.store.tiers import Finding, is_readable
@@ -77,7 +79,7 @@ def _database_findings(store: Store, may_write: bool) -> Iterator[Finding]:
 
 
 def back_up(store: Store, folder: Path) -> None:
-    """Copies the database without its free pages, which may hold forgotten data, or its caches."""
+    """Copies the database and the uploads. Free pages and caches may hold forgotten data."""
     if holds_memory(folder):
         raise StoreError(f"{folder} holds a memory already; name a new folder")
 
@@ -88,3 +90,5 @@ def back_up(store: Store, folder: Path) -> None:
 
     with store.locks.for_erasing() if store.database.is_writable() else nullcontext():
         new_memory(folder, write)
+        if store.folder and (uploads := store.folder / UPLOADS_FOLDER).exists():
+            shutil.copytree(uploads, folder / UPLOADS_FOLDER, ignore=shutil.ignore_patterns(".*"))

@@ -84,11 +84,9 @@ def test_presets_policies_and_formats():
 def test_routes_and_their_parameters():
     api = make_app(None, None)._app.openapi()
     listed = table("docs/http.md", "Route")
-    of_the_page = quoted(re.search(r".* serve the page", read("docs/http.md"))[0])
     served = set()
     for path, methods in api["paths"].items():
-        if (route := re.sub(r"\{.*", "ID", path.removeprefix("/api/"))) in of_the_page:
-            continue
+        route = re.sub(r"\{.*\}", "ID", path.removeprefix("/api/"))
         for method, operation in methods.items():
             served.add(name := f"{method.upper()} {route}")
             takes = {p["name"] for p in operation.get("parameters", ()) if p["in"] == "query"}

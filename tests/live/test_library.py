@@ -99,13 +99,15 @@ def test_each_uploads_outcome_is_kept_over_a_restart(start, colours, tmp_path, f
     assert len(list(served.watch.folder.rglob("upload"))) == 7
 
 
-def test_forgetting_an_upload_deletes_its_copy(start, open_toy, colours):
+def test_an_upload_is_backed_up_and_forgetting_deletes_it(start, open_toy, colours, tmp_path):
     upload(served := start(overrides=NO_OCR), "colours.mp4", colours.read_bytes())
     settles_at(served, colours="ready")
     part = call(served, "GET", "api/videos/colours.mp4", headers={"Range": "bytes=10-19"})
     assert (part.status, part.data) == (206, colours.read_bytes()[10:20])
     served.stop()
-    open_toy(served.watch.folder, None).forget(source="colours.mp4")
+    (memory := open_toy(served.watch.folder, None)).backup(copy := tmp_path / "copy")
+    assert [each.read_bytes() for each in copy.rglob("upload")] == [colours.read_bytes()]
+    memory.forget(source="colours.mp4")
     assert list(served.watch.folder.rglob("upload")) == []
 
 

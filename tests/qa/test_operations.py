@@ -164,3 +164,13 @@ def test_a_span_is_read_with_its_speech(heard):
         "00:20 Something blue.",
         '00:25 "The password is xylophone."',
     ]
+
+
+def test_a_file_is_known_without_its_suffix(folder):
+    answer = folder.ask("what's pond_day_2 about?")
+    assert {each.source for each in answer.evidence} == {"pond_day_2.mp4"}
+
+
+def test_a_span_of_a_named_video_is_a_filter(folder):
+    answer = folder.ask("What happens in the last 3 seconds of the pond video?")
+    assert (answer.plan.since, answer.answer) == (9, "Something yellow.")

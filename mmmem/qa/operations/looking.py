@@ -12,15 +12,18 @@ from mmmem.qa import frame_selection as select
 from mmmem.qa.captioning import with_captions
 from mmmem.qa.evidence import Evidence
 from mmmem.qa.premise import premise_of
-from mmmem.qa.reading import Reading, read
+from mmmem.qa.reading import read
 from mmmem.qa.scope import Scope
+from mmmem.qa.statements import timeline
 from mmmem.qa.transcript import of_channel, select_passages, spread
 from mmmem.retrieval.frames import Scores
+from mmmem.retrieval.text import passages_in_view
 from mmmem.types import Floats, Moment
 
 _SECONDS_OF_A_DEVIATION = 10
 """Beside an event, a frame loses one standard deviation for so many seconds of distance."""
 _BONUS_OF_AN_UNSURE_PLAN, _LEAD_OF_THE_WHOLE = 0.7, 0.5
+_OCR_DELAY_SECONDS = 4
 _WEIGHT_OF_THE_OPTIONS, _ROWS_FOR_A_BASELINE = 0.3, 20
 
 
@@ -33,13 +36,16 @@ def detail(scope: Scope, whole: Scope | None = None, computed: Evidence | None =
     # What is said about an event is often said before or after it.
     reading = read(scope) if scope is not whole and not plan.during else None
     reading = reading if reading and reading.is_answer else read(whole)
-    if reading and _is_for_words(whole, reading):
+    if reading and reading.settles(whole):
         return reading.as_evidence(whole)
     is_unsure_of_its_event = may_widen and (scope.is_in_doubt or plan.during)
     words = [] if reading else _words(whole if is_unsure_of_its_event else scope)
-    if reading and reading.is_relevant:
+    if reading and (reading.is_relevant or reading.is_answer):
         computed = computed or reading.as_evidence(whole)
     frames = [] if words and plan.channel == "said" else _frames(scope, bool(words))
+    is_text_in_view = reading and plan.channel and frames and scope.is_seen(scope.subject)
+    if is_text_in_view and (written := _written_there(scope, frames[0])):
+        return Evidence([frames[0], *written], told=timeline(scope.view, written))
     if frames and words and frames[0].source != words[0].source and plan.subjects:
         # Evidence from two recordings would be read as one scene.
         is_said = scope.is_about_words(scope.subject) or scope.is_about_words(scope.inquiry.text)
@@ -81,13 +87,13 @@ def for_the_model(
     return Evidence([], finish=finish)
 
 
-def _is_for_words(scope: Scope, reading: Reading) -> bool:
-    """Whether the frames have nothing to add to what was read."""
-    if reading.is_answer or not scope.has_frames or scope.plan.channel == "said":
-        return True
-    if reading.is_marked and (scope.plan.channel or not scope.is_seen(scope.subject)):
-        return True
-    return reading.is_likely
+def _written_there(scope: Scope, frame: Moment) -> list[Moment]:
+    """The on-screen text of that frame, which OCR reads better than a small model does."""
+    passages = passages_in_view(scope.view, scope.view.stream_named(frame.source).id)
+    near = (p for p in passages if p.start - _OCR_DELAY_SECONDS <= frame.time <= p.end)
+    return [
+        scope.view.passage_moment(each, frame.score) for each in near if each.origin == "screen"
+    ]
 
 
 def _is_elsewhere(whole: Scope, part: Scope) -> bool:

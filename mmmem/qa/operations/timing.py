@@ -28,7 +28,7 @@ def _occurrences(scope: Scope, text: str) -> list[Moment]:
     if not scope.is_about_words(text) and scope.has_frames:
         if found := tracked(scope, text):
             return found
-        if is_fixed_camera(scope.view):
+        if is_fixed_camera(scope.view) and not _is_a_film(scope):
             sought = sought_by(text, scope.models, scope.settings)
             visits = find_visits(
                 scope.view, sought, scope.settings.objects.keyframes_for_a_question
@@ -37,6 +37,12 @@ def _occurrences(scope: Scope, text: str) -> list[Moment]:
             if visits:
                 return sorted((each.moment for each in visits), key=lambda each: -each.score)
     return scope.occurrences(text, always=bool(scope.options))
+
+
+def _is_a_film(scope: Scope) -> bool:
+    """A long shot of people who talk is no empty view that visitors enter."""
+    spoken = (each.source for each in passages_in_view(scope.view) if each.origin in SPOKEN)
+    return any(scope.view.stream_named(name).fingerprint for name in set(spoken))
 
 
 def when(scope: Scope) -> Evidence | None:
