@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from mmmem.config.presets import parse_assignments
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.evaluation.measures import lies_in
 from mmmem.live.notifiers import Alert
 from mmmem.live.plan import LiveSource, Plan, StandingQuestion
@@ -46,7 +46,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(given: Namespace) -> None:
-    items = find_format("mmmem").read(given.questions)
+    items = read_labels(given.questions)
     questions = [StandingQuestion(item.text, confirm=given.confirm) for item in items]
     alerts = alerts_of(
         Plan([LiveSource.parse(given.video)], questions, speed=given.speed), given.set

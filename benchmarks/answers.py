@@ -16,7 +16,7 @@ from tabulate import tabulate
 
 from benchmarks import processes
 from benchmarks.processes import Checkout, Run, memory_of
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 
 WARM = Path(__file__).with_name("warm_answers.py")
 THINGS = "floor", "sky", "door", "largest vehicle", "clothes", "roof", "water", "table"
@@ -34,7 +34,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def questions_on(video: Path, labelled: Path | None, count: int) -> list[Question]:
-    items = find_format("mmmem").read(labelled) if labelled else []
+    items = read_labels(labelled) if labelled else []
     own = [item for item in items if not item.video or Path(item.video).name == video.name]
     questions: list[Question] = [(item.text, item.options) for item in own]
     questions = questions or [(f"What colour is the {each}?", COLOURS) for each in THINGS]

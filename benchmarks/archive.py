@@ -22,7 +22,7 @@ from tabulate import tabulate
 
 from mmmem import Memory, load_settings
 from mmmem.evaluation.cache import ResultCache
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.evaluation.items import Item
 from mmmem.io.images import to_jpeg
 from mmmem.io.terminal import Progress
@@ -152,7 +152,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(given: Namespace) -> None:
-    items, folder = find_format("mmmem").read(given.queries), given.out / "archive.mem"
+    items, folder = read_labels(given.queries), given.out / "archive.mem"
     journal = given.out / "figures.json"
     rows = json.loads(journal.read_text()) if journal.exists() else []
     with closing(ResultCache()) as cache:

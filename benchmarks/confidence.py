@@ -12,7 +12,7 @@ import numpy as np
 
 from mmmem import Memory, Query, load_settings
 from mmmem.evaluation.cache import ResultCache
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.io.terminal import Progress
 from mmmem.qa.agents.loop import missing, verdict
 from mmmem.qa.choice import LETTERS
@@ -32,7 +32,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(given: Namespace) -> None:
-    items = find_format("mmmem").read(given.questions)[: given.count]
+    items = read_labels(given.questions)[: given.count]
     right, probabilities, ratings, plans = [], [], [], []
     with (
         closing(ResultCache()) as cache,

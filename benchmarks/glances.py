@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from benchmarks.confidence import area_under_curve
 from mmmem import Memory, Query
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.evaluation.items import Item
 from mmmem.io.images import from_jpeg
 from mmmem.qa.premise import probability_of_yes
@@ -42,7 +42,7 @@ def candidates(memory: Memory, item: Item, dice: np.random.Generator) -> list[RG
 
 
 def run(given: Namespace) -> None:
-    items, dice = find_format("mmmem").read(given.queries)[:: given.step], np.random.default_rng(0)
+    items, dice = read_labels(given.queries)[:: given.step], np.random.default_rng(0)
     said, seconds = defaultdict(list), defaultdict[str, float](float)
     for folder in given.memories:
         with Memory(folder, create=False, overrides={"video_llm.cache_megabytes": 0}) as memory:

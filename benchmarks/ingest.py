@@ -18,7 +18,7 @@ from benchmarks.processes import SAMPLE, Checkout, Run, memory_of
 from mmmem import Memory, load_settings
 from mmmem.backends.models import shared_encoder
 from mmmem.config.presets import parse_assignments
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.evaluation.items import Item
 from mmmem.evaluation.measures import lies_in
 
@@ -65,7 +65,7 @@ def found_first(
 
 
 def recall(given: Namespace, checkouts: list[Checkout], out: Path) -> Iterator[str]:
-    items, found = find_format("mmmem").read(given.queries), dict[str, list[bool]]()
+    items, found = read_labels(given.queries), dict[str, list[bool]]()
     for video in given.videos:
         own = [item for item in items if not item.video or Path(item.video).name == video.name]
         for each in checkouts if own else ():

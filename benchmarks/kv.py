@@ -11,7 +11,7 @@ from time import perf_counter
 
 from mmmem import Query, load_settings
 from mmmem.evaluation.cache import ResultCache
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.evaluation.replay import Replay, scratch_memory
 from mmmem.memory.latent.tiers import as_piece
 from mmmem.qa.answer import find_evidence
@@ -33,7 +33,7 @@ def run(given: Namespace) -> None:
     with closing(ResultCache()) as cache, scratch_memory(settings, "auto", cache) as memory:
         Replay(VideoFile(given.video), memory).play_until(given.seconds)
         models, model = memory.models, memory.models.latent_llm()
-        for item in find_format("mmmem").read(given.questions)[: given.count]:
+        for item in read_labels(given.questions)[: given.count]:
             began = perf_counter()
             evidence = find_evidence(memory.store, Query(item.text), (), models, settings)
             model.generate([*evidence.shown(settings.answer), item.text], 1)

@@ -17,7 +17,7 @@ from tabulate import tabulate
 from mmmem import Memory, Query, load_settings
 from mmmem.backends.protocols import Prompt
 from mmmem.evaluation.cache import ResultCache
-from mmmem.evaluation.formats import find_format
+from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.io.images import image_digest
 from mmmem.io.journal import digest
 from mmmem.io.terminal import Progress
@@ -49,7 +49,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(given: Namespace) -> None:
-    items = [item for file in given.questions for item in find_format("mmmem").read(file)]
+    items = [item for file in given.questions for item in read_labels(file)]
     refused: dict[str, list[list[bool]]] = defaultdict(list)
     with closing(ResultCache()) as cache:
         models = cache.models(load_settings(), "auto")

@@ -167,3 +167,5 @@ agent:
   in_words: false  # the model says how sure it is and what is missing, which takes a large one
   frames: 3  # that a round adds
   characters: 12000  # of captions in one prompt
+  calls: 8  # of tools, for one question to a served model that can call them; 0 offers it none
+  pictures: 24  # that it sees in those calls

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mmmem.memory.tokens import Tokens as Tokens, Written as Written
     from mmmem.memory.writer import MemoryWriter as MemoryWriter, TrainedPair as TrainedPair
     from mmmem.qa.evidence import Evidence as Evidence
+    from mmmem.qa.tools.declaration import ToolReply as ToolReply
+    from mmmem.qa.tools.toolbox import Tools as Tools
     from mmmem.sources.logs.options import LogOptions as LogOptions
     from mmmem.sources.source import Source as Source, SourceInfo as SourceInfo
     from mmmem.types import (
@@ -61,6 +63,8 @@ _HOMES = {
     "memory.tokens": ["Tokens", "Written"],
     "memory.writer": ["MemoryWriter", "TrainedPair"],
     "qa.evidence": ["Evidence"],
+    "qa.tools.declaration": ["ToolReply"],
+    "qa.tools.toolbox": ["Tools"],
     "sources.logs.options": ["LogOptions"],
     "sources.source": ["Source", "SourceInfo"],
     "types": [

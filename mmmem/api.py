@@ -34,11 +34,11 @@ from mmmem.qa.answer import answer_from, find_evidence
 from mmmem.qa.captioning import caption_view
 from mmmem.qa.chat import Chat
 from mmmem.qa.choice import checked_question
-from mmmem.qa.judging import JUDGED_PEAKS, judged
 from mmmem.qa.planning import checked_plan
+from mmmem.qa.searching import checked_label, search_for
 from mmmem.qa.summaries import summarize
-from mmmem.qa.time_filter import for_search
-from mmmem.qa.wording import label_named, sought_by, steps_in
+from mmmem.qa.tools.toolbox import Tools
+from mmmem.qa.wording import sought_by
 from mmmem.retrieval.intervals import find_visits, seen_objects
 from mmmem.retrieval.positions import locate, map_of, places_of
 from mmmem.retrieval.query import (
@@ -49,10 +49,10 @@ from mmmem.retrieval.query import (
     filter_query,
     make_query,
 )
-from mmmem.retrieval.search import search
 from mmmem.retrieval.text import texts_in_view
 from mmmem.retrieval.tiers import at_its_end, fifo_features, present_stream, tokens_of
 from mmmem.retrieval.view import View, view_of
+from mmmem.sources.addresses import download, is_address
 from mmmem.sources.discover import SourceLike, discover, readable_sources
 from mmmem.sources.formats import format_of
 from mmmem.sources.logs.options import LogOptions
@@ -184,7 +184,8 @@ class Memory:
         be read does not stop the others: `SourceError` is raised after them.
 
         Args:
-            sources: Paths of files, folders or robot logs, decord readers, or your own `Source`s.
+            sources: Paths of files, folders or robot logs, web addresses, decord readers, or your
+                own `Source`s.
             start: The date of the first frame, such as "2026-05-01T14:30", for a single source.
                 By default it is the date that the file states, if any.
             name: The stream's name, for a single source. By default it is named after its file.
@@ -311,16 +312,7 @@ class Memory:
         check_count(k)
         query = make_query(text, image, after, before, source, near, radius)
         self.flush()
-        query = for_search(self.store, query)
-        text, count = query.text or "", max(k, JUDGED_PEAKS * judge)
-        parts = steps_in(text), label_named(text, self.store.tracks.labels())
-        moments = search(
-            self.store, query, self.models, self.settings.recall, count, always, *parts
-        )
-        if judge and query.text:
-            moments = judged(moments, query.text, self.models.video_llm, always)
-        self.store.budget.note_uses(moments[:1])
-        return moments[:k]
+        return search_for(self.store, query, self.models, self.settings, k, always, judge)
 
     def ask(
         self,
@@ -378,6 +370,16 @@ class Memory:
         filter_query(**filters)  # refuses a bad filter now, and not at the first question
         return Chat(self.store, self.models, self.settings, self.flush, **filters)
 
+    def tools(self, *, read_only: bool = False, **filters: Unpack[Filters]) -> Tools:
+        """Returns the memory as tools for a model that calls functions.
+
+        Args:
+            read_only: Whether to leave out the tool `note`.
+            filters: `after`, `before` and `source`, as in `search`. No tool reads beyond them.
+        """
+        scope = filter_query(**filters)
+        return Tools(self.store, self.models, self.settings, scope, read_only, self.flush)
+
     def objects(self, label: str | None = None, **filters: Unpack[Filters]) -> list[SeenObject]:
         """Lists the objects that were seen, in order of first appearance.
 
@@ -387,15 +389,13 @@ class Memory:
             label: One of the detector's classes, such as "person" or "cars". By default all.
             filters: `after`, `before` and `source`, as in `search`.
         """
-        labels, query = self.models.object_labels, filter_query(**filters)
-        if label is not None and label_named(label, labels) is None:
-            raise InputError(f"the detector knows no {label!r}; it knows {', '.join(labels)}")
+        label, query = checked_label(label, self.models), filter_query(**filters)
         with self._view(query) as view:
             streams = view.streams_inside()
         for stream in streams:
             write_objects(self.store, stream, self.models, self.settings.objects)
         with self._view(query) as view:
-            return seen_objects(view, label and label_named(label, labels))
+            return seen_objects(view, label)
 
     def texts(self, **filters: Unpack[Filters]) -> list[Passage]:
         """Lists the captions, speech, subtitles, on-screen text and notes, in order of time.
@@ -473,7 +473,11 @@ class Memory:
         return ranges
 
     def forget(
-        self, *, confirm: Callable[[str], bool] | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        confirm: Callable[[str], bool] | None = None,
+        versions: bool = True,
+        **filters: Unpack[Filters],
     ) -> list[Stretch]:
         """Permanently removes a time range, or a whole stream, from every tier and cache.
 
@@ -482,6 +486,7 @@ class Memory:
         Args:
             confirm: A function that is told what would be removed, and must return true. By
                 default nothing is asked.
+            versions: Whether the file's versions of another length lose it too.
             filters: `after`, `before` and `source`, as in `search`. A `source` alone means all of
                 it. With several streams, times in seconds need a `source`.
         """
@@ -492,7 +497,7 @@ class Memory:
             raise InputError("name what to forget: a source, or a time with --after and --before")
         try:
             ranges = with_versions(
-                self.store, stretches(self.store, query), is_whole, query.sources
+                self.store, stretches(self.store, query), is_whole, query.sources, versions
             )
         except InputError as error:
             if is_whole and self._finish_forgetting():  # the same call again, after an interruption
@@ -731,7 +736,7 @@ def open_target(
     A recording is first ingested without captions, unless an earlier call has done that.
 
     Args:
-        target: A memory's folder, or a recording.
+        target: A memory's folder, a recording, or a recording's web address.
         preset: As for `Memory`.
         config: As for `Memory`.
         overrides: As for `Memory`.
@@ -739,7 +744,7 @@ def open_target(
         options: Other arguments of `Memory`, such as `model`, `budget` and `device`.
     """
     overrides = with_shorthands(overrides, options.pop("model", None), options.pop("budget", None))
-    path = Path(target).expanduser()
+    path = download(str(target)) if is_address(target) else Path(target).expanduser()
     if path.is_dir() and not format_of(path):
         return Memory(
             path, preset=preset, config=config, overrides=overrides, create=False, **options

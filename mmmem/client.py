@@ -11,7 +11,7 @@ from array import array
 from base64 import b64encode
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 from urllib.error import HTTPError
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
 Json = Dict[str, Any]
@@ -153,6 +153,14 @@ class Client:
         """Returns the keyframe of a `moment` as JPEG."""
         with self._open(f"pictures/{moment['keyframe']}") as reply:
             return bytes(reply.read())
+
+    def tools(self) -> List[Json]:
+        """Returns the memory's tools as the Chat Completions API takes them."""
+        return list(self._json("tools")["tools"])
+
+    def call(self, name: str, arguments: Optional[Json] = None) -> Json:
+        """Runs the tool `name` with its `arguments`, and returns its `result` and `pictures`."""
+        return self._json(f"tools/{quote(name, safe='')}", arguments or {})
 
     def health(self) -> Json:
         """Returns the server's status and load, and the state of each source."""

@@ -33,8 +33,22 @@ class SourceError(MmmemError):
         return error
 
 
+class DriveError(SourceError):
+    """A file that could be opened, and can no longer be read."""
+
+
 class ModelError(MmmemError):
     """A model or device that is not available, or cannot do what is asked of it."""
+
+
+class NoChoiceError(ModelError):
+    """A reply that names none of the labels that the model was to choose from."""
+
+
+class RefusedError(ModelError):
+    """A request that a model's server does not take. `said` is its reason, in lower case."""
+
+    said = ""
 
 
 class MissingError(MmmemError):

@@ -210,14 +210,17 @@ class Moment(_Result):
 
 @dataclass(frozen=True)
 class Step(_Result):
-    """One round of an agent."""
+    """One round of an agent, or one call of a tool."""
 
     looked_for: str
+    """The text of the search, or the tool with its arguments."""
     found: list[Moment]
-    """What this round added to the evidence."""
+    """What this step added to the evidence."""
     answer: str
-    confidence: float
-    """From 0 to 1."""
+    """The round's answer, or what the model said with its call."""
+    confidence: float | None
+    """From 0 to 1, and None for a call."""
+    tool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -261,7 +264,7 @@ class Answer(_Result):
     evidence: list[Moment]
     """A moment for each frame and passage that the model got, or for its most attended slots."""
     trace: list[Step] = field(default_factory=list)
-    """Empty unless an agent answered."""
+    """Empty unless an agent answered, or a model that calls tools."""
     plan: QuestionPlan | None = None
     """How the question was read, and what each step found."""
 

@@ -1,21 +1,30 @@
 """Each model on each device, with the real widths and random weights, which needs no network."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.random_models import save_models
-from mmmem import Memory
+from mmmem import Memory, QuestionPlan, load_settings
+from mmmem.backends import devices
+from mmmem.backends.adapters.adapter import _common_prefix
+from mmmem.backends.adapters.decoder import Run
 from mmmem.backends.devices import choose_dtype
 from mmmem.backends.hub import fetch
 from mmmem.backends.int8.drawings import drawn_image
 from mmmem.backends.whisper_network import WhisperNetwork
+from mmmem.config.presets import preset_names
+from mmmem.errors import ModelError
 from mmmem.sources.video_file import VideoFile
 from tests.support import SAMPLE
 
 HAS_GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
 ON_A_GPU = [pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")]
 GPU = "cuda" if torch.cuda.is_available() else "mps"
+LATENT_PRESETS = [each for each in preset_names() if load_settings(each).latent.method]
 EXACT = {"encoder.precision": "fp32", "video_llm.precision": "fp32"}
 
 
@@ -74,3 +83,67 @@ def test_a_hardware_decoder_gives_the_frames_that_software_does(monkeypatch):
     file = VideoFile(SAMPLE)
     for frame in file.frames(0.2, 640):
         assert np.abs(frame.picture.astype(int) - file.frame_at(frame.time, 640).picture).max() <= 2
+
+
+@pytest.mark.parametrize("preset", LATENT_PRESETS)
+@ON_A_GPU[0]
+@ON_A_GPU[1]
+def test_each_latent_preset_answers_twice(settings, preset):
+    with Memory(preset=preset, device=GPU, overrides=settings) as memory:
+        memory.ingest(SAMPLE)
+        for question in "What is first?", "What is last?":
+            assert memory.ask(
+                question, ["a boat", "a bus"], plan=QuestionPlan(text=question)
+            ).choice in (0, 1)
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """Pretends to have a GPU of the given compute capability."""
+
+    def pretend(*capability):
+        facts = {"is_available": True, "device_count": 1, "get_device_capability": capability}
+        facts |= {"get_arch_list": ["sm_75", "sm_90"], "is_bf16_supported": capability >= (8, 0)}
+        for name, value in facts.items():
+            monkeypatch.setattr(torch.cuda, name, lambda *_, value=value, **__: value)
+        devices._has_kernels.cache_clear()
+
+    yield pretend
+    devices._has_kernels.cache_clear()
+
+
+def test_a_gpu_without_kernels_is_passed_over(cuda):
+    cuda(6, 1)
+    assert devices.choose_device("auto").type == "cpu"
+    with pytest.raises(ModelError, match="no kernels"):
+        devices.choose_device("cuda")
+    cuda(7, 5)
+    assert (gpu := devices.choose_device("auto")).type == "cuda"
+    assert choose_dtype("auto", gpu, "qwen3_vl") == torch.float16
+    assert choose_dtype("auto", gpu, "gemma3") == torch.bfloat16
+
+
+def test_a_full_gpu_gets_one_line():
+    with pytest.raises(ModelError, match="run out of memory"), devices.using(torch.device("cuda")):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+
+
+def test_mps_is_used_by_one_thread_at_a_time():
+    def work(_):
+        with devices.using(torch.device("mps")):
+            inside.append(1)
+            time.sleep(0.01)
+            count = len(inside)
+            inside.pop()
+        return count
+
+    inside = []
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(work, range(12))) == {1}
+
+
+def test_kv_blocks_on_another_device_share_no_prefix():
+    def run(device):
+        return Run(torch.zeros(2, 4, device=device), torch.zeros(1, 2), torch.zeros(2).bool())
+
+    assert _common_prefix([run("cpu"), run("cpu")], [run("cpu"), run("meta")]) == 2

@@ -37,7 +37,9 @@ MARKS = [
 def save_tiny(family, folder):
     torch.manual_seed(0)
     tokenizer = _tokenizer()
-    config, processor = (_llava if family == "llava_onevision" else _qwen)(family, tokenizer)
+    config, processor = {"llava_onevision": _llava, "internvl": _internvl}.get(family, _qwen)(
+        family, tokenizer
+    )
     model = hf.AutoModelForImageTextToText.from_config(config)
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     model.save_pretrained(folder)
@@ -74,6 +76,25 @@ def _llava(_, tokenizer):
         vision_feature_select_strategy="full",
         chat_template=TEMPLATE.replace("IMAGE", "<image>\n").replace("VIDEO", "<video>\n"),
     )
+
+
+def _internvl(_, tokenizer):
+    marks = {"start_image_token": MARKS[0], "end_image_token": MARKS[1]}
+    marks |= {"context_image_token": MARKS[2], "video_token": MARKS[3]}
+    tokenizer = hf.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer.backend_tokenizer,
+        eos_token="<|im_end|>",
+        extra_special_tokens=marks,
+    )
+    vision = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    config = hf.InternVLConfig(
+        vision_config=vision | {"num_hidden_layers": 1, "image_size": [56, 56]},
+        text_config=hf.Qwen2Config(**TEXT),
+        image_token_id=tokenizer.context_image_token_id,
+    )
+    images = hf.GotOcr2ImageProcessor(size={"height": 56, "width": 56})
+    template = TEMPLATE.replace("IMAGE", f"{MARKS[2]}\n")
+    return config, hf.InternVLProcessor(images, tokenizer, hf.InternVLVideoProcessor(), 4, template)
 
 
 def _qwen(family, tokenizer):

@@ -5,7 +5,7 @@ from PIL import Image
 from torchvision.ops import batched_nms
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-from mmmem.backends.devices import choose_device
+from mmmem.backends.devices import choose_device, inference, using
 from mmmem.backends.hub import fetch, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Detection
 from mmmem.types import RGBImage
@@ -17,14 +17,18 @@ class TransformersDetector:
     def __init__(self, name: str, side: int, device: str) -> None:
         self.name, checkpoint = name, fetch(name)
         self._model = pretrained(AutoModelForObjectDetection, checkpoint, torch.float32)
-        self._model.to(choose_device(device))
+        self._device = choose_device(device)
+        with using(self._device):
+            self._model.to(self._device)
         with loading(self.name), quiet_transformers():
-            self._processor = AutoImageProcessor.from_pretrained(checkpoint.folder)
+            self._processor = AutoImageProcessor.from_pretrained(
+                checkpoint.folder, trust_remote_code=False
+            )
         takes_any_size = "shortest_edge" in checkpoint.image_processing()["size"]
         size = {"shortest_edge": side, "longest_edge": 2 * side}
         self._sizing = {"size": size} if takes_any_size else {}
 
-    @torch.inference_mode()
+    @inference
     def detect(self, image: RGBImage, least_score: float) -> list[Detection]:
         inputs = self._processor(Image.fromarray(image), return_tensors="pt", **self._sizing)
         outputs = self._model(**inputs.to(self._model.device))

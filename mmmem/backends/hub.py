@@ -123,9 +123,21 @@ def loading(name: str) -> Iterator[None]:
 
 def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
     """Loads a transformers model of class `kind`, and fails if any of its weights is missing."""
+    from transformers import CONFIG_MAPPING
+
+    config = checkpoint.config("config.json")
+    if "auto_map" in config and config.get("model_type") not in CONFIG_MAPPING:
+        raise ModelError(
+            f"{checkpoint.name} brings code of its own, which mmmem never runs; "
+            "choose its version for transformers, whose name often ends in -HF"
+        )
     with _ONE_LOAD_AT_A_TIME, loading(checkpoint.name), quiet_transformers():
         model, report = kind.from_pretrained(
-            checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True
+            checkpoint.folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
     if report["missing_keys"]:
         lack = f"lacks weights that {kind.__name__} needs"

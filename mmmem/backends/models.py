@@ -26,6 +26,7 @@ from mmmem.backends.protocols import (
 )
 from mmmem.backends.user_models import HeldVideoLLM, Precomputed
 from mmmem.config import plugins
+from mmmem.config.presets import load_settings
 from mmmem.config.settings import (
     CaptionSettings,
     EncoderSettings,
@@ -42,6 +43,7 @@ from mmmem.types import Floats, RGBImage
 if TYPE_CHECKING:
     from mmmem.backends.planner import Planner
     from mmmem.backends.sentences import BertSentences, Reader, Reranker
+    from mmmem.backends.served_llm import ServedVideoLLM
 
 PLANNER_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _CHECKED_IN_INT8 = {f"HuggingFaceTB/SmolVLM2-{size}-Video-Instruct" for size in ("256M", "500M")}
@@ -73,7 +75,8 @@ def shared_video_llm(settings: VideoLLMSettings, device: str, cache: VisualToken
     if is_served(settings.model):
         from mmmem.backends.served_llm import ServedVideoLLM
 
-        return ServedVideoLLM(settings)
+        local = settings.model_copy(update={"model": load_settings().video_llm.model})
+        return ServedVideoLLM(settings, partial(shared_video_llm, local, device, cache))
     checkpoint = fetch(settings.model)
     in_floats = partial(_in_floats, checkpoint, settings.precision, device, cache)
     if not _runs_in_int8(checkpoint, settings, device):
@@ -119,11 +122,6 @@ def _video_llm(checkpoint: Checkpoint, precision: str, device: str) -> VideoLLM:
 
 def check_video_llm(settings: VideoLLMSettings) -> None:
     """Downloads the model, and checks from its config, without loading it, that it takes images."""
-    if is_served(settings.model):
-        from mmmem.backends.served_llm import ServedVideoLLM
-
-        ServedVideoLLM(settings).check()
-        return
     checkpoint = fetch(settings.model)
     config = checkpoint.config("config.json")
     has_vision = any("vision" in key or "image" in key for key in config)
@@ -252,6 +250,14 @@ class Models:
         settings = self._settings.video_llm
         return self._video_llm or shared_video_llm(settings, self._device, self._values)
 
+    @property
+    def tool_caller(self) -> "ServedVideoLLM | None":
+        """The video-LLM, if it is on a server that has not refused tools."""
+        if not is_served(self._settings.video_llm.model) or self.is_small:
+            return None
+        model = cast("ServedVideoLLM", self.video_llm)
+        return model if getattr(model, "takes_tools", False) else None
+
     def preload_video_llm(self) -> None:
         """Starts to load it beside a search. Nothing is downloaded or converted for that."""
         if not (self._video_llm or "video_llm" in vars(self) or self._settings.latent.method):
@@ -341,7 +347,9 @@ class Models:
     def check(self, with_video_llm: bool) -> None:
         """Downloads what is missing, so that an unavailable model fails before any long work."""
         self.encoder  # noqa: B018
-        if with_video_llm and self._video_llm is None:
+        if with_video_llm and is_served(self._settings.video_llm.model):
+            self.video_llm  # noqa: B018
+        elif with_video_llm and self._video_llm is None:
             check_video_llm(self._settings.video_llm)
 
     def _load_encoder(self, stored: EncoderIdentity | None) -> Encoder:

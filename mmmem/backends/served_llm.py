@@ -1,234 +1,265 @@
 """A model on an OpenAI-compatible server as the video-LLM, named as `NAME@URL`."""
 
-import json
+import logging
 import math
-import os
 import re
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import urllib3
 from PIL import Image, ImageOps
 
-from mmmem.backends.protocols import Prompt
+from mmmem.backends.chat_server import ChatServer, Json
+from mmmem.backends.dialect import Dialect, content_of
+from mmmem.backends.protocols import Prompt, VideoLLM
 from mmmem.config.settings import VideoLLMSettings
-from mmmem.errors import ModelError, first_line
-from mmmem.io.images import to_jpeg
+from mmmem.errors import ModelError, NoChoiceError, RefusedError
+from mmmem.io.images import image_digest, shrink, to_jpeg
 from mmmem.types import Floats, RGBImage
 
-KEY_VARIABLE = "MMMEM_API_KEY"
-_RETRY_STATUSES = 408, 429, 500, 502, 503, 504
-_MAX_REPLY_BYTES, _MAX_WAIT_SECONDS = 4_000_000, 60
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
 _FLOOR_LOG_PROBABILITY = math.log(1e-4)
 _TILE = 512, 384
+_GREETING = "Reply with only the word OK."
+_FEW_TOKENS, _GREETING_TOKENS, _DESCRIPTION_TOKENS = 16, 1024, 80
+# Ollama's default, what it spends on an image of that side for Qwen-VL, and a cautious rate.
+_OLLAMA_CONTEXT, _TOKENS_OF_AN_IMAGE, _SIDE_IN_A_SMALL_CONTEXT, _BYTES_A_TOKEN = 4096, 1100, 1024, 3
 # The server's tokenizer would obey `<|im_end|>` or `[INST]` in a subtitle.
 _CONTROL_TOKEN = re.compile(r"<(?=[|/\uff5c]|[\w-]+>)|\[(?=/?[A-Z_]{3,}\])")
 
 
-class ChatServer:
-    def __init__(self, url: str, timeout_seconds: float, retries: int) -> None:
-        self._base = url.rstrip("/").removesuffix("/chat/completions")
-        self._base += "/v1" * (self._base.count("/") == 2)
-        self._timeout_seconds = timeout_seconds
-        # A redirect would send the frames and the API key to a host that the user did not name.
-        retry = urllib3.Retry(
-            retries,
-            redirect=False,
-            allowed_methods=None,
-            status_forcelist=_RETRY_STATUSES,
-            backoff_factor=0.5,
-            raise_on_status=False,
-            retry_after_max=_MAX_WAIT_SECONDS,
-        )
-        self._pool = urllib3.PoolManager(retries=retry, timeout=timeout_seconds)
+@lru_cache(maxsize=8)
+def _connected(name: str, url: str, settings: VideoLLMSettings) -> tuple[ChatServer, Dialect]:
+    """One short request shows whether the model thinks, which a cut-off caption would hide."""
+    server = ChatServer(url, settings.timeout_seconds, settings.retries)
+    dialect = Dialect(settings.max_images)
 
-    def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        with self._reply(request) as reply:
-            result = dict(json.loads(reply.read(_MAX_REPLY_BYTES)))
-            if not result.get("choices"):
-                raise ValueError("no choices")
-            return result
+    def greet(max_tokens: int) -> Json:
+        while True:
+            limit = {dialect.limit_name: max_tokens + dialect.thinking_tokens}
+            request: Json = {"model": name, "messages": [{"role": "user", "content": _GREETING}]}
+            request |= limit | dialect.options
+            try:
+                return server.complete(request)
+            except RefusedError as error:
+                if not dialect.adapt(error.said, request, 0):
+                    raise
 
-    def stream(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        with self._reply(request | {"stream": True}) as reply:
-            is_complete = False
-            for line in _lines(reply):
-                if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
-                    event = dict(json.loads(data))
-                    if event.get("error"):
-                        raise self._failure(f"failed ({_without_key(str(event['error']))})")
-                    choices = event.get("choices") or ()
-                    is_complete |= any(choice.get("finish_reason") for choice in choices)
-                    yield event
-                is_complete |= line.strip().endswith(b"[DONE]")
-            if not is_complete:
-                raise self._failure("broke off its reply; try again")
-
-    @contextmanager
-    def _reply(self, request: dict[str, Any]) -> Iterator[Any]:
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise ModelError(f"{KEY_VARIABLE} holds characters that no key has; set it again")
-        try:
-            reply = self._pool.request(
-                "POST",
-                f"{self._base}/chat/completions",
-                json=request,
-                headers={"Authorization": f"Bearer {key}"} if key else None,
-                preload_content=False,
-                redirect=False,
-            )
-            with reply:
-                if reply.status != 200:
-                    said = _without_key(reply.read(4096).decode(errors="replace"))
-                    is_refused = reply.status in (401, 403)
-                    advice = f"set {KEY_VARIABLE}" if is_refused else "check --model"
-                    raise self._failure(f"answered {reply.status} ({said}); {advice}")
-                yield reply
-        except urllib3.exceptions.HTTPError as error:
-            cause = getattr(error, "reason", None) or error
-            if isinstance(cause, urllib3.exceptions.ReadTimeoutError):
-                advice = "raise video_llm.timeout_seconds"
-                problem = f"was silent for {self._timeout_seconds:g} s; {advice}"
-            else:
-                reason = first_line(cause).rpartition(": ")[2]
-                problem = f"cannot be reached ({reason}); check that it runs"
-            raise self._failure(problem) from None
-        except (ValueError, TypeError, AttributeError):
-            raise self._failure("does not speak the OpenAI protocol; check the URL") from None
-
-    def _failure(self, what: str) -> ModelError:
-        return ModelError(f"the server at {self._base} {what}")
-
-
-def _lines(reply: Any) -> Iterator[bytes]:
-    """Yields each line of a streamed reply as soon as it has arrived."""
-    rest = b""
-    while len(rest) < _MAX_REPLY_BYTES and (chunk := reply.read1(65_536)):
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from lines
-    yield rest
-
-
-def _without_key(text: str) -> str:
-    """Masks the API key, which some servers quote when they refuse it."""
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    return " ".join((text.replace(key, "***") if key else text).split())[:300]
+    result = greet(_FEW_TOKENS)
+    if dialect.note_thinking(result) or result["choices"][0].get("finish_reason") == "length":
+        dialect.make_room_for_a_reply()
+        if dialect.note_thinking(greet(_GREETING_TOKENS)):
+            dialect.make_room_for_a_reply()
+    if result.get("system_fingerprint") == "fp_ollama":
+        dialect.context_tokens = server.ollama_context(name) or _OLLAMA_CONTEXT
+    return server, dialect
 
 
 class ServedVideoLLM:
-    def __init__(self, settings: VideoLLMSettings) -> None:
+    def __init__(self, settings: VideoLLMSettings, local: Callable[[], VideoLLM]) -> None:
+        """`local` loads the model that looks, if the served one reads only text."""
         named = re.fullmatch(r"(.+?)@(https?://.+)", settings.model)
         if not named or "://" in named[1]:
             raise ModelError("name a server's model as NAME@URL: gemma3@http://localhost:11434/v1")
         self.name: str = named[1]
-        self._server = ChatServer(named[2], settings.timeout_seconds, settings.retries)
-        self._max_images = settings.max_images
-        self._gives_probabilities = True
-        self._limit_name = "max_tokens"
-        self._reasoning_options: dict[str, str] = {}
+        self._server, self._dialect = _connected(self.name, named[2], settings)
+        self._load_local = local
+        self._descriptions: dict[str, str] = {}
 
-    def check(self) -> None:
-        self.count_tokens(["Hello"])
-
-    def _adapt_to(self, error: ModelError) -> bool:
-        """Stops using a request option that the server refused. Returns whether to retry."""
-        if self._limit_name == "max_tokens" and "max_completion_tokens" in str(error):
-            self._limit_name = "max_completion_tokens"
-        elif self._gives_probabilities and "logprobs" in str(error):
-            self._gives_probabilities = False
-        else:
-            return False
-        return True
-
-    def _disable_reasoning(self) -> None:
-        """A reasoning model would spend all the tokens of a short reply on its reasoning."""
-        if self._reasoning_options:
-            raise ModelError(
-                f"{self.name} only thinks and gives no reply; turn that off, or choose another"
-            )
-        self._reasoning_options = {"reasoning_effort": "none"}
+    @property
+    def takes_tools(self) -> bool:
+        return self._dialect.takes_tools
 
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
-        pieces, was_cut = [], False
-        try:
-            for event in self._server.stream(self._request(prompt, max_tokens)):
+        def send(request: Json) -> str | None:
+            content, sent, is_cut = "", "", False
+            for event in self._server.stream(request):
                 for choice in event.get("choices") or ():
-                    was_cut |= choice.get("finish_reason") == "length"
-                    if piece := (choice.get("delta") or {}).get("content"):
-                        pieces.append(piece)
-                        if on_text:
-                            on_text(piece)
-        except ModelError as error:
-            if pieces or not self._adapt_to(error):
-                raise
-        else:
-            if pieces or not was_cut:
-                return "".join(pieces).strip()
-            self._disable_reasoning()
-        return self.generate(prompt, max_tokens, on_text)
+                    is_cut |= choice.get("finish_reason") == "length"
+                    content += content_of(choice.get("delta") or {})
+                    sent = pass_on(self._dialect.without_thinking(content, False), sent)
+            sent = pass_on(self._dialect.without_thinking(content, not is_cut), sent)
+            return None if is_cut and not sent else sent.strip()
+
+        def pass_on(text: str, sent: str) -> str:
+            if on_text and text.startswith(sent) and text != sent:
+                on_text(text[len(sent) :])
+            return text
+
+        return self._asked([_user(prompt)], max_tokens, send)
 
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
-        return [self.generate([image, instruction], max_tokens) for image in images]
+        texts = []
+        for number, image in enumerate(images):
+            if self._dialect.takes_images:
+                texts.append(self.generate([image, instruction], max_tokens))
+            if not self._dialect.takes_images:
+                rest = self._local.describe(images[number:], instruction, max_tokens)
+                return texts[:number] + rest
+        return texts
 
     def count_tokens(self, prompt: Prompt) -> int:
-        usage = self._complete(prompt, 1).get("usage") or {}
-        return int(usage.get("prompt_tokens", 0))
+        result = self._asked([_user(prompt)], _FEW_TOKENS, self._server.complete)
+        return int((result.get("usage") or {}).get("prompt_tokens", 0))
 
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
         scores = np.array([self._label_scores([*prompt, each], labels) for each in endings])
         return np.asarray(scores - np.logaddexp.reduce(scores, 1, keepdims=True), np.float32)
 
+    def converse(self, messages: Sequence[Json], tools: Sequence[Json], max_tokens: int) -> Json:
+        """Returns the model's next message. The content of a user's message may be a `Prompt`."""
+        choice = self._asked(messages, max_tokens, self._choice, lambda: {"tools": list(tools)})
+        return dict(choice["message"])
+
     def _label_scores(self, prompt: Prompt, labels: Sequence[str]) -> list[float]:
-        """Scores by the first token's log-probabilities, or by the reply if there are none."""
-        choice = self._complete(prompt, 8, with_probabilities=True)["choices"][0]
-        reply = (choice.get("message") or {}).get("content") or ""
-        if not reply and choice.get("finish_reason") == "length":
-            self._disable_reasoning()
-            return self._label_scores(prompt, labels)
-        first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
-        scores = dict.fromkeys(labels, _FLOOR_LOG_PROBABILITY)
-        words = re.findall(r"\w+", reply)
-        said = [label for word in words for label in labels if _matches(word, label)]
-        if said and not _matches(first.get("token", "").strip(), said[0]):
-            return list((scores | {said[0]: 0.0}).values())
-        for each in first.get("top_logprobs") or ():
-            for label in (label for label in labels if _matches(each["token"].strip(), label)):
-                scores[label] = float(np.logaddexp(scores[label], each["logprob"]))
-        return list(scores.values())
+        def probabilities() -> Json:
+            dialect = self._dialect
+            is_wanted = dialect.top_logprobs and not dialect.thinking_tokens
+            return {"logprobs": True, "top_logprobs": dialect.top_logprobs} if is_wanted else {}
 
-    def _complete(
-        self, prompt: Prompt, max_tokens: int, with_probabilities: bool = False
-    ) -> dict[str, Any]:
-        request = self._request(prompt, max_tokens)
-        if with_probabilities and self._gives_probabilities:
-            request |= {"logprobs": True, "top_logprobs": 20}
-        try:
-            return self._server.complete(request)
-        except ModelError as error:
-            if not self._adapt_to(error):
-                raise
-        return self._complete(prompt, max_tokens, with_probabilities)
+        reminder = f"\nReply with one of {', '.join(labels)}, and with nothing else."
+        for ending, max_tokens in ("", _FEW_TOKENS), (reminder, 8 * _FEW_TOKENS):
+            choice = self._asked(
+                [_user([*prompt, ending])], max_tokens, self._choice, probabilities
+            )
+            if scores := _scores_in(choice, labels):
+                return scores
+        reply = " ".join(choice["message"]["content"].split())[:80]
+        raise NoChoiceError(
+            f"{self.name} replied {reply!r} and chose none of {', '.join(labels)}; "
+            "choose another model"
+        )
 
-    def _request(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
-        content: list[dict[str, Any]] = []
-        fitted = _fit_images(prompt, self._max_images)
-        for is_text, parts in groupby(fitted, lambda part: isinstance(part, str)):
-            if is_text:
-                text = _CONTROL_TOKEN.sub(r"\g<0> ", "".join(parts))
-                content.append({"type": "text", "text": text})
+    def _choice(self, request: Json) -> Json | None:
+        choice = self._server.complete(request)["choices"][0]
+        message, is_cut = dict(choice.get("message") or {}), choice.get("finish_reason") == "length"
+        message["content"] = self._dialect.without_thinking(content_of(message), not is_cut)
+        is_empty = not (message["content"] or message.get("tool_calls"))
+        return None if is_cut and is_empty else {**choice, "message": message}
+
+    def _asked(
+        self,
+        messages: Sequence[Json],
+        max_tokens: int,
+        send: Callable[[Json], Result | None],
+        more: Callable[[], Json] = dict,
+    ) -> Result:
+        """Repeats a request in a form that the server takes. `send` gives None for mere thought."""
+        dialect = self._dialect
+        while True:
+            request = {"model": self.name, dialect.limit_name: max_tokens + dialect.thinking_tokens}
+            request |= dialect.options | more()
+            fitted = self._fitted(messages, max_tokens + len(str(request)) // _BYTES_A_TOKEN)
+            request["messages"] = list(map(self._encoded, fitted))
+            try:
+                if (result := send(request)) is not None:
+                    return result
+            except RefusedError as error:
+                if not dialect.adapt(error.said, request, sum(map(len, map(_images, fitted)))):
+                    raise
             else:
-                content += (
-                    {"type": "image_url", "image_url": {"url": _data_url(p)}} for p in parts
-                )
-        request = {"model": self.name, "messages": [{"role": "user", "content": content}]}
-        return request | {self._limit_name: max_tokens, "temperature": 0} | self._reasoning_options
+                if not dialect.make_room_for_a_reply():
+                    raise ModelError(f"{self.name} only thinks and gives no reply; choose another")
+
+    def _fitted(self, messages: Sequence[Json], other_tokens: int) -> list[Json]:
+        """Joins images into grids, newest first, and leaves out those that still find no room."""
+        if not self._dialect.takes_images:
+            messages = [self._in_words(each) if _images(each) else each for each in messages]
+        room, fitted = self._room_for_images(messages, other_tokens), []
+        waiting = sum(bool(_images(each)) for each in messages)
+        for message in reversed(messages):
+            if _images(message):
+                waiting -= 1
+                parts = _in_grids(message["content"], max(min(room, 1), room - waiting))
+                room -= len(_images(message := message | {"content": parts}))
+            fitted.append(message)
+        return fitted[::-1]
+
+    def _room_for_images(self, messages: Sequence[Json], other_tokens: int) -> int:
+        if (context := self._dialect.context_tokens) is None:
+            return self._dialect.max_images
+        texts = [part for each in messages for part in _parts(each) if isinstance(part, str)]
+        tokens = other_tokens + len("".join(texts).encode()) // _BYTES_A_TOKEN
+        if (needed := tokens + _TOKENS_OF_AN_IMAGE * any(map(_images, messages))) > context:
+            raise self._server.refusal(
+                f"reads {context} tokens and would cut this prompt of about {needed}; "
+                "start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
+            )
+        return min(self._dialect.max_images, (context - tokens) // _TOKENS_OF_AN_IMAGE)
+
+    def _encoded(self, message: Json) -> Json:
+        if message["role"] == "assistant":
+            return message
+        content: list[Json] = []
+        for is_text, parts in groupby(_parts(message), lambda part: isinstance(part, str)):
+            if not is_text:
+                content += ({"type": "image_url", "image_url": self._url(p)} for p in parts)
+            elif text := _CONTROL_TOKEN.sub(r"\g<0> ", "".join(parts)):
+                content.append({"type": "text", "text": text})
+        is_plain = message["role"] != "user"
+        return message | {"content": "".join(e["text"] for e in content) if is_plain else content}
+
+    def _url(self, image: RGBImage) -> Json:
+        image = shrink(image, _SIDE_IN_A_SMALL_CONTEXT) if self._dialect.context_tokens else image
+        return {"url": "data:image/jpeg;base64," + b64encode(to_jpeg(image, 90)).decode()}
+
+    def _in_words(self, message: Json) -> Json:
+        """A conversation repeats its images in each request, so the last descriptions are kept."""
+        known = self._descriptions = dict(list(self._descriptions.items())[-256:])
+        if new := {n: each for each in _images(message) if (n := image_digest(each)) not in known}:
+            texts = self._local.describe(
+                [*new.values()], "Describe this image.", _DESCRIPTION_TOKENS
+            )
+            known |= zip(new, texts, strict=True)
+        parts = [
+            part
+            if isinstance(part, str)
+            else f" (The picture shows: {known[image_digest(part)]!r})\n"
+            for part in _parts(message)
+        ]
+        return message | {"content": parts}
+
+    @cached_property
+    def _local(self) -> VideoLLM:
+        log.info("%s reads only text, so the local model looks at the frames for it", self.name)
+        return self._load_local()
+
+
+def _user(prompt: Prompt) -> Json:
+    return {"role": "user", "content": prompt}
+
+
+def _parts(message: Json) -> list[Any]:
+    content = message.get("content") or ""
+    return [content] if isinstance(content, str) else list(content)
+
+
+def _images(message: Json) -> list[RGBImage]:
+    return [part for part in _parts(message) if not isinstance(part, str)]
+
+
+def _scores_in(choice: Json, labels: Sequence[str]) -> list[float] | None:
+    """Scores by the first token's log-probabilities, or else by the label that the reply names."""
+    first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
+    floor = dict.fromkeys(labels, _FLOOR_LOG_PROBABILITY)
+    # "A" and "I" also begin sentences, where a word in lower case follows them.
+    words = re.findall(r"\b(?![AI] (?!is\b)[a-z])\w+", choice["message"]["content"])
+    said = next((label for word in words for label in labels if _matches(word, label)), None)
+    if said and not _matches(first.get("token", "").strip(), said):
+        return list((floor | {said: 0.0}).values())
+    scores = dict(floor)
+    for each in first.get("top_logprobs") or [first] * bool(said):
+        for label in (label for label in labels if _matches(each["token"].strip(), label)):
+            scores[label] = float(np.logaddexp(scores[label], each.get("logprob", 0)))
+    return None if scores == floor else list(scores.values())
 
 
 def _matches(word: str, label: str) -> bool:
@@ -236,11 +267,12 @@ def _matches(word: str, label: str) -> bool:
     return word == label or (len(label) > 1 and word.lower() == label.lower())
 
 
-def _fit_images(prompt: Prompt, max_images: int) -> list[Any]:
-    """Tiles the images into grids if there are too many, since Ollama drops the excess silently."""
+def _in_grids(prompt: Prompt, max_images: int) -> list[Any]:
     count = sum(not isinstance(part, str) for part in prompt)
     if count <= max_images:
         return list(prompt)
+    if not max_images:
+        return [part if isinstance(part, str) else " (no longer shown)" for part in prompt]
     size, parts, waiting = math.ceil(count / max_images), [], []
     for part in prompt:
         if isinstance(part, str):
@@ -262,7 +294,3 @@ def _grid(images: Sequence[Any]) -> Any:
         corner = number % columns * _TILE[0], number // columns * _TILE[1]
         grid.paste(ImageOps.pad(Image.fromarray(image), _TILE), corner)
     return np.asarray(grid)
-
-
-def _data_url(image: RGBImage) -> str:
-    return "data:image/jpeg;base64," + b64encode(to_jpeg(image, 90)).decode()

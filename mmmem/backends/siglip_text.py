@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
+from mmmem.backends.devices import inference
 from mmmem.backends.hub import Checkpoint
 from mmmem.types import Floats
 
@@ -40,6 +41,7 @@ class TextTower:
                 weights |= {name.removeprefix(_PREFIX): file.get_tensor(name) for name in names}
         # The vocabulary is most of the model. It stays on disk, and only the rows in use are read.
         self._vocabulary = weights.pop("embeddings.token_embedding.weight")
+        self._device = device
         self._weights = {name: weight.to(device, dtype) for name, weight in weights.items()}
         self._positions = self._weights["embeddings.position_embedding.weight"]
         config = checkpoint.config("config.json").get("text_config", {})
@@ -47,7 +49,7 @@ class TextTower:
         self._epsilon = config.get("layer_norm_eps", 1e-6)
         self._tokens = _tokenizer(checkpoint, len(self._positions))
 
-    @torch.inference_mode()
+    @inference
     def __call__(self, texts: Sequence[str]) -> Floats:
         ids = torch.tensor([self._tokens(text.lower()) for text in texts])
         tokens = self._vocabulary[ids].to(self._positions) + self._positions

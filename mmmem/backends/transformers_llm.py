@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor, TextStreamer
 
 from mmmem.backends.chat_prompt import as_chat, check_fits, control_tokens, scores_of
-from mmmem.backends.devices import choose_device, choose_dtype
+from mmmem.backends.devices import choose_device, choose_dtype, inference, using
 from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Prompt
 from mmmem.config import plugins
@@ -28,19 +28,23 @@ class TransformersVideoLLM:
         if not getattr(processor, "chat_template", None):
             raise ModelError(f"{name} has no chat template; choose an instruction-tuned model")
         self._tokenizer = processor.tokenizer
-        # With tiling, SmolVLM spends up to 17 times the tokens on each frame.
+        # With tiling, SmolVLM and InternVL spend up to 17 times the tokens on each frame.
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False
+        can_tile = hasattr(processor.image_processor, "crop_to_patches")
+        self._image_options: dict[str, Any] = {"crop_to_patches": False} if can_tile else {}
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, precision: str, device: str) -> Self:
-        dtype = choose_dtype(precision, chosen := choose_device(device))
-        model = pretrained(AutoModelForImageTextToText, checkpoint, dtype).to(chosen)
+        chosen, kind = choose_device(device), checkpoint.config("config.json").get("model_type")
+        dtype = choose_dtype(precision, chosen, str(kind))
+        with using(chosen):
+            model = pretrained(AutoModelForImageTextToText, checkpoint, dtype).to(chosen)
         with loading(checkpoint.name), quiet_transformers():
-            processor = AutoProcessor.from_pretrained(checkpoint.folder)
+            processor = AutoProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
         return cls(model, processor, checkpoint.name, checkpoint.revision)
 
-    @torch.inference_mode()
+    @inference
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
@@ -67,11 +71,11 @@ class TransformersVideoLLM:
     def _decoded(self, tokens: Any) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True).strip())
 
-    @torch.inference_mode()
+    @inference
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
         return [self.generate([image, instruction], max_tokens) for image in images]
 
-    @torch.inference_mode()
+    @inference
     def label_scores(self, prompt: Prompt, endings: Sequence[str], labels: Sequence[str]) -> Floats:
         logits = self._next_logits(prompt, endings).float().cpu().numpy()
         return scores_of(labels, logits, partial(self._tokenizer.encode, add_special_tokens=False))
@@ -88,14 +92,36 @@ class TransformersVideoLLM:
         return torch.stack(logits)
 
     def _inputs(self, prompt: Prompt) -> dict[str, Any]:
-        inputs = self._processor.apply_chat_template(
-            self._chat(prompt),
-            add_generation_prompt=True,
-            tokenize=True,
-            return_dict=True,
-            return_tensors="pt",
-        )
+        chat, options = self._chat(prompt), self._image_options
+        if self._image_mark is None:
+            options = {"processor_kwargs": options} if options else {}
+            inputs = self._processor.apply_chat_template(
+                chat,
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+                **options,
+            )
+        else:
+            parts = chat[0]["content"]
+            images = [each["image"] for each in parts if "image" in each]
+            text = self._rendered("".join(each.get("text", self._image_mark) for each in parts))
+            shown = {"images": [images]} | options if images else {}
+            inputs = self._processor(text=[text], **shown, return_tensors="pt")
         return dict(inputs.to(self._device, self._dtype))
+
+    @cached_property
+    def _image_mark(self) -> str | None:
+        """An image's placeholder, if the template would move the images away from their times."""
+        text = self._rendered("\x01", {"type": "image"}, "\x02")
+        mark = getattr(self._processor, "image_token", None)
+        return f"{mark}\n" if mark and 0 <= text.find(mark) < text.find("\x01") else None
+
+    def _rendered(self, *parts: str | dict[str, Any]) -> str:
+        content = [{"type": "text", "text": e} if isinstance(e, str) else e for e in parts]
+        chat = [{"role": "user", "content": content}]
+        return str(self._processor.apply_chat_template(chat, add_generation_prompt=True))
 
     def _chat(self, prompt: Prompt) -> list[dict[str, Any]]:
         return as_chat(prompt, self._control_tokens)

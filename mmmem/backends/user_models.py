@@ -178,7 +178,9 @@ def _processor_of(model: Any, argument: str) -> Any:
 
     message = f"{_name(model)} has no processor beside it; give {argument}=(model, processor)"
     with explained(lambda _: ModelError(message)), quiet_transformers():
-        return AutoProcessor.from_pretrained(model.name_or_path, local_files_only=True)
+        return AutoProcessor.from_pretrained(
+            model.name_or_path, local_files_only=True, trust_remote_code=False
+        )
 
 
 def _name(model: Any) -> str:

@@ -15,7 +15,7 @@ from tokenizers.decoders import ByteLevel
 from tokenizers.models import BPE
 from torch import Tensor
 
-from mmmem.backends.devices import choose_device, choose_dtype
+from mmmem.backends.devices import choose_device, choose_dtype, inference, using
 from mmmem.backends.hub import Checkpoint, loading
 from mmmem.backends.whisper_network import Decoding, WhisperNetwork
 from mmmem.errors import InputError, ModelError
@@ -52,13 +52,13 @@ class _Written(NamedTuple):
 
 class Whisper:
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        self.name, chosen = checkpoint.name, choose_device(device)
+        self.name, self._device = checkpoint.name, (chosen := choose_device(device))
         if checkpoint.config("config.json").get("model_type") != "whisper":
             raise ModelError(
                 f"{self.name} is no Whisper model; choose one such as openai/whisper-base"
             )
         self._rules = rules = checkpoint.config("generation_config.json")
-        with loading(self.name):
+        with loading(self.name), using(chosen):
             self._network = WhisperNetwork(checkpoint, chosen, choose_dtype("auto", chosen))
             self._tokenizer = _tokenizer(checkpoint.folder)
             self._end, self._zero = (
@@ -68,7 +68,7 @@ class Whisper:
         tokens = rules.get("lang_to_id") or {}
         self._languages: dict[str, int] = {name[2:-2]: token for name, token in tokens.items()}
 
-    @torch.inference_mode()
+    @inference
     def transcribe(self, samples: Floats, language: str | None, usual: str | None) -> list[Passage]:
         if language and self._languages and language not in self._languages:
             raise InputError(f"{self.name} knows no language {language!r}; give a code such as en")

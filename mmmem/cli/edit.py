@@ -45,7 +45,7 @@ def note(
         memory.store.streams.chosen([source] if source else [])
         if text is not None:
             notes = [memory.note(text, at, until=until, source=source, correct=correct)]
-            if opening.target.is_file():
+            if opening.path.is_file():
                 log.info("It is kept in the cache; `ingest --memory` makes a memory that lasts")
         if remove is not None:
             memory.remove_note(remove)
@@ -81,8 +81,8 @@ def forget(
     """Remove a time range, or a whole --source, for good. The recording is left as it is."""
     confirm = partial(_report_only, as_json) if dry_run else output.asking(yes, unattended=True)
     ranges = []
-    for target, chosen in _targets(opening.target.expanduser(), filters):
-        with replace(opening, target=target).memory() as memory, busy("Forgetting"):
+    for target, chosen in _targets(opening.path, filters):
+        with replace(opening, target=str(target)).memory() as memory, busy("Forgetting"):
             try:
                 ranges += memory.forget(confirm=confirm, **chosen.arguments())
             except UnconfirmedError:

@@ -32,6 +32,10 @@ def evaluate(
     format_name: Annotated[
         str, Option("--format", metavar="NAME", help=", ".join(format_names()) + ".")
     ] = "mmmem",
+    subtitles: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="A benchmark's subtitles, to read in place of speech."),
+    ] = None,
     presets: Annotated[
         list[str] | None,
         Option(
@@ -91,6 +95,7 @@ def evaluate(
         from mmmem.evaluation.report import evaluate as run
 
         how: dict[str, Any] = {"format": format_name, "cache": not no_cache, "journal": journal}
+        how["subtitles"] = subtitles
         report = run(files, videos, presets, baselines, k=k, overrides=shared, device=device, **how)
         del report["predictions"]
     elif houses and not (files or videos):

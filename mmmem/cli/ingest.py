@@ -23,11 +23,10 @@ _RAY_ADDRESS = re.compile(r"auto|local|(?:ray://)?[^/\s]+:\d+")
 def ingest(
     writing: options.Writing,
     sources: Annotated[
-        list[Path],
+        list[str],
         Argument(
             metavar="SOURCE",
-            help="Videos, audio files, bags, or folders of them or of images.",
-            readable=False,
+            help="Videos, audio files, bags, folders of them or of images, or web addresses.",
         ),
     ],
     memory: Annotated[
@@ -75,7 +74,7 @@ def ingest(
     from mmmem.store.cache import hold_to_bound
     from mmmem.store.database import holds_memory
 
-    for path in sources:
+    for path in map(Path, sources):
         if holds_memory(path) or (path.suffix == ".mem" and not path.exists()):
             raise InputError(f"{path} is no footage; to add to it, write --memory {path}")
     settings = writing.settings()

@@ -11,6 +11,7 @@ import typer
 from tqdm import tqdm
 
 from mmmem.cli.ask import ask, chat
+from mmmem.cli.assistants import mcp, tool
 from mmmem.cli.edit import forget, note, pin
 from mmmem.cli.evaluate import evaluate, needle
 from mmmem.cli.export import clip, export, summarize
@@ -21,7 +22,7 @@ from mmmem.cli.options import with_groups
 from mmmem.cli.output import print_failures
 from mmmem.cli.rollout import rollout
 from mmmem.cli.search import locate, objects, search
-from mmmem.cli.serve import mcp, serve, watch
+from mmmem.cli.serve import serve, watch
 from mmmem.errors import MmmemError, SourceError
 from mmmem.io.terminal import one_line
 
@@ -36,7 +37,7 @@ app = typer.Typer(
 for command in (
     *(ingest, search, ask, chat, summarize, objects, locate, info),
     *(note, pin, forget, clip, export, check, backup, merge, reindex, calibrate, cache),
-    *(watch, serve, mcp, rollout, evaluate, needle, presets),
+    *(watch, serve, mcp, tool, rollout, evaluate, needle, presets),
 ):
     name, gist = "eval" if command is evaluate else None, (command.__doc__ or "").split(". ")[0]
     app.command(name, short_help=gist.rstrip(".") + ".")(with_groups(command))

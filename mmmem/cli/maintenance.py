@@ -76,7 +76,7 @@ def reindex(
     as_json: options.Json = False,
 ) -> None:
     """Move a memory to another encoder. It can be searched meanwhile; run it again to resume."""
-    if opening.target.is_file():
+    if opening.path.is_file():
         raise InputError(f"{opening.target} is no memory's folder; search it with --set instead")
     if not (encoder or opening.assignments or opening.config or opening.preset):
         raise InputError("name the new encoder with --encoder, --set or --config")
@@ -110,6 +110,7 @@ def cache(
     as_json: options.Json = False,
 ) -> None:
     """List or clear the cache, which holds the memories of bare files."""
+    from mmmem.sources.addresses import DOWNLOADS
     from mmmem.store.cache import PARTS, bound, entries
 
     limit = bound()
@@ -117,7 +118,7 @@ def cache(
         _clear_cache(yes)
     rows: list[dict[str, Any]] = [
         {
-            "kind": PARTS.get(entry.kind, "memory"),
+            "kind": "download" if entry.kind == DOWNLOADS else PARTS.get(entry.kind, "memory"),
             "path": str(entry.path),
             "sources": entry.sources(),
             "bytes": entry.bytes,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mmmem.config.settings import Settings
 
 Target = Annotated[
-    Path, Argument(metavar="TARGET", help="A memory's folder, or a recording.", readable=False)
+    str, Argument(metavar="TARGET", help="A memory's folder, a recording, or its web address.")
 ]
 Text = Annotated[str | None, Argument(metavar="TEXT", help="What to look for.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -139,12 +139,19 @@ class Writing(Configuring):
 class Opening(Configuring):
     target: Target
 
+    @property
+    def path(self) -> Path:
+        """For an address, it is the downloaded file."""
+        from mmmem.sources.addresses import download, is_address
+
+        return download(self.target) if is_address(self.target) else Path(self.target).expanduser()
+
     def memory(self, will_ask: bool = False) -> "Memory":
         arguments = self.arguments()
-        with busy(f"Opening {self.target.name}"):
+        with busy(f"Opening {(path := self.path).name}"):
             from mmmem.api import open_target
 
-            return open_target(self.target, will_ask=will_ask, **arguments)
+            return open_target(path, will_ask=will_ask, **arguments)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

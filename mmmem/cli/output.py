@@ -49,6 +49,9 @@ def print_answer(answer: "Answer") -> None:
     print("\n" if answer.evidence or answer.trace else "")
     for number, step in enumerate(answer.trace, 1):
         times = ", ".join(format_seconds(moment.time) for moment in step.found)
+        if step.tool:
+            print(one_line(f"Call {number}: {step.looked_for} gave {times or 'no moment'}"))
+            continue
         print(one_line(f'Round {number}: looked for "{step.looked_for}", and found {times}'))
         print(plain(f"    {' '.join(step.answer.split())} (confidence {step.confidence:.2f})"))
     print_moments(answer.evidence)

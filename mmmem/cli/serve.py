@@ -20,7 +20,6 @@ from platformdirs import user_data_path
 from typer import Argument, Option
 
 from mmmem.cli import options, output
-from mmmem.config.extras import needing
 from mmmem.errors import InputError
 from mmmem.io.journal import digest
 from mmmem.io.terminal import busy, one_line
@@ -120,7 +119,9 @@ def serve(
 
         opening, plan = writing.arguments(), None
         is_folder = target.is_dir() and not holds_memory(target)
-        if is_folder and (memory or not is_free_for_a_memory(target)):
+        was_served = holds_memory(_memory_for(target.resolve()))  # its drive may be unplugged
+        is_folder |= was_served and not target.exists()
+        if is_folder and (memory or was_served or not is_free_for_a_memory(target)):
             plan = Plan(folder=target.resolve())
             target = memory or _memory_for(target.resolve())
             log.info("The memory is kept in %s; --memory DIR names another place", target)
@@ -228,12 +229,3 @@ def watch(
             memory = Path(f"watch-{name}.mem").absolute()
             log.info("The memory is kept in %s; --memory DIR names another place", memory)
         serving.run_until_stopped(listener, memory, plan, opening)
-
-
-def mcp(opening: options.Opening) -> None:
-    """Let an assistant search and ask a memory, by the Model Context Protocol on stdio."""
-    with needing("mcp", "mmmem mcp"):
-        from mmmem.server.mcp import make_server
-
-    with opening.memory() as memory:
-        make_server(memory).run("stdio")

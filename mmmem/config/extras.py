@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 # As in pyproject.toml. A pip command that names the packages works however mmmem was installed.
 EXTRAS = {
-    "archive": ["faiss-cpu>=1.16"],
+    "archive": ["faiss-cpu>=1.16; sys_platform != 'darwin'"],
     "mcp": ["mcp>=2.4,<3"],
     "mqtt": ["paho-mqtt>=2.1"],
     "ocr": ["rapidocr>=3.10,<4"],
@@ -22,6 +22,7 @@ EXTRAS = {
     "ray": ["ray>=2.50"],
     "ros": ["rosbags>=0.10"],
     "sim": ["gymnasium>=1.1", "mujoco>=3.4"],
+    "web": ["yt-dlp>=2025.11.12"],
 }
 
 

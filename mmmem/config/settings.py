@@ -183,6 +183,8 @@ class AgentSettings(Section):
     in_words: bool
     frames: int = Field(ge=1, le=64)
     characters: int = Field(ge=200, le=1_000_000)
+    calls: int = Field(ge=0, le=100)
+    pictures: int = Field(ge=0, le=1000)
 
 
 class StorageSettings(Section):

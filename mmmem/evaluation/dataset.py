@@ -1,17 +1,21 @@
 """Items from annotation files, checked and matched with their videos."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from mmmem.errors import InputError
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.items import Format, Item
+from mmmem.evaluation.subtitles import SubtitleFile, subtitle_files
 from mmmem.qa.choice import checked_question
 from mmmem.sources.discover import discover
 from mmmem.sources.video_file import VideoFile
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,20 @@ class Dataset:
     by_video: dict[Path, list[Item]]
     missing: dict[str, int]
     """The number of items of each video that was not found."""
+    bad_rows: Sequence[str] = ()
+    """What is wrong with each row that was left out."""
+    subtitles: Mapping[Path, SubtitleFile] = field(default_factory=dict)
 
 
-def load_dataset(files: Sequence[Path], format_name: str, videos: Path) -> Dataset:
+def load_dataset(
+    files: Sequence[Path], format_name: str, videos: Path, subtitles: Path | None = None
+) -> Dataset:
     """`videos` is a folder to look in, or the one video that all items are about."""
     chosen = find_format(format_name)
-    items = [item for file in files for item in _read_items(chosen, file, format_name)]
+    rows = [each for file in files for each in read_items(file, format_name)]
+    items = [each for each in rows if isinstance(each, Item)]
+    if bad_rows := [str(each) for each in rows if not isinstance(each, Item)]:
+        log.warning("%d of %d rows are left out, such as %s", len(bad_rows), len(rows), bad_rows[0])
     by_video, missing = defaultdict(list), defaultdict[str, int](int)
     found = [source.path for source in discover(videos) if isinstance(source, VideoFile)]
     by_name = defaultdict(list)
@@ -42,23 +54,28 @@ def load_dataset(files: Sequence[Path], format_name: str, videos: Path) -> Datas
     if not by_video:
         example = items[0].video
         raise InputError(f"none of the videos, such as {example}, is in {videos}; check --videos")
-    return Dataset(chosen, dict(by_video), dict(missing))
+    beside = subtitle_files(subtitles, by_video) if subtitles else {}
+    return Dataset(chosen, dict(by_video), dict(missing), bad_rows, beside)
 
 
-def _read_items(chosen: Format, file: Path, format_name: str) -> list[Item]:
+def read_items(file: Path, format_name: str) -> list[Item | InputError]:
+    """A file whose rows are mostly bad is of another format, and is refused."""
     try:
-        items = chosen.read(file)
+        rows = find_format(format_name).read(file)
     except InputError:
         raise
     except (AttributeError, TypeError, ValueError) as error:
         message = f"{file} is not in the format {format_name} ({error}); check --format"
         raise InputError(message) from None
-    for item in items:
+    errors = [each for each in rows if isinstance(each, InputError)]
+    if 2 * len(errors) >= len(rows):
+        raise errors[0] if errors else InputError(f"{file} has no questions; check --format")
+    for item in (each for each in rows if isinstance(each, Item)):
         try:
             checked_question(item.text, item.options)
         except InputError as error:
             raise InputError(f"{file}, item {item.id}: {error}") from None
-    return [replace(item, file=file.name) for item in items]
+    return [replace(each, file=file.name) if isinstance(each, Item) else each for each in rows]
 
 
 def _closest(name: str, by_name: dict[str, list[Path]]) -> Path | None:

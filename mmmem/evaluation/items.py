@@ -1,10 +1,12 @@
 """An evaluation item, and the rules by which its benchmark is read and scored."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
+
+from mmmem.errors import InputError
 
 if TYPE_CHECKING:  # `mmmem --help` lists the formats, and must not wait for NumPy
     from mmmem.types import TimeRange
@@ -34,19 +36,36 @@ class Item:
     """The time in seconds at which it is asked. Nothing later may reach the answer."""
     prompt: str | None = None
     """A benchmark's own wording. The model then writes a reply, which the benchmark judges."""
+    subtitles: str | None = None
+    """The name of the benchmark's subtitle file, if it is not the video's."""
+    subtitles_start: float = 0
+    """The time in that file at which the video begins."""
     file: str = ""
     """The name of the annotation file that it is from."""
 
 
 @dataclass(frozen=True)
 class Format:
-    read: Callable[[Path], list[Item]]
+    read: Callable[[Path], Sequence[Item | InputError]]
+    """A published file may have a few bad rows, and gives the error of each in its place."""
     is_right: Callable[[str, Item], bool] = lambda reply, item: False
     """Judges the reply to an item's `prompt`."""
     aggregate: Callable[[Sequence[Record]], dict[str, float]] = lambda records: {}
     """Computes the benchmark's own scores, in percent."""
     reply_tokens: int = 16
     min_moments: int = 1
+
+
+def each_row(
+    rows: Iterable[Any], read: Callable[..., Item | Iterable[Item | InputError]]
+) -> list[Item | InputError]:
+    found: list[Item | InputError] = []
+    for row in rows:
+        try:
+            found += [made] if isinstance(made := read(row), Item) else made
+        except InputError as error:
+            found.append(error)
+    return found
 
 
 def accuracy_by_kind(records: Sequence[Record]) -> dict[str, float]:

@@ -43,6 +43,8 @@ def bare_options(row: Row) -> tuple[str, ...]:
     options = row.options()
     if not 1 < len(options) <= len(LETTERS):
         raise row.error(f"there are {len(options)} options; give 2 to {len(LETTERS)}")
+    if not all(options):
+        raise row.error("an option is empty")
     if all(map(str.startswith, options, (f"{letter}." for letter in LETTERS))):
         return tuple(option[2:].strip() for option in options)
     return tuple(options)
@@ -57,6 +59,12 @@ def letter_at(row: Row, index: object) -> str | None:
     return LETTERS[int(str(index))]
 
 
+def checked_letter(row: Row) -> str:
+    if (answer := str(row["answer"])) not in list(LETTERS[: len(row.options())]):
+        raise row.error(f"the answer {answer!r} is no option's letter")
+    return answer
+
+
 def guess(item: Item) -> str:
     """Some benchmarks score an unreadable reply as a random choice. The item's id seeds ours."""
     return random.Random(item.id).choice(LETTERS[: len(item.options)])
@@ -69,21 +77,21 @@ def trimmed(reply: str) -> str:
 
 
 def is_explicitly_right(reply: str, item: Item) -> bool:
-    return most_explicit_letter(reply) == item.answer
+    return most_explicit_letter(reply, LETTERS[max(4, len(item.options)) - 1]) == item.answer
 
 
-def most_explicit_letter(reply: str) -> str | None:
-    """The last letter from A to D, in the most explicit form in which the reply has one."""
-    text = trimmed(reply.strip()).strip('"').strip()
-    for standalone in r"^([A-D])(?![^\W\d_])", r"(?<![^\W\d_])([A-D])$":
+def most_explicit_letter(reply: str, last: str) -> str | None:
+    """The last letter from A to `last`, in the most explicit form in which the reply has one."""
+    text, letter = trimmed(reply.strip()).strip('"').strip(), f"([A-{last}])"
+    for standalone in rf"^{letter}(?![^\W\d_])", rf"(?<![^\W\d_]){letter}$":
         if match := re.search(standalone, text):
             return match[1]
     announced = re.search(
         r"(?:answer|(?:best|correct) option|choice) is|i (?:choose|select|pick)", text, re.I
     )
-    if announced and (letters := dict.fromkeys(re.findall("[A-D]", text[announced.end() :]))):
+    if announced and (letters := dict.fromkeys(re.findall(letter, text[announced.end() :]))):
         return str(list(letters)[-1])
-    for form in r"\(([A-D])\)", r"([A-D])\.", "([A-D]):", r"([A-D])\)", "([A-D]) ", "([A-D])":
-        if found := re.findall(form, f"{text} "):
+    for form in r"\({}\)", r"{}\.", "{}:", r"{}\)", "{} ", "{}":
+        if found := re.findall(form.format(letter), f"{text} "):
             return str(found[-1])
     return None

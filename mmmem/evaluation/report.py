@@ -28,6 +28,7 @@ def evaluate(
     *,
     scorer: Scorer | None = None,
     format: str = "mmmem",  # noqa: A002
+    subtitles: str | Path | None = None,
     k: int = 5,
     overrides: Mapping[str, Any] | None = None,
     journal: str | Path | None = None,
@@ -50,6 +51,7 @@ def evaluate(
         scorer: Gets each prediction, and returns a number, numbers by name, or None to skip it.
             Each name becomes a measure, with its confidence interval and paired differences.
         format: The benchmark format of the label files; by default mmmem's own.
+        subtitles: The folder of a benchmark's subtitles, which are then read in place of speech.
         k: How many moments a search returns; 5 by default.
         overrides: Settings for all presets, by dotted key.
         journal: A file that gets each prediction as it is made, so that a later call resumes.
@@ -60,7 +62,8 @@ def evaluate(
     """
     check_count(k)
     files = [Path(each).expanduser() for each in _listed(labels)]
-    dataset = load_dataset(files, format, Path(videos).expanduser())
+    folder_of_subtitles = Path(subtitles).expanduser() if subtitles else None
+    dataset = load_dataset(files, format, Path(videos).expanduser(), folder_of_subtitles)
     # A mistake in the labels should not have to wait for the import of torch.
     from mmmem.backends.user_models import as_encoder, as_video_llm
     from mmmem.evaluation.methods import parse_methods
@@ -93,6 +96,7 @@ def make_report(
         "video_llm": getattr(run.models.get("video_llm"), "name", default_name),
         "cached": run.cached,
         "left_out": left_out,
+        "bad_rows": list(run.dataset.bad_rows),
         "methods": {method.name: method.settings.model_dump() for method in run.methods},
         "measures": measure(records, run.methods[0].name, run.k, scorer),
         "benchmark": {n: run.dataset.format.aggregate(own) for n, own in labelled.items() if own},
@@ -141,6 +145,8 @@ def as_markdown(report: Report) -> str:
             f"Not scored: {sum(left_out.values())} items of {len(left_out)} missing or unreadable "
             "videos, which report.json lists."
         )
+    if bad_rows := report.get("bad_rows"):
+        notes.append(f"Not scored: {len(bad_rows)} faulty rows, which report.json lists.")
     return "\n".join([tabulate(cells, "firstrow", "github", disable_numparse=True), "", *notes])
 
 

@@ -21,6 +21,7 @@ from mmmem.evaluation.measures import first_rank, overlap
 from mmmem.evaluation.methods import Method, applies, baseline_moments
 from mmmem.evaluation.replay import Replay, scratch_memory
 from mmmem.evaluation.replies import contains
+from mmmem.evaluation.subtitles import SubtitledVideo
 from mmmem.io.journal import Journal, digest, open_journal
 from mmmem.io.terminal import Progress
 from mmmem.qa.answer import answer_from, find_evidence
@@ -76,7 +77,9 @@ def _ask_and_score(
 ) -> Record:
     video_llm, settings = memory.models.video_llm, memory.settings.answer
     abstained = False
-    if item.prompt:
+    if item.prompt and evidence.proven is not None and any(step.tool for step in evidence.trace):
+        right = (reply := LETTERS[evidence.proven]) == item.answer
+    elif item.prompt:
         prompt = [*evidence.shown(settings), item.prompt]
         reply = video_llm.generate(prompt, rules.reply_tokens, on_text)
         right = item.answer is not None and rules.is_right(reply, item)
@@ -131,8 +134,10 @@ class Run:
             cache = opened.enter_context(closing(ResultCache())) if self.cached else None
             for number, (video, items) in enumerate(self.dataset.by_video.items(), 1):
                 log.info("Video %d of %d: %s", number, len(self.dataset.by_video), video)
+                subtitles = self.dataset.subtitles.get(video)
+                file = SubtitledVideo(video, subtitles) if subtitles else VideoFile(video)
                 try:
-                    records += self._run_video(VideoFile(video), items, journal, cache)
+                    records += self._run_video(file, items, journal, cache)
                 except SourceError as error:
                     log.warning("%s", error)
                     left_out[str(video)] = len(items)
@@ -143,6 +148,7 @@ class Run:
     ) -> list[Record]:
         marks = "identity", "name", "revision"
         own = [str(getattr(each, mark, "")) for each in self.models.values() for mark in marks]
+        own += [digest(each.read_bytes()) for each in video.subtitle_files()]
         jobs = []
         for method in self.methods:
             how = method.settings.model_dump(), method.settings.code_fingerprint()

@@ -14,7 +14,7 @@ from mmmem.config.settings import Settings
 from mmmem.errors import SourceError
 from mmmem.io.images import as_image
 from mmmem.sources.image_files import Photo
-from mmmem.sources.media_file import MediaFile
+from mmmem.sources.media_file import MediaFile, modified_of
 from mmmem.sources.source import Source, SourceInfo
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.store import Store
@@ -76,7 +76,7 @@ def as_stream(
         file_bytes=status and status.st_size,
         stated_seconds=info.seconds,
         camera=info.camera and storable(info.camera),
-        file_modified=status and status.st_mtime_ns,
+        file_modified=status and modified_of(status),
         dated_by_user=started_at is not None,
     )
 
@@ -96,7 +96,7 @@ def unchanged_stream(store: Store, source: Source, info: SourceInfo) -> Stream |
     """Recognises a file by its path, size and modification time, without reading it."""
     if not (isinstance(source, MediaFile) and info.path):
         return None
-    facts = source.status.st_size, source.status.st_mtime_ns
+    facts = source.status.st_size, modified_of(source.status)
     streams = store.streams.all_at_path(str(info.path))
     return next((each for each in streams if (each.file_bytes, each.file_modified) == facts), None)
 
@@ -180,7 +180,7 @@ def _updated(
             path=path,
             started_at=stream.started_at or info.started_at,
             camera=storable(info.camera) if info.camera else known.camera,
-            file_modified=source.status.st_mtime_ns if isinstance(source, MediaFile) else None,
+            file_modified=modified_of(source.status) if isinstance(source, MediaFile) else None,
         )
     if stream != known:
         store.streams.save(stream)

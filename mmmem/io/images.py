@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageColor, ImageOps
+from PIL import Image, ImageColor, ImageDraw, ImageOps
 
 from mmmem.errors import InputError, first_line, stored_content
 from mmmem.types import Box, RGBImage
@@ -127,6 +127,15 @@ def crop(image: RGBImage, box: Box) -> RGBImage:
     side = int(min(max(2, (high - low).max() * _CROP_MARGIN), width, height))
     left, top = ((low + high - side) / 2).clip(0, [width - side, height - side]).astype(int)
     return image[top : top + side, left : left + side].copy()
+
+
+def with_label(image: RGBImage, text: str) -> RGBImage:
+    """Writes a few ASCII characters into the top left corner, white on black."""
+    draw = ImageDraw.Draw(canvas := Image.fromarray(image))
+    *_, right, bottom = draw.textbbox((3, 0), text, font_size=16)
+    draw.rectangle((0, 0, right + 3, bottom + 3), "black")
+    draw.text((3, 0), text, "white", font_size=16)
+    return np.asarray(canvas)
 
 
 def is_small(box: Box | None) -> TypeGuard[Box]:

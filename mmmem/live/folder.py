@@ -13,11 +13,13 @@ from mmmem.io.threads import ThreadGroup
 from mmmem.live.events import Events
 from mmmem.sources.discover import recordings_in
 from mmmem.sources.library import Library
+from mmmem.sources.media_file import modified_of
 from mmmem.store.files import File
 from mmmem.store.store import Store
 from mmmem.store.streams import storable
 
 _SETTLED_SECONDS = 2
+_ABSENT = "missing", "removed"
 # Polling works on network drives too, which send no notices of changes.
 _LEAST_PAUSE_SECONDS, _SHARE_SPENT_SCANNING = 1, 0.05
 
@@ -65,7 +67,7 @@ class Folder:
                 status, beside = path.stat(), map(Path.stat, library.subtitle_files(path))
                 subtitles = digest([(each.st_size, each.st_mtime_ns) for each in beside])[:16]
                 key, name = digest(os.fsencode(path).hex()), str(path.relative_to(self.path))
-                facts = status.st_size, status.st_mtime_ns, subtitles
+                facts = status.st_size, modified_of(status), subtitles
                 if path.is_file():
                     yield File(key, False, storable(name), *facts), path
 
@@ -77,14 +79,18 @@ class Folder:
                 if (new.size, new.modified) not in removed:  # it stays out under another name
                     yield new
             elif old.state == "removed":
-                if old.size != new.size:
-                    yield replace(new, id=old.id)
+                if _facts(old)[:2] != _facts(new)[:2]:  # its row still keeps the old content out
+                    yield from (replace(old, key=f"{key} {old.id}"), new)
             elif old.state == "missing" or _facts(old) != _facts(new):
                 yield replace(new, id=old.id, stream=old.stream)
-        for key, old in known.items():
-            if key not in self.paths and old.state not in ("missing", "removed"):
-                stream = None if old.state == "duplicate" else old.stream
-                yield replace(old, state="missing", detail="", stream=stream)
+        gone = [e for k, e in known.items() if k not in self.paths and e.state not in _ABSENT]
+        for old in gone:
+            stream = None if old.state == "duplicate" else old.stream
+            yield replace(old, state="missing", detail="", stream=stream)
+        orphaned = {each.stream for each in gone if each.state == "added"}
+        for key, copy in known.items():
+            if copy.stream and copy.stream in orphaned and key in self.paths:
+                yield replace(settled.get(key, copy), id=copy.id, state="waiting", detail="")
 
 
 def _facts(file: File) -> tuple[int, int, str]:

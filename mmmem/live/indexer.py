@@ -8,26 +8,37 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from mmmem.api import Memory
-from mmmem.errors import LockedError, SourceError, StaleError, StoreError, first_line
+from mmmem.errors import (
+    DriveError,
+    LockedError,
+    ModelError,
+    SourceError,
+    StaleError,
+    StoreError,
+    first_line,
+)
 from mmmem.ingest.pipeline import Pipeline
+from mmmem.io.journal import digest
 from mmmem.io.paths import private_file, private_folder
 from mmmem.io.threads import Stopped, ThreadGroup
 from mmmem.live.events import Events
 from mmmem.live.folder import Folder
 from mmmem.live.queued_file import STEPS, queued_file
 from mmmem.live.recorder import Load
-from mmmem.sources.media_file import AudioFile
+from mmmem.sources.media_file import AudioFile, MediaFile
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.files import File
 from mmmem.store.store import Store
+from mmmem.store.streams import storable
 
 log = logging.getLogger(__name__)
 
 _ARRIVING = ".arriving"
-_STEP_OF_PROGRESS = 0.01
+_STEP_OF_PROGRESS, _RETRY_SECONDS = 0.01, 60
 
 
 class _PausedError(Exception):
@@ -47,6 +58,8 @@ class Indexer:
         self._threads, self._events, self._load = threads, events, load
         self._working, self._pausing = threading.Lock(), threading.Lock()
         self._arriving = self._store.files.upload_path("any").parents[1] / _ARRIVING
+        self._retries: dict[int, float] = {}
+        """When each failed file is tried again, if the cause may pass."""
         self.progress: Mapping[str, Any] = {}
         """The `id` of the file that is being added, its `step`, and the share that is `done`."""
 
@@ -83,11 +96,18 @@ class Indexer:
 
     def run(self) -> None:
         shutil.rmtree(self._arriving, ignore_errors=True)
-        version = None
+        files, version = self._store.files, None
+        for each in (each for each in files.all() if each.state == "failed"):
+            if not each.is_upload or files.upload_path(each.key).exists():
+                self._retries[each.id or 0] = 0
         while True:
             self._threads.pause(0.2)
             paths = self._folder.paths if self._folder else {}
             with suppress(StoreError):
+                if due := [n for n, at in self._retries.items() if at <= monotonic()]:
+                    with self._store.write():
+                        files.retry_failed(due)
+                    self._retries = {n: at for n, at in self._retries.items() if n not in due}
                 if version != (version := (self._store.database.version(), len(paths))):
                     is_done = all(self._add(each, paths) for each in self._store.files.waiting())
                     version = version if is_done else None
@@ -102,20 +122,32 @@ class Indexer:
             if self._pausing.locked() or files.with_id(file.id or 0) != file:
                 return False
             try:
-                outcome = self._ingest(file, path)
+                outcome = self._ingest(file := self._identified(file, path), path)
             except Stopped:
                 raise
             except (_PausedError, LockedError, StaleError):  # another writer goes first
                 return False
             except Exception as error:  # one video must not end the others
                 log.warning("%s is not added: %s", file.name, first_line(error))
-                outcome = replace(file, state="failed", detail=first_line(error))
+                outcome = replace(file, state="failed", detail=storable(first_line(error)))
+                if isinstance(error, OSError | ModelError | DriveError):
+                    self._retries[file.id or 0] = monotonic() + _RETRY_SECONDS
             finally:
                 self.progress = {}
             self._record(file, outcome)
         return file.is_upload or not files.has_waiting_upload()
 
+    def _identified(self, file: File, path: Path) -> File:
+        known = replace(file, content=digest(MediaFile(path).fingerprint()))
+        with self._store.write():
+            if self._store.files.with_id(file.id or 0) != file:
+                raise _PausedError
+            self._store.files.save(known)
+        return known
+
     def _ingest(self, file: File, path: Path) -> File:
+        if not file.is_upload and self._store.files.is_removed(file.content):
+            return replace(file, state="removed", name="", stream=None)
         memory, store, seconds = self._memory, self._store, 0.0
         steps = STEPS if memory.settings.words.enabled else STEPS[:1]
 
@@ -139,6 +171,8 @@ class Indexer:
                 if own and not own.path.samefile(path):
                     detail = f"It is the same as {known.name}."
                     return replace(file, state="duplicate", detail=detail, stream=known.id)
+                if not (own or file.is_upload):  # another recording may now have its old path
+                    store.streams.save(replace(known, path=storable(str(path.resolve()))))
             pipeline = Pipeline(store, memory.models, memory.settings, captions=False)
             if failures := pipeline.run([source], tell_known=False):
                 raise failures[0]
@@ -160,6 +194,9 @@ class Indexer:
             store.files.save(replace(outcome, stream=stream.id if stream else None))
         if file.is_upload and outcome.state == "duplicate":
             shutil.rmtree(store.files.upload_path(file.key).parent, ignore_errors=True)
+        if outcome.state == "removed":
+            self._events.publish("library", {})
+            return
         state = "failed" if outcome.state == "failed" else "added"
         self._publish(file, state, source=stream and stream.name, detail=outcome.detail)
 

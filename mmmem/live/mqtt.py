@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 
 SCHEMES = "mqtt", "mqtts"
 _DISCOVERY = "homeassistant"
-_MOST_QUEUED = 150
 
 
 def as_level(name: str) -> str:
@@ -26,7 +25,7 @@ def as_level(name: str) -> str:
 
 
 class Broker:
-    """A connection that mends itself. Alerts wait in RAM while the broker is away."""
+    """A connection that mends itself. While the broker is away, alerts wait in the notifier."""
 
     def __init__(self, url: str, memory: str, sources: Callable[[], Iterable[str]]) -> None:
         with needing("mqtt", "sending alerts to MQTT"):
@@ -43,12 +42,11 @@ class Broker:
         if is_encrypted:
             self._client.tls_set()
         self._client.will_set(f"{self._topic}/status", "offline", 1, retain=True)
-        self._client.max_queued_messages_set(_MOST_QUEUED)
         self._client.reconnect_delay_set(1, 30)
         self._client.on_connect = lambda _client, _data, _flags, code, _more: self._connected(code)
         self._client.on_connect_fail = lambda *_: self._report("it does not answer")
         self._client.on_message = lambda *_: self._announce_all()  # Home Assistant has restarted
-        self.notifier = Notifier(self._shown, self._publish)
+        self.notifier = Notifier(self._shown, self._publish, self._client.is_connected)
         self.problem: str | None = None
 
     def __enter__(self) -> Self:

@@ -35,8 +35,13 @@ for _name in "urllib3.connectionpool", "urllib3.util.retry":
 
 
 class Notifier:
-    def __init__(self, receiver: str, deliver: Callable[[Alert, bytes], None]) -> None:
-        self._receiver, self._deliver = receiver, deliver
+    def __init__(
+        self,
+        receiver: str,
+        deliver: Callable[[Alert, bytes], None],
+        is_ready: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._receiver, self._deliver, self._is_ready = receiver, deliver, is_ready
         self._waiting: Queue[tuple[Alert, bytes]] = Queue(MOST_WAITING)
 
     def send(self, alert: Alert, jpeg: bytes) -> None:
@@ -50,6 +55,8 @@ class Notifier:
             while not (threads.stopping.is_set() and self._waiting.empty()):
                 try:
                     alert, jpeg = self._waiting.get(timeout=0.2)
+                    while not (self._is_ready() or threads.stopping.wait(0.2)):
+                        pass
                     if is_remembered(alert):  # it may have been forgotten while it waited
                         self._deliver(alert, jpeg)
                 except Empty:

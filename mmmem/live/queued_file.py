@@ -43,7 +43,7 @@ class _Queued(MediaFile):
             yield
         except SourceError as error:
             name = self._upload_name or self.path.name
-            raise SourceError(str(error).replace(str(self.path), name)) from None
+            raise type(error)(str(error).replace(str(self.path), name)) from None
 
 
 class _QueuedAudio(_Queued, AudioFile):

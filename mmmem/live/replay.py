@@ -49,7 +49,9 @@ class Replay:
         return is_due and self._is_wanted()
 
     def add(self, pending: PendingFrame) -> None:
-        if self.wants(pending.clock) or (pending.stream_time is not None and self._is_wanted()):
+        time, last = pending.stream_time, self._frames[-1].stream_time if self._frames else None
+        is_due = time is not None and (last is None or abs(time - last) > 0.9 / CLIP_FPS)
+        if self.wants(pending.clock) if time is None else is_due and self._is_wanted():
             jpeg = to_jpeg(shrink(pending.image, _SIDE), _QUALITY)
             self._frames.append(_Held(pending.clock, pending.stream_time, jpeg))
 

@@ -195,7 +195,11 @@ class Watch:
         is_interrupted = any(source["state"] == "interrupted" for source in sources)
         ears = (channel.ear for channel in list(self.channels.values()))
         parts: list[Any] = [self.llm_worker, self._broker, *ears]
-        problems = [*recorder.problems.values(), *(each.problem for each in parts if each)]
+        problems = [
+            *recorder.problems.values(),
+            self._unheard(),
+            *(each.problem for each in parts if each),
+        ]
         problem = next(filter(None, problems), None)
         is_degraded = is_interrupted or problem or recorder.load.shedding != "nothing"
         with self.viewing() as memory:
@@ -214,6 +218,13 @@ class Watch:
             "revision": revision,
             "takes_footage": not self._only_reads,
         }
+
+    def _unheard(self) -> str | None:
+        spoken = (each.question for each in self.standing.all() if listened_for(each.question))
+        if any(each.ear or each.source.listen for each in list(self.channels.values())):
+            return None
+        advice = "is about speech, and no source listens; give --listen, or turn the microphone on"
+        return next((f"the standing question {each!r} {advice}" for each in spoken), None)
 
     def _prepare(self) -> None:
         plan, threads, events = self.plan, self.threads, self.events

@@ -13,6 +13,7 @@ from mmmem.qa.gathering import look
 from mmmem.qa.planning import make_plan, query_of
 from mmmem.qa.replies import has_a_measure, has_a_quantity, is_grounded, reply_of
 from mmmem.qa.statements import line_of
+from mmmem.qa.tools.planner import by_tools
 from mmmem.store.store import Store
 from mmmem.types import Answer, Moment, Query, QuestionPlan
 
@@ -29,6 +30,8 @@ def find_evidence(
     settings: Settings,
     plan: QuestionPlan | None = None,
 ) -> Evidence:
+    if plan is None and (found := by_tools(store, query, options, models, settings)):
+        return found
     plan = plan or make_plan(store, query, options, models)
     timed = query_of(plan, query)
     inquiry = Inquiry(query.text or "", options, timed, store, models, settings, plan)

@@ -13,6 +13,7 @@ from mmmem.qa.choice import checked_question
 from mmmem.qa.evidence import Evidence
 from mmmem.qa.planning import make_plan
 from mmmem.qa.time_filter import narrowed
+from mmmem.qa.tools.planner import by_tools
 from mmmem.retrieval.query import Filters, make_query
 from mmmem.retrieval.view import view_of
 from mmmem.store.store import Store
@@ -95,6 +96,22 @@ class Chat:
             self.turns, self._revision = [], self._store.revision()
         chosen: dict[str, Any] = {**self._filters, **filters}
         query = make_query(question, **chosen)
+        earlier = [(q, a.answer) for q, a in self.turns[-_TURNS_READ:]]
+        asked = question
+        evidence = by_tools(self._store, query, options, self._models, self._settings, earlier)
+        if evidence is None:
+            question, asked, evidence = self._by_plan(question, options, query)
+        self._store.budget.note_uses(evidence.moments)
+        if on_evidence:
+            on_evidence(evidence.moments)
+        answer = answer_from(evidence, asked, options, self._models, self._settings.answer, on_text)
+        self.turns = [*self.turns, Turn(question, answer)][-_TURNS_KEPT:]
+        return answer
+
+    def _by_plan(
+        self, question: str, options: Sequence[str], query: Query
+    ) -> tuple[str, str, Evidence]:
+        """Returns the question as it is kept and as the model reads it, with its evidence."""
         plan = make_plan(self._store, query, options, self._models)
         last = self.turns[-1].answer if self.turns else None
         if last and last.evidence and query.sources:
@@ -119,12 +136,7 @@ class Chat:
             evidence = find_evidence(
                 self._store, query, options, self._models, self._settings, plan
             )
-        self._store.budget.note_uses(evidence.moments)
-        if on_evidence:
-            on_evidence(evidence.moments)
-        answer = answer_from(evidence, asked, options, self._models, self._settings.answer, on_text)
-        self.turns = [*self.turns, Turn(question, answer)][-_TURNS_KEPT:]
-        return answer
+        return question, asked, evidence
 
     def _last_evidence(
         self, last: Answer, plan: QuestionPlan, query: Query, options: Sequence[str]

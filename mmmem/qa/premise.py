@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmmem.backends.protocols import Prompt, VideoLLM
+from mmmem.errors import NoChoiceError
 from mmmem.qa.evidence import show
 from mmmem.qa.scope import Scope
 from mmmem.qa.wording import indefinite
@@ -34,7 +35,10 @@ class Premise(NamedTuple):
     def is_supported_by(self, frames: Sequence[Moment]) -> bool:
         if not self.scope.plan.is_english and self.scope.models.is_small:
             return self.needed < _SUPPORT_OF_THE_UNSEEN
-        support = self.support(frames)
+        try:
+            support = self.support(frames)
+        except NoChoiceError:  # the answer itself still shows what the model sees
+            return True
         self.scope.notes.append(f"the frames show {self.subject!r} with probability {support:.2f}")
         return support >= self.needed
 

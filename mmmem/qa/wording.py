@@ -21,9 +21,11 @@ _REQUEST = re.compile(
     r"^(?:please )?(?:(?:tell|alert|notify|warn|let) (?:me|us) (?:know )?)?"
     r"(?:when(?:ever)?|if|as soon as) (?:there(?: is|'s| are) |you see )?"
 )
+# A display or a van may "say" something too, and that is seen.
 _SPOKEN = re.compile(
-    r'^["\u201c\u201e](?P<quoted>.+)["\u201c\u201d]$|(?<!that )(?<!sign )\b(?:says?|shouts?|'
-    r"mentions?|(?:talks?|speaks?) (?:about|of)|(?:calls?|asks?) for|you hear)[ :]+(?P<words>\S.*)",
+    r'^["\u201c\u201e](?P<quoted>.+)["\u201c\u201d]$|\b(?:(?:(?:some|any)(?:one|body)|s?he|they|i|'
+    r"people|person|(?:wo)?man|child|kid|baby|voice|speaker|visitor) says?|shouts?|mentions?|"
+    r"(?:talks?|speaks?) (?:about|of)|(?:calls?|asks?) for|you hear)[ :]+(?P<words>\S.*)",
     re.IGNORECASE,
 )
 _SOMEONE = re.compile(r"\b(?:some|any)(?:one|body)\b")

@@ -7,18 +7,19 @@ from base64 import b64encode
 from collections.abc import AsyncIterator
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Body, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
 from mmmem.api import Memory
-from mmmem.errors import BusyError, MmmemError
+from mmmem.errors import BusyError, MmmemError, StaleError
 from mmmem.io.times import format_seconds
 from mmmem.live.watch import Watch
 from mmmem.qa.chat import Chat
 from mmmem.qa.choice import checked_question
 from mmmem.qa.time_filter import for_search
+from mmmem.qa.tools.toolbox import READING
 from mmmem.retrieval.query import DEFAULT_RADIUS, make_query, parse_point
 from mmmem.server.bodies import Question, Search
 from mmmem.server.parameters import Repeated, Watching
@@ -90,6 +91,21 @@ def visits(
     return {"visits": listed}
 
 
+@router.get("/tools")
+def tools(watch: Watching) -> Json:
+    with watch.viewing() as memory:
+        return {"tools": memory.tools().schemas()}
+
+
+@router.post("/tools/{name}")
+def call_tool(watch: Watching, name: str, arguments: Annotated[Json | None, Body()] = None) -> Json:
+    with watch.searching() if name in READING else watch.editing() as memory:
+        reply = memory.tools().call(name, arguments)
+    if name not in READING:
+        watch.events.publish("library", {})
+    return reply.to_json()
+
+
 @router.post("/ask")
 async def ask(watch: Watching, request: Request, body: Question) -> Response:
     # Validates first, so that a bad request does not wait in the LLM worker's queue.
@@ -105,12 +121,19 @@ async def ask(watch: Watching, request: Request, body: Question) -> Response:
 
     def work(memory: Memory) -> Json:
         to_json, notices = partial(_moment_json, with_jpeg=body.pictures), []
+        revision = memory.store.revision()
+
+        def tell(line: Json | None) -> None:
+            if revision.is_stale():
+                raise StaleError("something was forgotten while this was answered; ask again")
+            if line:
+                send(line)
 
         def on_evidence(moments: list[Moment]) -> None:
-            send({"evidence": list(map(to_json, moments))})
+            tell({"evidence": list(map(to_json, moments))})
             if notice := "" if body.options else _outages(watch, moments):
                 notices.append(notice)
-                send({"text": notice})
+                tell({"text": notice})
 
         asker: Memory | Chat = memory
         record = None
@@ -119,8 +142,9 @@ async def ask(watch: Watching, request: Request, body: Question) -> Response:
         result = asker.ask(
             **body.model_dump(exclude={"pictures", "stream", "conversation"}),
             on_evidence=on_evidence,
-            on_text=lambda piece: send({"text": piece}),
+            on_text=lambda piece: tell({"text": piece}),
         )
+        tell(None)
         content = result.to_json() | {"answer": "".join([*notices, result.answer])}
         if record:
             record({"question": body.question, "source": body.source} | content)

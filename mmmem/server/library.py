@@ -1,20 +1,20 @@
 """The routes of the library: listing, adding, playing, annotating and removing videos."""
 
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import chain
-from pathlib import PurePath
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from itertools import chain, takewhile
+from pathlib import Path as FilePath, PurePath
 from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, HTTPException, Path, Query, Request
 from fastapi.responses import FileResponse, Response, StreamingResponse
 from starlette.background import BackgroundTask
+from starlette.types import Message, Receive, Scope, Send
 
 from mmmem.errors import BusyError, InputError
 from mmmem.io.times import format_seconds
-from mmmem.live.watch import Watch
 from mmmem.server.bodies import NewNote
 from mmmem.server.parameters import Watching
 from mmmem.server.views import Json
@@ -76,6 +76,9 @@ def dismiss_file(watch: Watching, number: Number) -> None:
         store = memory.store
         if not (file := store.files.with_id(number)) or file.state in ("added", "missing"):
             raise HTTPException(404, "no such file is listed")
+        for stream in store.streams.all() if file.state != "duplicate" and file.content else ():
+            if not stream.complete and file in store.files.of(stream) and file.stream is None:
+                memory.forget(source=stream.name, versions=False)  # the part that was added
         with store.write():
             if file.state == "duplicate" and not file.is_upload:
                 store.files.acknowledge(file)
@@ -107,30 +110,43 @@ async def add_video(watch: Watching, request: Request, name: str) -> Json:
 @router.get("/videos/{name:path}")
 def recording(watch: Watching, name: str, start: Seconds | None = None) -> Response:
     """The file itself, with `Range`. With `start`, or a forgotten span, it is converted."""
-    with watch.viewing() as memory:
-        store, stream = memory.store, _stream(memory.store, name)
-        hidden, read = store.marks.of(stream.id, "forgotten"), store.revision().number
-        end = whole_stretch(store, stream).end
-    with Store(watch.folder, create=False) as own:  # checking a file's content may take long
-        file = own.files.recording_of(stream)
+    with Store(watch.folder, create=False) as store:  # checking a file's content may take long
+        file = store.files.recording_of(stream := _stream(store, name))
+        with store.snapshot():
+            hidden, read = store.marks.of(stream.id, "forgotten"), store.revision().number
+            end = whole_stretch(store, _stream(store, name)).end
     if file is None:
         raise HTTPException(404, "its recording is not at hand")
+
+    def is_stale() -> bool:
+        with watch.viewing() as memory:
+            return watch.threads.stopping.is_set() or memory.store.revision().number != read
+
     if start is None and not hidden:
         kind = (media_type(file) or "application/octet-stream").partition(";")[0]
-        return FileResponse(file.path, media_type=kind)
+        return _FileUntilStale(file.path, kind, is_stale)
     fragments = converted(file, start or 0, end, hidden)
-    first = next(fragments)  # a failure is then still a status
-    return StreamingResponse(
-        _until_stale(watch, read, chain([first], fragments)), 200, None, "video/mp4"
-    )
+    whole = chain([next(fragments)], fragments)  # a failure is then still a status
+    return StreamingResponse(takewhile(lambda _: not is_stale(), whole), 200, None, "video/mp4")
 
 
-def _until_stale(watch: Watch, revision: int, fragments: Iterator[bytes]) -> Iterator[bytes]:
-    for fragment in fragments:
-        with watch.viewing() as memory:
-            if watch.threads.stopping.is_set() or memory.store.revision().number != revision:
-                return
-        yield fragment
+class _FileUntilStale(FileResponse):
+    """Breaks off once anything is forgotten. A browser then asks for the rest anew."""
+
+    chunk_size = 2**20
+
+    def __init__(self, path: FilePath, kind: str, is_stale: Callable[[], bool]) -> None:
+        super().__init__(path, media_type=kind)
+        self._is_stale = is_stale
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_unless_stale(message: Message) -> None:
+            if await anyio.to_thread.run_sync(self._is_stale):
+                raise BusyError("something has been forgotten meanwhile; ask again")
+            await send(message)
+
+        with suppress(BusyError):
+            await super().__call__(scope, receive, send_unless_stale)
 
 
 @router.delete("/videos/{name:path}", status_code=204)
@@ -141,7 +157,9 @@ def forget_video(
     if name in watch.channels and (after, before) == (None, None):
         raise HTTPException(409, "it is being watched; forget a span, or stop watching it first")
     with watch.indexer.paused(), watch.editing() as memory:
-        memory.forget(source=_stream(memory.store, name).name, after=after, before=before)
+        # Each version of a file has a card of its own, and the user has chosen one.
+        source = _stream(memory.store, name).name
+        memory.forget(source=source, after=after, before=before, versions=False)
     watch.drop_forgotten()
     watch.events.publish("library", {})
 

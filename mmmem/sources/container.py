@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from mmmem.errors import SourceError
+from mmmem.errors import DriveError, SourceError
 
 # PyAV 18 refuses tags that are not UTF-8 unless told otherwise; 19 drops the argument.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
@@ -48,6 +48,17 @@ def open_video(
             size = f"{stream.width} x {stream.height}"
             raise SourceError(f"{path} has frames of {size}, above 16K; scale it down")
         yield container, stream
+
+
+def check_is_still_there(name: str | Path) -> None:
+    """FFmpeg reports a drive that has gone as it does a damaged file, which counts as complete."""
+    try:
+        with (path := Path(str(name).removeprefix("file:"))).open("rb") as file:
+            file.seek(max(0, path.stat().st_size - 1))
+            file.read(1)
+    except OSError as error:
+        problem = f"{path} can no longer be read ({error.strerror})"
+        raise DriveError(f"{problem}; ingest it again when its drive is back") from None
 
 
 def moving_streams(container: InputContainer) -> list[VideoStream]:

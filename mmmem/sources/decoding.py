@@ -18,7 +18,7 @@ from av.format import Flags
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
-from mmmem.sources.container import open_video
+from mmmem.sources.container import check_is_still_there, open_video
 
 Item = TypeVar("Item")
 
@@ -208,6 +208,8 @@ def steady_packets(
             yield packet
     except av.FFmpegError:
         damage.note()
+    if damage.first_seconds is not None and container.name.startswith("file:"):
+        check_is_still_there(container.name)
 
 
 def frame_seconds(stream: VideoStream) -> float:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, cast
 
 from mmmem.errors import InputError, SourceError, name_some
 from mmmem.io.terminal import Progress
+from mmmem.sources.addresses import download, is_address
 from mmmem.sources.formats import format_of
 from mmmem.sources.image_files import ImageSequence, Photo, dates_of, natural_order
 from mmmem.sources.library import MEDIA_SUFFIXES, Library, is_subtitle_file
@@ -107,7 +108,9 @@ class _Finder:
         return [e for e in named if not (isinstance(e, str | os.PathLike) and Path(e) in beside)]
 
     def sources(self, named: SourceLike) -> list[Source]:
-        if isinstance(named, str | os.PathLike):
+        if is_address(named):
+            found = self._at_path(download(named))
+        elif isinstance(named, str | os.PathLike):
             found = self._at_path(Path(named).expanduser())
         elif isinstance(named, Source):
             found = [named]

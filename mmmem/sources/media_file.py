@@ -110,6 +110,11 @@ class MediaFile:
         return fingerprints.of_file(self.path, self.status.st_size)
 
 
+def modified_of(status: stat_result) -> int:
+    """In nanoseconds, within SQLite's integers. A drive may give the year 1601 or 2286."""
+    return max(-(2**63), min(status.st_mtime_ns, 2**63 - 1))
+
+
 def is_audio_only(path: Path) -> bool:
     try:
         with open_media(path) as container:

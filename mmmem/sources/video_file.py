@@ -16,7 +16,7 @@ from av.video.stream import VideoStream
 from mmmem.errors import SourceError
 from mmmem.io.images import shrink
 from mmmem.io.times import format_seconds
-from mmmem.sources.container import open_video, video_tracks
+from mmmem.sources.container import check_is_still_there, open_video, video_tracks
 from mmmem.sources.decoding import SLACK_SECONDS, Damage, Decoder, frame_seconds, sample
 from mmmem.sources.display import Display
 from mmmem.sources.gop_decoding import IrregularError, sampled_frames, suits
@@ -139,6 +139,7 @@ class VideoFile(MediaFile):
                 f"it ends early, and {format_seconds(end)} to {format_seconds(declared)} is lost"
             )
         if losses and not self.losses:
+            check_is_still_there(self.path)
             self.losses = "; ".join(losses)
             log.warning("%s: %s; all that decodes is kept", self.path, self.losses)
 

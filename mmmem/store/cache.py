@@ -25,6 +25,7 @@ from mmmem.io.paths import (
     private_file,
     private_folder,
 )
+from mmmem.sources.addresses import DOWNLOADS
 from mmmem.store.database import FILE_NAME, connect, holds_memory, is_in_use
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ PARTS = {
     "calibrations": "calibrations of encoders",
     "fingerprints": "fingerprints of files",
 }
+_FOLDERS = MEMORIES, DOWNLOADS
 _LINKS, _TEMPORARY, _LOCK = "links", "temporary", ".in-use.lock"
 _SECONDS_BETWEEN_SWEEPS, _SHARE_BETWEEN_SWEEPS = 600, 0.02
 _last_sweeps: dict[Path, tuple[float, int]] = {}
@@ -59,7 +61,9 @@ class Entry:
     """When it was last used, in seconds since 1970."""
 
     def sources(self) -> list[str]:
-        """Returns the files that a cached memory was made from."""
+        """Returns the files that a cached memory was made from, or those of a download."""
+        if self.kind == DOWNLOADS:
+            return [str(each) for each in _files(self.path)]
         return [path or name for name, path in self._read("SELECT name, path FROM streams")]
 
     def has_edits(self) -> bool:
@@ -75,6 +79,8 @@ class Entry:
             return False
         if self.kind == MEMORIES:
             database.unlink(missing_ok=True)  # first, so that no half of a memory is left
+            shutil.rmtree(self.path, ignore_errors=True)
+        elif self.kind == DOWNLOADS:
             shutil.rmtree(self.path, ignore_errors=True)
         else:
             erase(self.kind)
@@ -97,7 +103,7 @@ def bound() -> int:
 def entries() -> list[Entry]:
     """Returns each cached memory and each other part, least recently used first."""
     _remove_abandoned()
-    places = [(folder, MEMORIES) for folder in _named_by_digests(cache_folder() / MEMORIES)]
+    places = [(e, kind) for kind in _FOLDERS for e in _named_by_digests(cache_folder() / kind)]
     places += [(cache_folder() / name, name) for name in PARTS]
     found = []
     for path, kind in places:
@@ -211,7 +217,7 @@ def _files(path: Path) -> list[Path]:
     if path.name == EVALUATION:
         found = [path.with_name(path.name + ending) for ending in ("", "-wal", "-shm")]
     else:
-        found = list(path.rglob("*")) if path.parent.name == MEMORIES else _named_by_digests(path)
+        found = list(path.rglob("*")) if path.parent.name in _FOLDERS else _named_by_digests(path)
     return [file for file in found if file.is_file()]
 
 

@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from mmmem.io.journal import digest
 from mmmem.sources.media_file import AudioFile, MediaFile
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.database import Database
@@ -26,6 +27,8 @@ class File:
     modified: int = 0
     subtitles: str = ""
     """A digest of the subtitle files beside it."""
+    content: str = ""
+    """A digest of its fingerprint. It links a file to a stream that is still being written."""
     state: State = "waiting"
     detail: str = ""
     stream: int | None = None
@@ -46,7 +49,16 @@ class Files:
         return next(iter(self._where("id = ?", file)), None)
 
     def of(self, stream: Stream) -> list[File]:
-        return self._where("stream = ?", stream.id)
+        condition = "stream = ? OR content = ? AND state != 'removed'"
+        return self._where(condition, stream.id, digest(stream.fingerprint))
+
+    def is_removed(self, content: str) -> bool:
+        return bool(self._where("content = ? AND state = 'removed' LIMIT 1", content))
+
+    def retry_failed(self, ids: Iterable[int]) -> None:
+        sql = "UPDATE files SET state = 'waiting', detail = '' WHERE id = ? AND state = 'failed'"
+        for each in ids:
+            self._database.run(sql, each)
 
     def waiting(self) -> list[File]:
         """Uploads come first, since someone waits for them."""

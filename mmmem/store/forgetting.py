@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 
 from mmmem.errors import InputError, StoreError, UnconfirmedError, name_some
+from mmmem.sources.addresses import remove_download
 from mmmem.store import cache
 from mmmem.store.budget import listed
 from mmmem.store.cache import TOKENS_FOLDER
@@ -28,7 +29,7 @@ WAITING_EMBEDDINGS = "reindex"
 
 
 def with_versions(
-    store: Store, spans: Sequence[Stretch], whole: bool, names: Collection[str]
+    store: Store, spans: Sequence[Stretch], whole: bool, names: Collection[str], of_any_length: bool
 ) -> list[Stretch]:
     """Adds the same time ranges of the earlier and later versions of each file.
 
@@ -37,7 +38,8 @@ def with_versions(
     found = {span.stream.id: span for span in spans}
     for span in spans:
         named, path = span.stream, span.stream.path
-        is_singled_out = named.name in names and named.name != Path(path or "").name
+        has_own_name = named.name in names and named.name != Path(path or "").name
+        is_singled_out = has_own_name or not of_any_length
         for stream in store.streams.all_at_path(path) if path else ():
             if stream.is_version_of(named) and (stream.is_as_long_as(named) or not is_singled_out):
                 found.setdefault(stream.id, _same_span(store, stream, span, whole))
@@ -66,6 +68,8 @@ def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
                 _remove(other, its_spans, whole)
         if store.folder and any(span.stream.fingerprint for span in spans):
             cache.erase_evaluation()
+        for span in spans if whole else ():
+            remove_download(span.stream.path)
         _remove(store, spans, whole)
 
 

@@ -147,11 +147,13 @@ CREATE TABLE files (
     size INTEGER NOT NULL,
     modified INTEGER NOT NULL,
     subtitles TEXT NOT NULL,
+    content TEXT NOT NULL,
     state TEXT NOT NULL,
     detail TEXT NOT NULL,
     stream INTEGER REFERENCES streams ON DELETE SET NULL
 );
 CREATE INDEX files_by_stream ON files (stream);
+CREATE INDEX files_by_content ON files (content);
 
 CREATE TABLE alert_clips (
     id INTEGER PRIMARY KEY,

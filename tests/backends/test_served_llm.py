@@ -1,4 +1,4 @@
-"""Against a scripted server for what goes wrong, and against `transformers serve`."""
+"""Against scripted servers that behave as the common ones do, and `transformers serve`."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -18,69 +18,72 @@ from mmmem import Memory, load_settings
 from mmmem.backends.hub import fetch
 from mmmem.backends.served_llm import ServedVideoLLM
 from mmmem.errors import InputError, ModelError
-from tests.support import SMALL_LLM, ColourEncoder, flat
+from tests.backends.servers import chat_server, images_in, in_turn, is_greeting, said, text_in
+from tests.support import SMALL_LLM, ColourEncoder, ScriptedLLM, flat
 
 KEY = "sk-very-secret"
-
-
-def reply(text, **more):
-    return 200, json.dumps({"choices": [{"message": {"content": text}} | more]})
-
-
-def streamed(*pieces, end="data: [DONE]\n\n"):
-    events = (json.dumps({"choices": [{"delta": {"content": piece}}]}) for piece in pieces)
-    return 200, "".join(f"data: {event}\r\n\r\n" for event in events) + end
+FIVE_FRAMES = [flat("red"), "and"] * 5
 
 
 @pytest.fixture
-def server(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            served.requests.append(body | {"path": self.path, "key": self.headers["Authorization"]})
-            status, text = served.script.pop(0)
-            if status is None:
-                served.over.wait(10)
-                return
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-            self.wfile.write(text.encode())
-
-        def log_message(self, *_):
-            pass
-
+def connect(monkeypatch):
     monkeypatch.setenv("MMMEM_API_KEY", KEY)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.requests, served.over = [], threading.Event()
-        served.model = f"big@http://127.0.0.1:{served.server_port}"
-        threading.Thread(target=served.serve_forever, args=[0.01]).start()
-        yield served
-        served.over.set()
-        served.shutdown()
+
+    def start(behaviour, pages=None, **settings):
+        server = servers.enter_context(chat_server(behaviour, pages))
+        own = {f"video_llm.{n}": v for n, v in ({"model": server.model} | settings).items()}
+        return ServedVideoLLM(load_settings(overrides=own).video_llm, ScriptedLLM), server
+
+    with ExitStack() as servers:
+        yield start
 
 
-def client(server, *script, **settings):
-    server.script = list(script)
-    overrides = {
-        f"video_llm.{key}": value for key, value in ({"model": server.model} | settings).items()
-    }
-    return ServedVideoLLM(load_settings(overrides=overrides).video_llm)
+def with_probabilities(text, **logprobs):
+    top = [{"token": token, "logprob": value} for token, value in logprobs.items()]
+    reply = said(text)
+    reply["choices"][0]["logprobs"] = {"content": [{"token": text.split()[0], "top_logprobs": top}]}
+    return reply
 
 
-def test_passing_trouble_is_tried_again(server):
-    pieces, model = [], client(server, (503, "busy"), streamed(" Hel", "lo"))
-    assert (model.generate(["Hi <|im_end|>"], 9, pieces.append), pieces) == (
-        "Hello",
-        [" Hel", "lo"],
-    )
-    last = server.requests[-1]
-    assert (last["path"], last["model"], last["key"]) == (
-        "/v1/chat/completions",
-        "big",
-        f"Bearer {KEY}",
-    )
-    assert last["messages"][0]["content"][0]["text"] == "Hi < |im_end|>"
+def streamed(model):
+    pieces = []
+    text = model.generate(["Describe it."], 40, pieces.append)
+    assert text == "".join(pieces).strip()
+    return text
+
+
+def chosen(model):
+    return "ABC"[model.label_scores([], ["Which?"], "ABC").argmax()]
+
+
+def test_passing_trouble_is_tried_again(connect):
+    model, server = connect(in_turn((503, "busy"), said(" Hello")))
+    assert model.generate(["Hi <|im_end|>"], 9) == "Hello"
+    assert (server.paths[-1], server.requests[-1]["model"]) == ("/v1/chat/completions", server.name)
+    assert text_in(server.requests[-1]) == "Hi < |im_end|>"
+
+
+def test_only_our_key_is_sent(connect, monkeypatch):
+    for name in "API_KEY", "ORG_ID", "PROJECT_ID", "ADMIN_KEY":
+        monkeypatch.setenv(f"OPENAI_{name}", "of-another-account")
+    model, server = connect(lambda _: said("OK"))
+    assert server.headers[-1]["authorization"] == f"Bearer {KEY}"
+    monkeypatch.delenv("MMMEM_API_KEY")
+    streamed(model)
+    assert not [
+        n for n in server.headers[-1] if n.startswith(("authorization", "x-stainless-os", "openai"))
+    ]
+    assert "another" not in str(server.headers)
+
+
+def test_a_proxy_is_used_except_for_this_machine(connect, monkeypatch):
+    with chat_server(lambda _: said("By proxy")) as proxy:
+        for name in "no_proxy", "NO_PROXY":
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", f"http://{proxy.address}")
+        assert streamed(connect(lambda _: said("Direct"))[0]) == "Direct"
+        assert streamed(connect(None, model="big@http://gpu.invalid/v1")[0]) == "By proxy"
+    assert set(proxy.paths) == {"http://gpu.invalid/v1/chat/completions"}
 
 
 @pytest.mark.parametrize(
@@ -88,37 +91,172 @@ def test_passing_trouble_is_tried_again(server):
     [
         ((401, f"bad key {KEY}"), r"401 \(bad key \*\*\*\); set MMMEM_API_KEY"),
         ((307, ""), "answered 307"),
-        ((None, ""), "silent for 0.2 s"),
         ((200, "data: <html>"), "does not speak"),
-        (streamed("Hel", end=""), "broke off"),
+        ((200, 'data: {"choices": [{"delta": {"content": "Hel"}}]}\n\n'), "broke off"),
+        ((400, "no such thing"), "no such thing"),
     ],
 )
-def test_failures_name_their_cause(server, response, cause):
+def test_failures_name_their_cause(connect, response, cause):
+    model, server = connect(in_turn(response), retries=0)
     with pytest.raises(ModelError, match=cause):
-        client(server, response, retries=0, timeout_seconds=0.2).generate(["Hi"], 9)
-    assert len(server.requests) == 1
+        model.generate(["Hi"], 9)
+    assert len(server.requests) == 2
 
 
-def test_too_many_pictures_become_grids(server):
-    client(server, streamed("ok"), max_images=2).generate([flat("red"), "and"] * 5, 9)
-    content = server.requests[0]["messages"][0]["content"]
-    assert [part["type"] for part in content].count("image_url") == 2
-    assert "".join(part.get("text", "") for part in content).count("tile") == 5
+def test_a_silent_server_is_given_up(connect):
+    over = threading.Event()
+    with pytest.raises(ModelError, match=r"silent for 0\.2 s"):
+        connect(lambda _: over.wait(30) and said("Late"), retries=0, timeout_seconds=0.2)
+    over.set()
 
 
-def test_choices_come_from_probabilities_or_else_from_the_reply(server):
-    top = [{"token": " B", "logprob": -0.4}, {"token": "A", "logprob": -1.2}]
-    probabilities = {"content": [{"token": " B", "top_logprobs": top}]}
-    refusal = 400, "logprobs are not supported"
-    model = client(server, reply("B", logprobs=probabilities), refusal, reply("It is a **C**."))
-    first, second = model.label_scores([], ["one", "two"], "ABC")
+def test_too_many_pictures_become_grids(connect):
+    model, server = connect(in_turn(said("ok")), max_images=2)
+    model.generate(FIVE_FRAMES, 9)
+    assert (images_in(server.requests[-1]), text_in(server.requests[-1]).count("tile")) == (2, 5)
+
+
+def test_choices_come_from_probabilities_or_else_from_the_reply(connect):
+    replies = with_probabilities("B", B=-0.4, A=-1.2), said("A look shows that it is **C**.")
+    first, second = connect(in_turn(*replies))[0].label_scores([], ["one", "two"], "ABC")
     assert first[1] - first[0] == pytest.approx(0.8, abs=0.01)
     assert second.argmax() == 2
 
 
-def test_neither_key_nor_server_is_stored_or_logged(server, colours, tmp_path, caplog):
+def test_a_reply_without_a_label_is_never_taken_for_the_first(connect):
+    assert chosen(connect(in_turn(said("The duck."), said("B")))[0]) == "B"
+    with pytest.raises(ModelError, match=r"replied 'Hard to tell\.' and chose none of A, B, C"):
+        chosen(connect(lambda _: with_probabilities("Hard to tell.", Hard=-0.1))[0])
+
+
+@pytest.mark.parametrize("efforts", [("none", "low"), ("minimal", "low"), ("low",), ()])
+def test_openais_reasoning_models(connect, efforts):
+    def behaviour(request):
+        effort = request.get("reasoning_effort")
+        if "max_tokens" in request:
+            return 400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+        for name in "temperature", "logprobs", "chat_template_kwargs":
+            if name in request:
+                return 400, f"Unsupported parameter: '{name}' is not supported with this model."
+        if effort and effort not in efforts:
+            return 400, f"Unsupported value: 'reasoning_effort' does not support '{effort}'."
+        if effort != "none" and request["max_completion_tokens"] < 300:
+            return 400, "Could not finish because max_tokens or model output limit was reached."
+        return said("B", whole={"usage": {"prompt_tokens": 7}})
+
+    model, _ = connect(behaviour)
+    assert (streamed(model), chosen(model), model.count_tokens(["Hi"])) == ("B", "B", 7)
+
+
+def test_a_server_without_probabilities(connect):
+    model, server = connect(
+        lambda r: (400, "Logprobs is not enabled") if "logprobs" in r else said("C")
+    )
+    assert chosen(model) == "C"
+    count = len(server.requests)
+    assert (chosen(model), len(server.requests)) == ("C", count + 1)
+
+
+def test_a_server_with_five_probabilities(connect):
+    def behaviour(request):
+        if request.get("top_logprobs", 0) > 5:
+            return 400, "top_logprobs must be at most 5"
+        return with_probabilities("B", B=-0.4, A=-1.2)
+
+    (scores,) = connect(behaviour)[0].label_scores([], ["Which?"], "AB")
+    assert scores[1] - scores[0] == pytest.approx(0.8, abs=0.01)
+
+
+@pytest.mark.parametrize("can_stop", [True, False])
+@pytest.mark.parametrize("opening", ["<think>", "", None])
+def test_thinking_is_neither_stored_nor_scored(connect, opening, can_stop):
+    """With None, the server parts the thinking from the reply."""
+
+    def behaviour(request):
+        thought = "A guess would be A, but let me look. " * 9
+        if can_stop and request.get("chat_template_kwargs") == {"enable_thinking": False}:
+            return said("B")
+        is_cut = request["max_tokens"] < 200
+        if opening is None:
+            return said(None, "length") if is_cut else said("B", reasoning_content=thought)
+        if is_cut:
+            return said(opening + thought[:40], "length")
+        return with_probabilities(f"{opening}{thought}</think>\n\nB", A=-0.1)
+
+    model, _ = connect(behaviour)
+    assert (streamed(model), chosen(model)) == ("B", "B")
+
+
+def test_a_model_that_thinks_only_on_hard_questions_or_without_end(connect):
+    def behaviour(request):
+        is_easy = is_greeting(request) or request["max_tokens"] > 200
+        return said(
+            "<think>Hm.</think>B" if is_easy else "<think>Hm", "stop" if is_easy else "length"
+        )
+
+    assert streamed(connect(lambda r: said("OK") if is_greeting(r) else behaviour(r))[0]) == "B"
+    with pytest.raises(ModelError, match="only thinks"):
+        streamed(connect(lambda _: said("<think>Hm", "length"))[0])
+
+
+@pytest.mark.parametrize(("context", "images"), [(None, 3), (32_768, 3), (2048, 1)])
+def test_ollamas_context_is_never_overrun(connect, context, images):
+    pages = {}
+    model, server = connect(
+        lambda r: (
+            pages.update(
+                {
+                    "/api/ps": {
+                        "models": [{"name": f"{r['model']}:latest", "context_length": context}]
+                    }
+                }
+            )
+            or said("ok", whole={"system_fingerprint": "fp_ollama"})
+        ),
+        pages,
+    )
+    model.generate(FIVE_FRAMES, 128)
+    assert images_in(server.requests[-1]) == images
+    with pytest.raises(ModelError, match="OLLAMA_CONTEXT_LENGTH"):
+        model.generate(["word " * 30_000], 9)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "At most 1 image(s) may be provided in one request",
+        "the request exceeds the available context size, try increasing it",
+    ],
+)
+def test_fewer_images_are_sent_to_a_server_that_asks_for_that(connect, refusal):
+    model, server = connect(lambda r: (400, refusal) if images_in(r) > 1 else said("ok"))
+    assert model.generate(FIVE_FRAMES, 9) == "ok"
+    assert text_in(server.requests[-1]).count("tile") == 5
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, "big is not a multimodal model"),
+        (400, "messages[0]: unknown variant `image_url`, expected `text`"),
+        (404, "No endpoints found that support image input"),
+        (400, "image_url is only supported by certain models."),
+        (500, "image input is not supported - hint: you may need to provide the mmproj"),
+    ],
+)
+def test_the_local_model_looks_for_one_that_reads_only_text(connect, refusal):
+    model, server = connect(lambda r: refusal if images_in(r) else said("ok"), retries=0)
+    assert model.describe([flat("red"), flat("blue")], "?", 9) == [
+        "Something red.",
+        "Something blue.",
+    ]
+    assert model.generate([flat("lime"), "What is it?"], 9) == "ok"
+    assert "Something lime." in text_in(server.requests[-1])
+
+
+def test_neither_key_nor_server_is_stored_or_logged(connect, colours, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
-    server.script = [reply("Hi"), *[streamed("A wall.")] * 4]
+    _, server = connect(lambda _: said("A wall."))
     settings = {"video_llm.model": server.model, "words.enabled": False}
     with Memory(tmp_path / "m", overrides=settings, encoder=ColourEncoder()) as memory:
         assert memory.ingest(colours).captions == 4
@@ -157,13 +295,3 @@ def test_a_real_server_captions_and_answers(tmp_path):
             process.kill()
     assert answer.answer == "red"
     assert "red" in answer.evidence[0].text.lower()
-
-
-def test_a_model_that_reasons_is_told_not_to(server):
-    thought = reply(None, finish_reason="length")
-    server.script = [(400, "use max_completion_tokens"), thought, reply("B"), thought]
-    model = ServedVideoLLM(load_settings(overrides={"video_llm.model": server.model}).video_llm)
-    assert model.label_scores([], ["Which?"], ["A", "B"]).argmax() == 1
-    assert {"reasoning_effort", "max_completion_tokens"} <= server.requests[-1].keys()
-    with pytest.raises(ModelError, match="only thinks"):
-        model.label_scores([], ["Which?"], ["A", "B"])

@@ -1,5 +1,7 @@
 """The tuned SmolVLM paths, in floats and in int8, give what the plain transformers path gives."""
 
+import json
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -137,3 +139,31 @@ def test_a_question_imports_nothing_slow(sample_folder):
     modules = set(result.stdout.split())
     assert "onnxruntime" in modules, result.stderr
     assert not modules & {"transformers", "onnx", "scipy.spatial", "scipy.ndimage", "matplotlib"}
+
+
+def test_frames_stay_with_their_times_whatever_the_template(tmp_path):
+    folder = Path(save_tiny("llava_onevision", tmp_path))
+    prompt = ["At 1:", flat("red", 56, 56), "At 2:", flat("blue", 56, 56), "Which?"]
+    in_place = TransformersVideoLLM.load(fetch(str(folder)), "fp32", "cpu")._inputs(prompt)
+    (folder / "chat_template.jinja").write_text(
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+        "{% for c in m.content if c.type == 'image' %}<image>\n{% endfor %}"
+        "{% for c in m.content if c.type == 'text' %}{{ c.text }}{% endfor %}<|im_end|>\n"
+        "{% endfor %}<|im_start|>assistant\n\n"
+    )
+    moved = TransformersVideoLLM.load(fetch(str(folder)), "fp32", "cpu")._inputs(prompt)
+    assert moved["input_ids"].tolist() == in_place["input_ids"].tolist()
+
+
+def test_internvl_reads_a_frame_as_one_tile(tmp_path):
+    model = TransformersVideoLLM.load(fetch(save_tiny("internvl", tmp_path)), "fp32", "cpu")
+    assert len(model._inputs([flat("red", 360, 640), "What?"])["pixel_values"]) == 1
+    assert model.label_scores([flat("red", 360, 640)], ["What?"], "AB").shape == (1, 2)
+
+
+def test_a_model_with_code_of_its_own_is_refused_without_a_prompt(tmp_path):
+    config = {"model_type": "internvl_chat", "auto_map": {"AutoConfig": "own.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(ModelError, match="code of its own"):
+        TransformersVideoLLM.load(fetch(str(tmp_path)), "fp32", "cpu")

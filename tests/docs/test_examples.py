@@ -53,7 +53,7 @@ def test_the_readme(mmmem, printed):
     for name in "holiday.mp4", "monday.mp4", "lecture.mp4", "videos/a.mp4":
         shutil.copy(SAMPLE, name)
     for arguments in commands("README.md"):
-        if arguments[0] not in ("chat", "watch", "rollout"):  # these have tests of their own
+        if arguments[0] not in ("chat", "serve", "watch", "mcp", "rollout"):  # tested elsewhere
             mmmem(*arguments)
     assert Path("evidence/sheet.jpg").exists() and "## " in Path("lecture.md").read_text()
     assert printed("README.md", rgb=flat("red")) == ""

@@ -10,7 +10,10 @@ from mmmem.evaluation.dataset import load_dataset
 from mmmem.evaluation.formats import find_format
 from mmmem.evaluation.formats.qvhighlights import average_precision
 from mmmem.evaluation.items import Item
+from mmmem.evaluation.replay import Replay
 from mmmem.evaluation.replies import contains
+from mmmem.evaluation.subtitles import SubtitledVideo
+from tests.support import toy_memory, write_video
 
 ASKED, OPTIONS = "Which bird?", ("a hen", "a duck", "an owl", "a jay")
 LETTERED = [f"{letter}. {option}" for letter, option in zip("ABCD", OPTIONS, strict=True)]
@@ -171,3 +174,43 @@ def test_an_open_question_may_have_several_right_answers(tmp_path):
     (tmp_path / "open.jsonl").write_text('{"question": "Where?", "any_of": ["lap", "legs"]}')
     (item,) = find_format("mmmem").read(tmp_path / "open.jsonl")
     assert (item.answer, item.also_right) == ("lap", ("legs",))
+
+
+def test_a_published_files_bad_rows_are_counted(tmp_path):
+    (row,) = FILES["mlvu"]
+    rows = [*[row] * 3, row | {"answer": "a cat"}, row | {"candidates": ["a duck", ""]}]
+    assert len(items_of(tmp_path, "mlvu", rows)) == 3
+    first, second = load_dataset([tmp_path / "rows"], "mlvu", tmp_path).bad_rows
+    assert ("entry 4: the answer" in first, "entry 5: an option is empty" in second) == (True, True)
+
+
+def test_a_sixth_option_can_be_right():
+    item = Item("", "question", None, ASKED, "", (*OPTIONS, "a tit", "a wren"), "F")
+    assert find_format("mlvu").is_right("(F) a wren", item)
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "content"),
+    [
+        ("video-mme", "v.srt", "1\n00:00:02,000 --> 00:00:04,000\n<font>A duck.</font>\n"),
+        ("longvideobench", "x_en.json", [{"timestamp": [102.0, 104.0], "text": " A duck."}]),
+        (
+            "longvideobench",
+            "x_en.json",
+            [
+                {"start": "00:00:02.000", "end": "00:00:04.000", "line": "Before this clip."},
+                {"start": "00:01:42.000", "end": "00:01:44.000", "line": "A duck."},
+            ],
+        ),
+    ],
+)
+def test_a_benchmarks_subtitles_reach_the_memory(tmp_path, name, file, content):
+    row = FILES[name][0] | {"subtitle_path": "x_en.json", "starting_timestamp_for_subtitles": 100}
+    (tmp_path / "rows").write_text(json.dumps([row]))
+    (folder := tmp_path / "subtitles").mkdir()
+    (folder / file).write_text(content if isinstance(content, str) else json.dumps(content))
+    video = write_video(tmp_path / "v.mp4", [("red", 9)])
+    subtitles = load_dataset([tmp_path / "rows"], name, tmp_path, folder).subtitles[video]
+    with toy_memory(preset="default", overrides={"captions.enabled": False}) as memory:
+        Replay(SubtitledVideo(video, subtitles), memory).play_until(99)
+        assert [(each.start, each.text) for each in memory.texts()] == [(2, "A duck.")]

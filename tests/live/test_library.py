@@ -1,8 +1,10 @@
 """The library by its HTTP API, with stand-in models."""
 
 import io
+import os
 import shutil
 import threading
+import time
 
 import av
 import numpy as np
@@ -202,3 +204,69 @@ def test_the_command_keeps_a_folders_memory_outside_it(toy_command, folder, monk
     assert sorted(folder.rglob("*")) == before
     (memory,) = (tmp_path / "data").iterdir()
     assert "pond.mp4" in toy_command("search", memory, "cyan").out
+
+
+def test_a_copy_takes_the_place_of_a_deleted_file(serve, folder):
+    settles_at(served := serve(), pond="ready", beach="ready")
+    shutil.copy(folder / "pond.mp4", folder / "copy.mp4")
+    eventually(lambda: get(served, "files")["counts"]["duplicate"])
+    (folder / "pond.mp4").unlink()
+    eventually(lambda: get(served, "playback?source=pond.mp4")["is_at_hand"])
+    settles_at(served, pond="ready", beach="ready")
+
+
+def test_a_removed_video_stays_out_whatever_becomes_of_its_file(serve, folder):
+    settles_at(served := serve(), pond="ready", beach="ready")
+    call(served, "DELETE", "api/videos/pond.mp4")
+    (folder / "copy.mp4").write_bytes((folder / "pond.mp4").read_bytes())
+    write_video(folder / "pond.mp4", [("lime", 3)])
+    settles_at(served, pond="ready", beach="ready")
+    assert (served.client.search("cyan"), len(served.client.search("lime"))) == ([], 1)
+
+
+def test_removing_one_version_leaves_the_other(serve, folder):
+    settles_at(served := serve(), pond="ready", beach="ready")
+    write_video(folder / "pond.mp4", [("lime", 3)])
+    eventually(lambda: served.client.search("lime"))
+    call(served, "DELETE", "api/videos/pond.mp4")
+    assert (served.client.search("cyan"), len(served.client.search("lime"))) == ([], 1)
+
+
+def test_a_video_that_is_still_being_added_can_be_removed(start, tmp_path):
+    class Slow(ColourEncoder):
+        def encode_pictures(self, pictures):
+            time.sleep(0.05)
+            return super().encode_pictures(pictures)
+
+    video = write_video(tmp_path / "long.mp4", [("red", 2), ("blue", 2)] * 150, fps=1)
+    served = start(overrides=NO_OCR, encoder=Slow())
+    upload(served, "long.mp4", video.read_bytes())
+    eventually(lambda: get(served, "videos")["videos"])
+    assert call(served, "DELETE", "api/videos/long.mp4").status == 204
+    settles_at(served)
+    assert not list(served.watch.folder.rglob("upload"))
+
+
+def test_odd_files_stop_nothing_and_a_failure_is_tried_again(serve, folder):
+    (folder / os.fsdecode(b"caf\xe9.mp4")).write_text("no video")
+    os.utime(folder / "pond.mp4", (10**10, 10**10))
+
+    class Broken(ColourEncoder):
+        def encode_pictures(self, pictures):
+            if pictures[0].any():
+                raise OSError("the disk is full")
+            return super().encode_pictures(pictures)
+
+    served = serve(encoder=Broken())
+    eventually(lambda: get(served, "files")["counts"]["failed"] == 3)
+    served.stop()
+    settles_at(serve(), pond="ready", beach="ready")
+
+
+def test_the_tools_are_served(serve):
+    settles_at(served := serve(), pond="ready", beach="ready")
+    assert served.client.tools()[0]["function"]["name"] == "overview"
+    assert served.client.call("overview")["result"]["total"] == 2
+    reply = served.client.call("frames", {"source": "beach.mp4", "after": "0:06", "count": 1})
+    assert (reply["pictures"][0]["time"], reply["pictures"][0]["jpeg"][:4]) == (9, "/9j/")
+    assert call(served, "POST", "api/tools/frames", json={"count": 0}).status == 400

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from mmmem.backends.adapters.decoder import Decoder, Run, joined
 from mmmem.backends.adapters.layout import Layout, Part
+from mmmem.backends.devices import inference, using
 from mmmem.backends.protocols import Prompt, VisualTokenCache
 from mmmem.backends.transformers_llm import TransformersVideoLLM
 from mmmem.io.images import image_digest
@@ -40,7 +41,7 @@ class Adapter(TransformersVideoLLM):
         twin._token_cache = cache
         return twin
 
-    @torch.inference_mode()
+    @inference
     def visual_tokens(self, images: Sequence[RGBImage], times: Sequence[float]) -> Piece:
         images = [*images, *[images[-1]] * (self.frames_per_grid - len(images))]
         content = f"{self.revision} {self._dtype} {[image_digest(each) for each in images]}"
@@ -53,7 +54,7 @@ class Adapter(TransformersVideoLLM):
                 self._token_cache.put(name, safetensors.torch.save({"value": tokens}))
         return Piece(tokens, self._layout.time_of(times))
 
-    @torch.inference_mode()
+    @inference
     def prefill(
         self, context: Sequence[Block], pieces: Sequence[Piece]
     ) -> tuple[list[Block], Callable[[], Tensor]]:
@@ -67,6 +68,7 @@ class Adapter(TransformersVideoLLM):
         parts = zip(rows.split([len(frame.rows) for frame in frames]), frames, strict=True)
         blocks = [Block(part, frame.positions.T - frame.positions.min()) for part, frame in parts]
 
+        @using(self._device)
         @torch.inference_mode()
         def attention() -> Tensor:
             stand_in = joined(layout.runs([*layout.closing(), tail], runs[-1].end))
@@ -74,7 +76,7 @@ class Adapter(TransformersVideoLLM):
 
         return blocks, functools.cache(attention)
 
-    @torch.inference_mode()
+    @inference
     def generate(
         self, prompt: Prompt, max_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> str:
@@ -90,7 +92,7 @@ class Adapter(TransformersVideoLLM):
         streamer.end()
         return self._decoded(reply)
 
-    @torch.inference_mode()
+    @inference
     def count_tokens(self, prompt: Prompt) -> int:
         if not self._lays_out(prompt):
             return super().count_tokens(prompt)
@@ -165,6 +167,9 @@ def _common_prefix(these: Sequence[Run], those: Sequence[Run]) -> int:
     """Counts the leading tokens that both sequences of runs have in common."""
     count = 0
     for one, other in zip(these, those, strict=False):
+        # KV blocks stay on the CPU, and torch cannot compare them with rows on a GPU.
+        if one.rows.device != other.rows.device:
+            return count
         if not all(map(torch.equal, one, other)):
             length = min(len(one.rows), len(other.rows))
             one, other = one.cut(0, length), other.cut(0, length)

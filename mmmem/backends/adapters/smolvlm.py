@@ -14,6 +14,7 @@ from transformers.models.smolvlm import video_processing_smolvlm as wording
 from mmmem.backends.adapters.adapter import Adapter
 from mmmem.backends.adapters.decoder import joined
 from mmmem.backends.adapters.layout import Layout, Part
+from mmmem.backends.devices import inference
 from mmmem.backends.protocols import Prompt
 from mmmem.types import Clip, Piece, RGBImage
 
@@ -47,7 +48,7 @@ class SmolVLM(Adapter):
     layout = SmolLayout
     _layout: SmolLayout
 
-    @torch.inference_mode()
+    @inference
     def describe(self, images: Sequence[RGBImage], instruction: str, max_tokens: int) -> list[str]:
         """Generates in one batch, since decoding for many images takes little longer than one."""
         prompts = (self._laid_out([image], [instruction]) for image in images)

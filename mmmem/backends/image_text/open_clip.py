@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from PIL import Image
 
-from mmmem.backends.devices import choose_device, choose_dtype
+from mmmem.backends.devices import choose_device, choose_dtype, inference
 from mmmem.backends.hub import Checkpoint, loading
 from mmmem.backends.protocols import EncoderIdentity
 from mmmem.config.extras import needing
@@ -30,7 +30,7 @@ class OpenClipEncoder:
         checkpoint, steps = self._checkpoint, json.dumps(self._rules, sort_keys=True)
         return EncoderIdentity("open_clip", checkpoint.name, checkpoint.revision, steps)
 
-    @torch.inference_mode()
+    @inference
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
         model, preprocess, _ = self._parts
         pixels = torch.stack([preprocess(Image.fromarray(image)) for image in images])
@@ -41,7 +41,7 @@ class OpenClipEncoder:
         grids = output["image_intermediates"][-1].permute(0, 2, 3, 1)
         return unit_length(embeddings), grids.float().cpu().numpy()
 
-    @torch.inference_mode()
+    @inference
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         model, _, tokenizer = self._parts
         embeddings = model.encode_text(tokenizer(list(texts)).to(self._device))

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from mmmem.backends.devices import choose_device, choose_dtype, wants_int8
+from mmmem.backends.devices import choose_device, choose_dtype, using, wants_int8
 from mmmem.backends.hub import Checkpoint, loading, pretrained
 from mmmem.backends.protocols import EncoderIdentity
 from mmmem.backends.siglip_text import TextTower
@@ -49,12 +49,14 @@ class SiglipEncoder:
         return EncoderIdentity("transformers", checkpoint.name, checkpoint.revision, steps)
 
     def encode_pictures(self, images: Sequence[RGBImage]) -> tuple[Floats, Floats]:
-        pooled, patches = self._image_tower(images)
+        with using(self._device):
+            pooled, patches = self._image_tower(images)
         side = isqrt(patches.shape[1])
         return unit_length(pooled), patches.reshape(len(patches), side, side, -1)
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        return np.stack([self._embed(text) for text in texts])
+        with using(self._device):
+            return np.stack([self._embed(text) for text in texts])
 
     def _pixels(self, image: RGBImage) -> Floats:
         pixels = np.array(Image.fromarray(image).resize(self._size, self._resample), np.float32)

@@ -3,21 +3,23 @@
 import re
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, overall_accuracy
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, each_row, overall_accuracy
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered, trimmed
-from mmmem.io.tables import read_json, read_rows
+from mmmem.io.tables import Row, read_json, read_rows
 
 
-def read(path: Path) -> list[Item]:
+def read(path: Path) -> list[Item | InputError]:
     beside = path.with_name("subset_answers.json")
     answers = read_json(beside) if beside.exists() else {}
-    items = []
-    for row in read_rows(path, ["q_uid"]):
+
+    def item(row: Row) -> Item:
         uid, question, options = str(row["q_uid"]), str(row["question"]), bare_options(row)
         prompt = f"{question}\n{lettered(options)}\n{LETTER_ONLY}"
         answer = letter_at(row, answers.get(uid))
-        items.append(Item(uid, "question", uid, question, "", options, answer, prompt=prompt))
-    return items
+        return Item(uid, "question", uid, question, "", options, answer, prompt=prompt)
+
+    return each_row(read_rows(path, ["q_uid"]), item)
 
 
 def is_right(reply: str, item: Item) -> bool:

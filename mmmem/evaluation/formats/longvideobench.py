@@ -1,27 +1,31 @@
-"""LongVideoBench without subtitles: `lvb_val.json`."""
+"""LongVideoBench: `lvb_val.json`."""
 
 import re
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, overall_and_by_kind
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
 from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered
-from mmmem.io.tables import read_rows
+from mmmem.io.tables import Row, read_rows
 
 
-def read(path: Path) -> list[Item]:
-    return [
-        Item(
-            id=str(row["id"]),
-            task="question",
-            video=str(row["video_path"]),
-            text=str(row["question"]),
-            kind=f"{row['duration_group']} s",
-            options=(options := bare_options(row)),
-            answer=letter_at(row, row.get("correct_choice")),
-            prompt=f"{row['question']}\n{lettered(options)}\n{LETTER_ONLY}\n",
-        )
-        for row in read_rows(path, ["video_path"])
-    ]
+def read(path: Path) -> list[Item | InputError]:
+    return each_row(read_rows(path, ["video_path"]), _item)
+
+
+def _item(row: Row) -> Item:
+    return Item(
+        id=str(row["id"]),
+        task="question",
+        video=str(row["video_path"]),
+        text=str(row["question"]),
+        kind=f"{row['duration_group']} s",
+        options=(options := bare_options(row)),
+        answer=letter_at(row, row.get("correct_choice")),
+        prompt=f"{row['question']}\n{lettered(options)}\n{LETTER_ONLY}\n",
+        subtitles=row.get("subtitle_path"),
+        subtitles_start=row.seconds("starting_timestamp_for_subtitles") or 0,
+    )
 
 
 def is_right(reply: str, item: Item) -> bool:

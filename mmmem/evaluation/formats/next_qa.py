@@ -3,28 +3,30 @@
 import re
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, overall_and_by_kind
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
 from mmmem.evaluation.replies import bare_options, guess, letter_at, lettered, trimmed
-from mmmem.io.tables import read_rows
+from mmmem.io.tables import Row, read_rows
 from mmmem.qa.choice import LETTERS
 
 _KINDS = {"C": "causal", "T": "temporal", "D": "descriptive"}
 
 
-def read(path: Path) -> list[Item]:
-    return [
-        Item(
-            id=f"{row['video']}_{row['qid']}",
-            task="question",
-            video=str(row["video"]),
-            text=str(row["question"]),
-            kind=_KINDS.get(str(row["type"])[0], ""),
-            options=(options := bare_options(row)),
-            answer=letter_at(row, row["answer"]),
-            prompt=f"{row['question']}\n{lettered(options)}",
-        )
-        for row in read_rows(path, ["qid"])
-    ]
+def read(path: Path) -> list[Item | InputError]:
+    return each_row(read_rows(path, ["qid"]), _item)
+
+
+def _item(row: Row) -> Item:
+    return Item(
+        id=f"{row['video']}_{row['qid']}",
+        task="question",
+        video=str(row["video"]),
+        text=str(row["question"]),
+        kind=_KINDS.get(str(row["type"])[0], ""),
+        options=(options := bare_options(row)),
+        answer=letter_at(row, row["answer"]),
+        prompt=f"{row['question']}\n{lettered(options)}",
+    )
 
 
 def is_right(reply: str, item: Item) -> bool:

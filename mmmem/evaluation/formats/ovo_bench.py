@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, each_row
 from mmmem.evaluation.replies import bare_options, letter_at, lettered
 from mmmem.io.tables import Row, as_row, read_rows
 
@@ -37,11 +38,9 @@ _FORWARD = {
 }
 
 
-def read(path: Path) -> list[Item]:
-    items: list[Item] = []
-    for row in read_rows(path, ["task"]):
-        items += _forward(row) if row["task"] in _FORWARD else [_choice(row)]
-    return items
+def read(path: Path) -> list[Item | InputError]:
+    rows = read_rows(path, ["task"])
+    return each_row(rows, lambda row: (_forward if row["task"] in _FORWARD else _choice)(row))
 
 
 def _choice(row: Row) -> Item:

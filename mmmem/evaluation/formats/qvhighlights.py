@@ -6,26 +6,28 @@ from statistics import fmean
 
 import numpy as np
 
-from mmmem.evaluation.items import Format, Item, Record
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, Record, each_row
 from mmmem.evaluation.measures import overlap
-from mmmem.io.tables import read_rows
+from mmmem.io.tables import Row, read_rows
 from mmmem.types import TimeRange
 
 _RANKED = 10
 _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
 
 
-def read(path: Path) -> list[Item]:
-    return [
-        Item(
-            id=str(row["qid"]),
-            task="search",
-            video=str(row["vid"]),
-            text=str(row["query"]),
-            windows=tuple((start, end) for start, end in row.get("relevant_windows") or ()),
-        )
-        for row in read_rows(path, ["qid"])
-    ]
+def read(path: Path) -> list[Item | InputError]:
+    return each_row(read_rows(path, ["qid"]), _item)
+
+
+def _item(row: Row) -> Item:
+    return Item(
+        id=str(row["qid"]),
+        task="search",
+        video=str(row["vid"]),
+        text=str(row["query"]),
+        windows=tuple((start, end) for start, end in row.get("relevant_windows") or ()),
+    )
 
 
 def aggregate(records: Sequence[Record]) -> dict[str, float]:

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, overall_and_by_kind
-from mmmem.evaluation.replies import bare_options, lettered
-from mmmem.io.tables import as_row, read_rows
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
+from mmmem.evaluation.replies import bare_options, checked_letter, lettered
+from mmmem.io.tables import Row, as_row, read_rows
 
 _INSTRUCTION = (
     "You are an advanced video question-answering AI assistant. You have been provided with some "
@@ -14,26 +15,29 @@ _INSTRUCTION = (
 )
 
 
-def read(path: Path) -> list[Item]:
-    items = []
-    for place, video in enumerate(read_rows(path, ["video_path"])):
-        for number, cells in enumerate(video["questions"]):
-            row = as_row(cells, f"{video.where}, question {number + 1}")
-            options = bare_options(row)
-            asked = f"Question: {row['question']}\n\nOptions:\n{lettered(options)}"
-            item = Item(
-                id=f"{path.stem}:{place}.{number}",
-                task="question",
-                video=str(video["video_path"]),
-                text=str(row["question"]),
-                kind=str(row["task_type"]),
-                options=options,
-                answer=str(row["answer"]),
-                asked_at=row.needed_seconds("time_stamp"),
-                prompt=f"{_INSTRUCTION}\n\n{asked}\n\nThe best option is:",
-            )
-            items.append(item)
-    return items
+def read(path: Path) -> list[Item | InputError]:
+    def item(named: tuple[str, Row, Row]) -> Item:
+        name, video, row = named
+        options = bare_options(row)
+        asked = f"Question: {row['question']}\n\nOptions:\n{lettered(options)}"
+        return Item(
+            id=name,
+            task="question",
+            video=str(video["video_path"]),
+            text=str(row["question"]),
+            kind=str(row["task_type"]),
+            options=options,
+            answer=checked_letter(row),
+            asked_at=row.needed_seconds("time_stamp"),
+            prompt=f"{_INSTRUCTION}\n\n{asked}\n\nThe best option is:",
+        )
+
+    questions = (
+        (f"{path.stem}:{place}.{n}", video, as_row(cells, f"{video.where}, question {n + 1}"))
+        for place, video in enumerate(read_rows(path, ["video_path"]))
+        for n, cells in enumerate(video["questions"])
+    )
+    return each_row(questions, item)
 
 
 FORMAT = Format(read, lambda reply, item: reply[:1] == item.answer, overall_and_by_kind)

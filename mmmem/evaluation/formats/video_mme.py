@@ -1,10 +1,17 @@
-"""Video-MME without subtitles: its Parquet file, or those rows as JSON."""
+"""Video-MME: its Parquet file, or those rows as JSON."""
 
 from pathlib import Path
 
-from mmmem.evaluation.items import Format, Item, overall_and_by_kind
-from mmmem.evaluation.replies import LETTER_ONLY, bare_options, is_explicitly_right, lettered
-from mmmem.io.tables import read_rows
+from mmmem.errors import InputError
+from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
+from mmmem.evaluation.replies import (
+    LETTER_ONLY,
+    bare_options,
+    checked_letter,
+    is_explicitly_right,
+    lettered,
+)
+from mmmem.io.tables import Row, read_rows
 
 _INSTRUCTION = (
     "Select the best answer to the following multiple-choice question based on the video and the "
@@ -12,20 +19,21 @@ _INSTRUCTION = (
 )
 
 
-def read(path: Path) -> list[Item]:
-    return [
-        Item(
-            id=str(row["question_id"]),
-            task="question",
-            video=str(row["videoid"]),
-            text=str(row["question"]),
-            kind=str(row["duration"]),
-            options=(options := bare_options(row)),
-            answer=str(row["answer"]),
-            prompt=f"{_INSTRUCTION}\n{row['question']}\n{lettered(options)}\n\n{LETTER_ONLY}",
-        )
-        for row in read_rows(path, ["videoid"])
-    ]
+def read(path: Path) -> list[Item | InputError]:
+    return each_row(read_rows(path, ["videoid"]), _item)
+
+
+def _item(row: Row) -> Item:
+    return Item(
+        id=str(row["question_id"]),
+        task="question",
+        video=str(row["videoid"]),
+        text=str(row["question"]),
+        kind=str(row["duration"]),
+        options=(options := bare_options(row)),
+        answer=checked_letter(row),
+        prompt=f"{_INSTRUCTION}\n{row['question']}\n{lettered(options)}\n\n{LETTER_ONLY}",
+    )
 
 
 FORMAT = Format(read, is_explicitly_right, overall_and_by_kind)

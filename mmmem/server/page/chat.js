@@ -47,6 +47,11 @@ function reading(plan) {
   return make("details", { className: "reading" }, make("summary", {}, `Read as ${parts.filter(Boolean).join(", ")}`), make("ul", {}, ...steps));
 }
 
+function calls(trace) {
+  const steps = trace.map((step) => make("li", {}, step.looked_for));
+  return make("details", { className: "reading" }, make("summary", {}, "What the model looked up"), make("ul", {}, ...steps));
+}
+
 function citations(moments) {
   const cards = moments.map((moment) => card(moment));
   const rest = cards.splice(CITATIONS_SHOWN);
@@ -64,6 +69,7 @@ function addTurn(question, source) {
     answer.textContent = whole.answer;
     if (!evidence.children.length) evidence.append(...citations(whole.evidence));
     if (whole.plan) answer.after(reading(whole.plan));
+    else if (whole.trace.length) answer.after(calls(whole.trace));
   };
   return { turn, answer, evidence, finish };
 }
@@ -100,6 +106,7 @@ async function ask(question) {
 export async function restoreChat() {
   const { turns } = await get(`conversations/${conversation}`);
   const unfinished = [...chat.children].filter((turn) => turn.querySelector('[aria-busy="true"]'));
+  for (const turn of unfinished) turn.querySelectorAll(".answer, .evidence").forEach((part) => part.replaceChildren());
   chat.replaceChildren();
   for (const turn of turns) addTurn(turn.question, turn.source).finish(turn);
   chat.append(...unfinished);

@@ -87,7 +87,8 @@ async function lostTouch(error) {
 
 async function keepFresh() {
   for (let last = -Infinity; ; await pause(50)) {
-    if (document.hidden || performance.now() - last < (isStale ? QUICKEST_MS : SLOWEST_MS)) continue;
+    const isUnwatched = document.hidden && [...document.querySelectorAll("video")].every((video) => video.paused);
+    if (isUnwatched || performance.now() - last < (isStale ? QUICKEST_MS : SLOWEST_MS)) continue;
     isStale = false;
     await refresh().catch(lostTouch);
     last = performance.now();

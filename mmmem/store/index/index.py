@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -159,7 +160,8 @@ class Index:
         self._erasures = 0
 
     def is_in_use(self) -> bool:
-        if self.settings is None:
+        # On macOS, FAISS brings a second OpenMP, which crashes beside PyTorch's.
+        if self.settings is None or sys.platform == "darwin":
             return False
         if max(map(self._last_id, _KINDS)) <= self.settings.index_above:  # spares the count
             return False
