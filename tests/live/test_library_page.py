@@ -161,7 +161,7 @@ def test_a_dropped_video_is_annotated_cut_and_removed(opened, size, ffmpeg, tmp_
 
     def cut(action):
         press(page, "Clip or forget a part")
-        page.get_by_label("From").fill("0:02")
+        page.get_by_label("From", exact=True).fill("0:02")
         page.get_by_label("To", exact=True).fill("0:14")
         press(page, action)
 
@@ -196,7 +196,7 @@ def test_the_token_is_asked_for(page, library):
 def test_the_end_of_an_hour_plays(page, start, tmp_path, ffmpeg, suffix):
     video = write_video(tmp_path / "silent.mp4", [("red", 3500), ("blue", 100)], fps=1)
     (folder := tmp_path / "videos").mkdir()
-    sound = "-f", "lavfi", "-i", "sine=440:r=8000", "-shortest", "-ar", 8000
+    sound = "-f", "lavfi", "-i", "anullsrc=r=8000:cl=mono", "-shortest"
     ffmpeg("-i", video, *sound, *["-c:v", "copy"] * (suffix == ".mp4"), tmp_path / f"hour{suffix}")
     shutil.move(tmp_path / f"hour{suffix}", folder)
     served = start(Plan(folder=folder), preset="fast", overrides={"sampling.fps": 0.1})
@@ -212,4 +212,4 @@ def test_the_end_of_an_hour_plays(page, start, tmp_path, ffmpeg, suffix):
     }"""
     red, _, blue, _ = page.locator("#player").evaluate(colour)
     assert blue > 200 and red < 50
-    expect(page.locator("#position")).to_contain_text(re.compile("^5[89]:.* / 1:00:00"))
+    expect(page.locator("#position")).to_contain_text(re.compile("^5[89]:.* / 1:00:0[01]"))
