@@ -4,6 +4,7 @@ import shlex
 from tests.support import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")]
+PAGES += ROOT.glob("skills/*/*.md")
 
 
 def read(page):

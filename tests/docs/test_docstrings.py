@@ -19,7 +19,7 @@ PUBLIC = [
     *(wrappers.MemoryObservation, wrappers.VectorMemoryObservation, wrappers.GoalAsBytes),
     *(wrappers.MemoryBank, sb3.VecMemoryObservation),
 ]
-# Gymnasium, stable-baselines3 and torch document these, and a `Chat` is made by `Memory.chat`.
+# Gymnasium, stable-baselines3 and torch document these, and `Memory` makes a `Chat` and its `Tools`.
 INHERITED = {"reset", "step", "step_wait", "observation", "render", "close", "extra_repr"}
 
 
@@ -32,7 +32,9 @@ def functions():
                 function = getattr(member, "__func__", member)
                 if not inspect.isfunction(function) or not function.__module__.startswith("mmmem"):
                     continue
-                if name == "__init__" and not (is_dataclass(public) or public is Chat):
+                if name == "__init__" and not (
+                    is_dataclass(public) or public in (Chat, mmmem.Tools)
+                ):
                     yield public.__name__, function, f"{public.__doc__} {function.__doc__}"
                 elif name[0] != "_" and not (name in INHERITED and public.__bases__ != (object,)):
                     yield f"{public.__name__}.{name}", function, function.__doc__

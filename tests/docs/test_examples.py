@@ -1,5 +1,7 @@
 """The manual's examples, with the real encoder and mostly a stand-in for the video-LLM."""
 
+import json
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -44,6 +46,7 @@ def printed(capsys):
 
 def test_no_page_with_python_is_left_out():
     run = {"README", "python", "extending", "robots", "simulators", "training", "evaluation"}
+    run.add("assistants")
     with_a_server = {"http"}  # tests/live/test_server.py
     assert {page.stem for page in PAGES if blocks(page, "python")} == run | with_a_server
 
@@ -101,3 +104,11 @@ def test_the_memory_trains_and_beats_the_fifo_alone(capsys):
     fifo, with_slots = (float(line.split(": ")[1]) for line in results)
     assert fifo < 0.2 and with_slots > 0.9
     assert (shape, latent) == ("torch.Size([2, 72, 768])", "20 torch.Size([8, 8, 64]) True")
+
+
+def test_the_guide_for_assistants_and_their_skill(mmmem, printed):
+    assert '"time":6.2' in printed("docs/assistants.md")
+    for command, *arguments in commands("skills/mmmem/SKILL.md"):
+        shorter = [re.sub(r"^(after|before)=.*", r"\1=7", each) for each in arguments[1:]]
+        assert json.loads(mmmem(command, "assets/sample.mp4", *shorter).out)
+    assert list(Path("seen").iterdir())
