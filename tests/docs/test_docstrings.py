@@ -19,7 +19,7 @@ PUBLIC = [
     *(wrappers.MemoryObservation, wrappers.VectorMemoryObservation, wrappers.GoalAsBytes),
     *(wrappers.MemoryBank, sb3.VecMemoryObservation),
 ]
-# Gymnasium, stable-baselines3 and torch document these, and `Memory` makes a `Chat` and its `Tools`.
+# Gymnasium, stable-baselines3 and torch document these, and `Memory` makes `Chat` and `Tools`.
 INHERITED = {"reset", "step", "step_wait", "observation", "render", "close", "extra_repr"}
 
 
