@@ -27,6 +27,7 @@ PARTS = "s", "a", "b", "w", "v"
 """Tag 0 is outside of any part, tag 2n + 1 begins part n, and tag 2n + 2 continues it."""
 FROZEN_LAYERS = 4
 """These have no adapters, and still tell languages apart, which the later layers unlearn."""
+_MIN_CHANCE_OF_A_COUNT = 0.15
 # Chinese and Japanese have no spaces, so a part may end between any two of their letters.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+(?:[-'\u2019.:][^\W\u3040-\u9fff]+)*")
 
@@ -55,15 +56,20 @@ class Planner:
         for kind, text in _parts(question, offsets, logits["tags"][0].softmax(dim=1)):
             parts[kind].append(text)
         after, before, during = (max(parts[kind], key=len, default=None) for kind in "abw")
+        chosen = {name: values[int(logits[name].argmax())] for name, values in CLASSES.items()}
+        intents = dict(zip(CLASSES["intent"], logits["intent"][0].softmax(0).tolist(), strict=True))
+        # "How many?" may mean in one picture or in all, and an unsure count gives both.
+        if chosen["intent"] == "detail" and intents["count"] >= _MIN_CHANCE_OF_A_COUNT:
+            chosen["intent"] = "count"
         return QuestionPlan(
-            **{name: values[int(logits[name].argmax())] for name, values in CLASSES.items()},
+            **chosen,
             subjects=tuple(dict.fromkeys(parts["s"])),
             after=after,
             before=before,
             during=during,
             videos=tuple(dict.fromkeys(parts["v"])),
             text=question,
-            confidence=round(float(logits["intent"].softmax(dim=1).max()), 3),
+            confidence=round(intents[chosen["intent"]], 3),
         )
 
 

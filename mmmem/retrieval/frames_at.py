@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image
 
 from mmmem.errors import InputError
 from mmmem.io.images import LARGEST_SIDE, from_jpeg, shrink, to_jpeg
@@ -36,7 +37,7 @@ def even_frames(
                 notices.append(f"No recording of {stream.name} is at hand; these are keyframes.")
                 file = None
             if frame := _frame(view, stream.id, file, time, LARGEST_SIDE if box else side):
-                image = shrink(_region(frame.picture, box) if box else frame.picture, side)
+                image = _zoomed(frame.picture, box, side) if box else shrink(frame.picture, side)
                 moment = view.moment_over(stream.id, time, time, time, 0)
                 time = round(frame.time, 3)
                 times = {"start": time, "end": time, "time": time, "at": stream.date_of(time)}
@@ -82,7 +83,11 @@ def _frame(view: View, stream: int, file: VideoFile | None, time: float, side: i
     return Frame(float(view.table.time[row]), from_jpeg(jpeg)) if is_covered else None
 
 
-def _region(image: RGBImage, box: Box) -> RGBImage:
+def _zoomed(image: RGBImage, box: Box, side: int) -> RGBImage:
+    """A small region is enlarged, since a model spends its tokens by the pixel."""
     height, width, _ = image.shape
     left, top = min(int(box[0] * width), width - 1), min(int(box[1] * height), height - 1)
-    return image[top : math.ceil(box[3] * height), left : math.ceil(box[2] * width)]
+    region = image[top : math.ceil(box[3] * height), left : math.ceil(box[2] * width)]
+    scale = side / max(region.shape[:2])
+    size = (max(1, round(region.shape[1] * scale)), max(1, round(region.shape[0] * scale)))
+    return np.asarray(Image.fromarray(region).resize(size, Image.Resampling.BICUBIC))

@@ -88,9 +88,7 @@ def test_int8_reads_a_shared_prefix_once_and_to_the_same_effect(new_int8, scenes
     monkeypatch.setattr(decoder, "read", read := Mock(wraps=decoder.read))
     assert np.allclose(int8.label_scores(prompt, ENDINGS, "AB")[1], alone[0], atol=0.1)
     assert all(call.args[0].shape[1] < 30 for call in read.call_args_list)
-    assert not np.allclose(
-        int8.label_scores(["Look:", flat("blue")], ENDINGS[1:], "AB"), alone, atol=0.1
-    )
+    assert "blue" in int8.generate(["Look:", flat("blue"), "Which colour is it?"], 12).lower()
 
 
 def test_int8_captions_a_batch_as_it_does_each_image(new_int8, scenes):

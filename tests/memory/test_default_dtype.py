@@ -41,6 +41,7 @@ def test_the_tiers_are_the_same_under_any_default(policy):
 
 def test_loads_on_two_threads_leave_the_default_as_it_was(tmp_path):
     first_began, second_began, first_ended = Event(), Event(), Event()
+    (tmp_path / "config.json").write_text("{}")
 
     def load(dtype, began, awaited):
         def from_pretrained(folder, **options):

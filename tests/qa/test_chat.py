@@ -49,7 +49,7 @@ def test_a_new_question_leaves_the_last_evidence(heard, question, stays):
         "When did {} come in?",
         "Is {} red?",
         "Is {} on the water?",
-        "Where was {} moored?",
+        "Where was {}?",
         "Is there {}?",
         "What colour is {}?",
     ],

@@ -8,7 +8,8 @@ import pytest
 
 from mmmem.errors import InputError
 from mmmem.io.images import from_jpeg
-from tests.support import COLOURS, ColourEncoder, flat, write_subtitles, write_video
+from mmmem.types import Passage
+from tests.support import COLOURS, ColourEncoder, add_passages, flat, write_subtitles, write_video
 
 
 def colours_in(reply):
@@ -62,13 +63,13 @@ def test_frames_come_from_the_recording_at_any_density(heard):
     assert (asked.result["frames"][0]["text"], asked.pictures) == ("Something lime.", ())
 
 
-def test_a_zoom_has_the_recordings_own_detail_and_its_time(open_toy, ffmpeg, tmp_path):
+def test_a_zoom_shows_a_region_with_its_time(open_toy, ffmpeg, tmp_path):
     drawing = "color=blue:s=1920x1080:d=2,drawbox=1500:700:300:300:yellow:fill"
     ffmpeg("-f", "lavfi", "-i", drawing, "-pix_fmt", "yuv420p", video := tmp_path / "large.mp4")
     (memory := open_toy()).ingest(video)
     reply = memory.tools().call("frames", {"count": 1, "box": [0.79, 0.66, 0.93, 0.92]})
     image = from_jpeg(reply.pictures[0].jpeg)
-    assert (colours_in(reply), image.shape[1] > 260) == (["yellow"], True)
+    assert (colours_in(reply), max(image.shape)) == (["yellow"], 896)
     assert np.ptp(image[:20, :60, 2]) > 200  # white letters on black
 
 
@@ -147,3 +148,11 @@ def test_a_shell_gets_json_and_pictures(toy_command, talk, tmp_path):
     assert [each["time"] for each in pictures] == [27, 39]
     assert {each["file"] for each in pictures} == set(map(str, (tmp_path / "seen").iterdir()))
     assert "KEY=VALUE" in toy_command("tool", talk, "search", "red", status=1).err
+
+
+def test_a_watermark_does_not_fill_the_transcript(heard):
+    texts = "Caravan", "aravan", "Garavan", "Caravan", "Step one", "2 - 0", "2 - 0", "2 - 0"
+    found = [(Passage(30 + n, 31 + n, text, "screen"), None) for n, text in enumerate(texts)]
+    add_passages(heard.store, heard.store.streams.all()[0], found, "test", heard.models)
+    lines = heard.tools().call("transcript", {"after": 30, "before": 40}).result["lines"]
+    assert [each["text"] for each in lines] == [*texts[:2], *texts[4:]]

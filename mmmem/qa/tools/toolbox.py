@@ -1,7 +1,10 @@
 """The tools. Each method's docstring and annotations are what a model reads about it."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -48,6 +51,7 @@ READING = "overview", "search", "transcript", "frames", "visits", "objects", "lo
 MAX_FRAMES, MAX_PICTURES = 16, 5
 _LISTED, _PAGE_CHARACTERS, _LINE_CHARACTERS = 20, 6000, 1200
 _SMALL_SIDE, _LARGE_SIDE, _FEW_FRAMES, _REPLY_TOKENS = 320, 896, 2, 60
+_SAME_LOGO = 0.75
 _ALL = Query()
 
 _WHEN = "seconds, MM:SS, or a date as 2026-05-01T14:30"
@@ -159,7 +163,7 @@ class Tools:
         """Gives what is said, what is written on screen and the notes, in order of time."""
         with view_of(self._store, self._query(after, before, source)) as view:
             texts = [each for each in texts_in_view(view) if captions or each.origin != "caption"]
-            pages = _in_pages(texts)
+            pages = _in_pages(_without_watermarks(texts))
             own = pages[page - 1] if page <= len(pages) else []
             moments = [view.passage_moment(each, 0) for each in own]
             names_source = len(view.streams) > 1
@@ -179,8 +183,8 @@ class Tools:
             Field(description="If you cannot see images: a small model answers this for each"),
         ] = None,
     ) -> ToolReply:
-        """Shows frames of the recording, spread evenly over a time range of any length. The same
-        `after` and `before` give that one instant. One or two frames come larger."""
+        """Divides a time range of any length into `count` parts, and shows the recording's frame
+        from the middle of each. The same `after` and `before` give that one instant."""
         if box and not (box[0] < box[2] and box[1] < box[3]):
             raise InputError("that box is empty; give left, top, right and bottom")
         query, region = self._query(after, before, source), box and (box[0], box[1], box[2], box[3])
@@ -193,6 +197,8 @@ class Tools:
         hint = "Narrow the range to see more of it, or zoom in with `box`."
         result = {"frames": frames, "next": " ".join([*notices, hint])}
         if question is None:
+            if not any(each.at for each in moments):  # the pictures' own list says the rest
+                del result["frames"]
             return ToolReply(result, _pictures(moments, side), moments)
         images, question = [from_jpeg(m.jpeg) for m in moments], checked_text(question, "question")
         texts = self._models.video_llm.describe(images, question, _REPLY_TOKENS)
@@ -298,7 +304,7 @@ def _pictures(moments: Sequence[Moment], side: int = PICTURE_SIDE) -> list[Pictu
 
 
 def _chapter(chapter: Chapter) -> Json:
-    title = {"title": chapter.title} if chapter.seen or chapter.said else {}
+    title = {"title": chapter.title} if not re.fullmatch(r"Chapter \d+", chapter.title) else {}
     return {"start": round(chapter.start, 1), "end": round(chapter.end, 1)} | title
 
 
@@ -306,6 +312,20 @@ def _line(passage: Passage, names_source: bool) -> Json:
     line = {"start": round(passage.start, 1), "end": round(passage.end, 1)}
     source = {"source": passage.source} if names_source else {}
     return source | line | {"origin": passage.origin, "text": passage.text[:_LINE_CHARACTERS]}
+
+
+def _without_watermarks(passages: Sequence[Passage]) -> list[Passage]:
+    """A logo is read again and again, a little differently each time, so it is listed twice."""
+    kept, logos = [], defaultdict[str, Counter[str]](Counter)
+    for each in passages:
+        if each.origin == "screen" and re.fullmatch(r"\D{1,20}", text := each.text.casefold()):
+            seen = logos[each.source]
+            logo = next(iter(get_close_matches(text, list(seen)[-_LISTED:], 1, _SAME_LOGO)), text)
+            seen[logo] += 1
+            if seen[logo] > 2:
+                continue
+        kept.append(each)
+    return kept
 
 
 def _in_pages(passages: Sequence[Passage]) -> list[list[Passage]]:
