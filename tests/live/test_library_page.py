@@ -170,14 +170,14 @@ def test_a_dropped_video_is_annotated_cut_and_removed(opened, size, ffmpeg, tmp_
     with av.open(download.value.path()) as clip:
         assert clip.duration / av.time_base == pytest.approx(12, abs=0.3)
     cut("Forget this part")
-    page.locator("#sure").press("Enter")
+    page.locator("#sure:visible").press("Enter")
     expect(page.locator("#marks .gap")).to_be_attached()
     expect(page.locator("#player")).to_have_attribute("src", re.compile("start="))
     page.locator("#play").press("Enter")
     expect(page.locator("#player")).to_have_attribute("src", re.compile("start=14"))
     assert fits(page)
     press(page, "Remove")
-    page.locator("#sure").press("Enter")
+    page.locator("#sure:visible").press("Enter")
     for each in page, other:
         expect(each.locator(".video")).to_have_count(3)
 
