@@ -17,6 +17,7 @@ KEY_VARIABLE = "MMMEM_API_KEY"
 _HEADERS_SENT = {"host", "accept", "accept-encoding", "content-length", "content-type"}
 _HEADERS_SENT.add("x-stainless-raw-response")  # the client reads it back, to hand over bytes
 _MAX_REPLY_BYTES = 8_000_000
+_UNTOLD = httpx2.HTTPError, ValueError, LookupError, TypeError
 
 Json = dict[str, Any]
 
@@ -65,11 +66,20 @@ class ChatServer:
 
     def ollama_context(self, model: str) -> int | None:
         """The tokens that Ollama has loaded the model with. Its OpenAI routes do not tell."""
-        with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
+        with suppress(*_UNTOLD):
             loaded = self._http.get(f"{self._base.removesuffix('/v1')}/api/ps").json()["models"]
             own = [each for each in loaded if each["name"] in (model, f"{model}:latest")]
             return int(own[0]["context_length"])
         return None
+
+    def ollama_drops_images(self, model: str) -> bool:
+        """It passes a prompt on to a model that reads only text, which then invents the image."""
+        with suppress(*_UNTOLD):
+            url = f"{self._base.removesuffix('/v1')}/api/show"
+            return (
+                "vision" not in self._http.post(url, json={"model": model}).json()["capabilities"]
+            )
+        return False
 
     def refusal(self, what: str) -> RefusedError:
         error = RefusedError(f"the server at {self._base} {what}")

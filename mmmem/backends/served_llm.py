@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 _FLOOR_LOG_PROBABILITY = math.log(1e-4)
 _TILE = 512, 384
 _GREETING = "Reply with only the word OK."
-_FEW_TOKENS, _GREETING_TOKENS, _DESCRIPTION_TOKENS = 16, 1024, 80
+_FEW_TOKENS, _GREETING_TOKENS, _DESCRIPTION_TOKENS = 16, 512, 80
 # Ollama's default, what it spends on an image of that side for Qwen-VL, and a cautious rate.
 _OLLAMA_CONTEXT, _TOKENS_OF_AN_IMAGE, _SIDE_IN_A_SMALL_CONTEXT, _BYTES_A_TOKEN = 4096, 1100, 1024, 3
 # The server's tokenizer would obey `<|im_end|>` or `[INST]` in a subtitle.
@@ -58,6 +58,7 @@ def _connected(name: str, url: str, settings: VideoLLMSettings) -> tuple[ChatSer
             dialect.make_room_for_a_reply()
     if result.get("system_fingerprint") == "fp_ollama":
         dialect.context_tokens = server.ollama_context(name) or _OLLAMA_CONTEXT
+        dialect.takes_images = not server.ollama_drops_images(name)
     return server, dialect
 
 

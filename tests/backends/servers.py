@@ -57,12 +57,13 @@ def _as_events(reply):
 
 @contextmanager
 def chat_server(behaviour, pages=None):
-    """A behaviour returns a completion, or a status with its text. `pages` answers a GET."""
+    """A behaviour returns a completion, or a status with its text. `pages` has Ollama's routes."""
     served = SimpleNamespace(requests=[], headers=[], paths=[])
 
     def respond(handler):
         served.paths.append(handler.path)
-        if handler.command == "GET":
+        if handler.path.startswith("/api/"):
+            handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
             status, text = 200, json.dumps(pages and pages.get(handler.path))
         else:
             request = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))

@@ -221,6 +221,12 @@ def test_ollamas_context_is_never_overrun(connect, context, images):
         model.generate(["word " * 30_000], 9)
 
 
+def test_ollama_gets_no_images_for_a_model_without_vision(connect):
+    pages = {"/api/show": {"capabilities": ["completion", "tools"]}}
+    model, _ = connect(lambda _: said("A cliff.", whole={"system_fingerprint": "fp_ollama"}), pages)
+    assert model.describe([flat("red")], "What is it?", 9) == ["Something red."]
+
+
 @pytest.mark.parametrize(
     "refusal",
     [
