@@ -111,6 +111,8 @@ class ChatServer:
         except (openai.APIConnectionError, httpx2.HTTPError, httpx2.InvalidURL) as error:
             reason = first_line(error.__cause__ or error).rpartition("] ")[2]
             problem = f"cannot be reached ({reason}); check that it runs"
+        except ImportError:
+            problem = "is behind a SOCKS proxy; run: pip install socksio"
         except (ValueError, TypeError, AttributeError, LookupError):
             problem = "does not speak the OpenAI protocol; check the URL"
         else:

@@ -6,8 +6,8 @@ from typing import Any
 
 THINKING_TOKENS = 4096
 _EFFORTS = "none", "minimal", "low", None
-_OPENINGS = "<think>", "<thinking>", "<thought>", "[THINK]"
-_CLOSING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
+OPENINGS = "<think>", "<thinking>", "<thought>", "[THINK]", "\u25c1think\u25b7", "<|channel>"
+_CLOSING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]|\u25c1/think\u25b7|<channel\|>")
 _TOO_LONG = re.compile(r"context (?:size|length|window)|too (?:long|large)|maximum model length")
 _TOO_MANY_IMAGES = re.compile(r"(?:at most|up to|maximum of|too many|more than) (\d+)? ?image")
 _NO_IMAGES = re.compile(
@@ -25,6 +25,7 @@ class Dialect:
     top_logprobs: int = 20
     takes_images: bool = True
     takes_tools: bool = True
+    has_taken_tools: bool = False
     context_tokens: int | None = None
     """Known only for a server that would cut a longer prompt without saying so."""
     was_told_not_to_think: bool = False
@@ -54,7 +55,8 @@ class Dialect:
         elif images and _NO_IMAGES.search(said):
             self.takes_images = False
         else:
-            self.takes_tools &= not ("tools" in request and re.search("tool|function", said))
+            is_about_tools = "tools" in request and re.search("tool|function", said)
+            self.takes_tools &= self.has_taken_tools or not is_about_tools
             return False
         return True
 
@@ -75,20 +77,20 @@ class Dialect:
         if closing := _CLOSING.search(content):
             return content[closing.end() :].lstrip()
         start = content.lstrip()
-        may_open = not is_whole and any(each.startswith(start) for each in _OPENINGS)
-        is_thinking = start.startswith(_OPENINGS) or (self.begins_in_thought and not is_whole)
+        may_open = not is_whole and any(each.startswith(start) for each in OPENINGS)
+        is_thinking = start.startswith(OPENINGS) or (self.begins_in_thought and not is_whole)
         return "" if is_thinking or may_open else content
 
     def note_thinking(self, result: dict[str, Any]) -> bool:
         """Returns whether a whole reply shows that the model thought before it."""
         message = result["choices"][0].get("message") or {}
         start = content_of(message).lstrip()
-        closing, is_opened = _CLOSING.search(start), start.startswith(_OPENINGS)
+        closing, is_opened = _CLOSING.search(start), start.startswith(OPENINGS)
         self.begins_in_thought = bool(closing and not is_opened)
         thought = start[: closing.start()] if closing else start * is_opened
         details = (result.get("usage") or {}).get("completion_tokens_details") or {}
         return bool(
-            thought.strip() not in ("", *_OPENINGS)
+            thought.strip() not in ("", *OPENINGS)
             or message.get("reasoning")
             or message.get("reasoning_content")
             or details.get("reasoning_tokens")

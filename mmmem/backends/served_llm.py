@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from mmmem.backends.chat_server import ChatServer, Json
-from mmmem.backends.dialect import Dialect, content_of
+from mmmem.backends.dialect import THINKING_TOKENS, Dialect, content_of
 from mmmem.backends.protocols import Prompt, VideoLLM
 from mmmem.config.settings import VideoLLMSettings
 from mmmem.errors import ModelError, NoChoiceError, RefusedError
@@ -52,14 +52,20 @@ def _connected(name: str, url: str, settings: VideoLLMSettings) -> tuple[ChatSer
                     raise
 
     result = greet(_FEW_TOKENS)
-    if dialect.note_thinking(result) or result["choices"][0].get("finish_reason") == "length":
+    if dialect.note_thinking(result) or _is_cut(result):
         dialect.make_room_for_a_reply()
-        if dialect.note_thinking(greet(_GREETING_TOKENS)):
+        if _is_cut(again := greet(_GREETING_TOKENS)):
+            again = greet(THINKING_TOKENS)
+        if dialect.note_thinking(again):
             dialect.make_room_for_a_reply()
     if result.get("system_fingerprint") == "fp_ollama":
         dialect.context_tokens = server.ollama_context(name) or _OLLAMA_CONTEXT
         dialect.takes_images = not server.ollama_drops_images(name)
     return server, dialect
+
+
+def _is_cut(result: Json) -> bool:
+    return bool(result["choices"][0].get("finish_reason") == "length")
 
 
 class ServedVideoLLM:
@@ -118,6 +124,7 @@ class ServedVideoLLM:
     def converse(self, messages: Sequence[Json], tools: Sequence[Json], max_tokens: int) -> Json:
         """Returns the model's next message. The content of a user's message may be a `Prompt`."""
         choice = self._asked(messages, max_tokens, self._choice, lambda: {"tools": list(tools)})
+        self._dialect.has_taken_tools = True
         return dict(choice["message"])
 
     def _label_scores(self, prompt: Prompt, labels: Sequence[str]) -> list[float]:
@@ -154,7 +161,7 @@ class ServedVideoLLM:
         more: Callable[[], Json] = dict,
     ) -> Result:
         """Repeats a request in a form that the server takes. `send` gives None for mere thought."""
-        dialect = self._dialect
+        dialect, max_images = self._dialect, self._dialect.max_images
         while True:
             request = {"model": self.name, dialect.limit_name: max_tokens + dialect.thinking_tokens}
             request |= dialect.options | more()
@@ -165,6 +172,7 @@ class ServedVideoLLM:
                     return result
             except RefusedError as error:
                 if not dialect.adapt(error.said, request, sum(map(len, map(_images, fitted)))):
+                    dialect.max_images = max_images  # fewer did not help
                     raise
             else:
                 if not dialect.make_room_for_a_reply():
@@ -254,12 +262,13 @@ def _scores_in(choice: Json, labels: Sequence[str]) -> list[float] | None:
     # "A" and "I" also begin sentences, where a word in lower case follows them.
     words = re.findall(r"\b(?![AI] (?!is\b)[a-z])\w+", choice["message"]["content"])
     said = next((label for word in words for label in labels if _matches(word, label)), None)
-    if said and not _matches(first.get("token", "").strip(), said):
+    if said and not _matches((first.get("token") or "").strip(), said):
         return list((floor | {said: 0.0}).values())
     scores = dict(floor)
-    for each in first.get("top_logprobs") or [first] * bool(said):
-        for label in (label for label in labels if _matches(each["token"].strip(), label)):
-            scores[label] = float(np.logaddexp(scores[label], each.get("logprob", 0)))
+    usable = [e for e in first.get("top_logprobs") or () if e.get("logprob") is not None]
+    for each in usable or [{"token": said or "", "logprob": 0}]:
+        for label in (label for label in labels if _matches(str(each["token"]).strip(), label)):
+            scores[label] = float(np.logaddexp(scores[label], each["logprob"]))
     return None if scores == floor else list(scores.values())
 
 

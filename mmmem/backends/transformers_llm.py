@@ -11,6 +11,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, TextStreame
 
 from mmmem.backends.chat_prompt import as_chat, check_fits, control_tokens, scores_of
 from mmmem.backends.devices import choose_device, choose_dtype, inference, using
+from mmmem.backends.dialect import OPENINGS
 from mmmem.backends.hub import Checkpoint, loading, pretrained, quiet_transformers
 from mmmem.backends.protocols import Prompt
 from mmmem.config import plugins
@@ -64,6 +65,7 @@ class TransformersVideoLLM:
             **inputs,
             max_new_tokens=max_tokens,
             do_sample=False,
+            suppress_tokens=self._thought_openings or None,
             use_cache=True,  # SmolVLM2's config turns it off
             streamer=streamer,
         )
@@ -92,23 +94,14 @@ class TransformersVideoLLM:
         return torch.stack(logits)
 
     def _inputs(self, prompt: Prompt) -> dict[str, Any]:
-        chat, options = self._chat(prompt), self._image_options
-        if self._image_mark is None:
-            options = {"processor_kwargs": options} if options else {}
-            inputs = self._processor.apply_chat_template(
-                chat,
-                add_generation_prompt=True,
-                tokenize=True,
-                return_dict=True,
-                return_tensors="pt",
-                **options,
-            )
-        else:
-            parts = chat[0]["content"]
-            images = [each["image"] for each in parts if "image" in each]
-            text = self._rendered("".join(each.get("text", self._image_mark) for each in parts))
-            shown = {"images": [images]} | options if images else {}
-            inputs = self._processor(text=[text], **shown, return_tensors="pt")
+        parts = self._chat(prompt)[0]["content"]
+        images = [each["image"] for each in parts if "image" in each]
+        if mark := self._image_mark:
+            parts = ["".join(each.get("text", mark) for each in parts)]
+        text, start = self._rendered(*parts), self._tokenizer.bos_token
+        options = {"add_special_tokens": False} if start and text.startswith(start) else {}
+        shown = {"images": [images]} | self._image_options if images else {}
+        inputs = self._processor(text=[text], **shown, **options, return_tensors="pt")
         return dict(inputs.to(self._device, self._dtype))
 
     @cached_property
@@ -121,7 +114,12 @@ class TransformersVideoLLM:
     def _rendered(self, *parts: str | dict[str, Any]) -> str:
         content = [{"type": "text", "text": e} if isinstance(e, str) else e for e in parts]
         chat = [{"role": "user", "content": content}]
-        return str(self._processor.apply_chat_template(chat, add_generation_prompt=True))
+        template = self._processor.apply_chat_template
+        can_switch = "enable_thinking" in str(self._processor.chat_template)
+        switch = {"enable_thinking": False} if can_switch else {}
+        text = str(template(chat, add_generation_prompt=True, **switch))
+        # An empty thought makes a model that always thinks go straight to its reply.
+        return f"{text.rstrip()}\n\n</think>\n\n" if text.rstrip().endswith("<think>") else text
 
     def _chat(self, prompt: Prompt) -> list[dict[str, Any]]:
         return as_chat(prompt, self._control_tokens)
@@ -129,6 +127,11 @@ class TransformersVideoLLM:
     def _check_fits(self, tokens: int) -> None:
         context = getattr(self._model.config.get_text_config(), "max_position_embeddings", tokens)
         check_fits(tokens, context, self.name)
+
+    @cached_property
+    def _thought_openings(self) -> list[int]:
+        added = self._tokenizer.get_added_vocab()
+        return [added[each] for each in OPENINGS if each in added]
 
     @cached_property
     def _control_tokens(self) -> re.Pattern[str]:

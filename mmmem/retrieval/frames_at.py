@@ -71,7 +71,10 @@ def _even_times(stretches: list[Stretch], count: int) -> list[tuple[Stretch, flo
 
 
 def _frame(view: View, stream: int, file: VideoFile | None, time: float, side: int) -> Frame | None:
-    marks, frame = view.store.marks, file and file.frame_at(time, side)
+    marks = view.store.marks
+    frame = file and (
+        file.frame_at(time, side) or file.frame_at(max(0, time - _MAX_LATENESS_SECONDS), side)
+    )
     is_on_time = frame and frame.time <= time + _MAX_LATENESS_SECONDS
     if frame and is_on_time and not marks.is_forgotten(stream, frame.time):
         return frame
@@ -80,7 +83,8 @@ def _frame(view: View, stream: int, file: VideoFile | None, time: float, side: i
         return None
     # A keyframe stands for all the time in which the view stayed the same.
     is_covered = view.table.start[row] - 0.001 <= time <= view.table.end[row] + 0.001
-    return Frame(float(view.table.time[row]), from_jpeg(jpeg)) if is_covered else None
+    taken = time if file else float(np.clip(view.table.time[row], *view.windows[stream]))
+    return Frame(taken, from_jpeg(jpeg)) if is_covered else None
 
 
 def _zoomed(image: RGBImage, box: Box, side: int) -> RGBImage:

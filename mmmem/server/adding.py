@@ -1,6 +1,7 @@
 """Adds recordings for an assistant, in the background, from the folders that the user allowed."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -76,7 +77,7 @@ class Adder:
     def _allowed(self, path: str) -> Path:
         """Links are followed first. What is outside gets the same reply as what is missing."""
         for folder in self._folders if "\0" not in path else ():
-            file = (folder / Path(path).expanduser()).resolve()
+            file = (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111
             is_inside = any(map(file.is_relative_to, self._folders))
             if is_inside and file.suffix.lower() in MEDIA_SUFFIXES and file.is_file():
                 return file

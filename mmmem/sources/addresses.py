@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,6 +27,7 @@ MAX_BYTES = 4_000_000_000
 _FORMATS, _PREFERRED = "bv*,ba", ["res:720", "vcodec:h264"]
 _NAME_BYTES = 150
 
+log = logging.getLogger(__name__)
 _silent = logging.Logger("yt-dlp", logging.CRITICAL)
 
 
@@ -97,7 +99,15 @@ def _fetch(address: str, folder: Path) -> None:
             info = _only_recording(loader, loader.extract_info(address, download=False), site)
             if language := _language(info):
                 wanted = {"subtitleslangs": [re.escape(language)]}
-                loader.params |= wanted | {"writesubtitles": True, "writeautomaticsub": True}
+                switches = "writesubtitles", "writeautomaticsub", "skip_download"
+                loader.params |= wanted | dict.fromkeys(switches, True)
+                try:
+                    loader.process_ie_result(deepcopy(info), download=True)
+                except yt_dlp.utils.DownloadError:
+                    log.warning(
+                        "%s does not give its subtitles, so the speech is transcribed", site
+                    )
+                loader.params |= dict.fromkeys(switches, False)
             info = loader.process_ie_result(info, download=True)
         except yt_dlp.utils.YoutubeDLError as error:
             cause = re.sub(r"https?://\S+|ERROR: (\[\w+\] \S+: )?", "", first_line(error)).strip(
@@ -113,15 +123,22 @@ def _only_recording(loader: Any, info: dict[str, Any], site: str) -> dict[str, A
         raise SourceError(f"that page of {site} is a list; give the address of one recording")
     if "entries" in info:
         info = loader.process_ie_result(entries[0], download=False)
-    if info.get("is_live"):
+    if info.get("is_live") or (info.get("direct") and _is_endless(loader, info["url"])):
         raise SourceError(f"that is a live stream of {site}; give its stream's address to `watch`")
     return info
+
+
+def _is_endless(loader: Any, url: str) -> bool:
+    """Whether it is a camera's MJPEG or a radio station."""
+    with loader.urlopen(url) as reply:
+        is_radio = any(name.lower().startswith("icy-") for name in reply.headers)
+        return is_radio or reply.headers.get("Content-Type", "").startswith("multipart/")
 
 
 def _language(info: dict[str, Any]) -> str | None:
     """Prefers subtitles in the spoken language, and takes no machine's translation."""
     spoken = (info.get("language") or "en").partition("-")[0]
-    written = [each for each in info.get("subtitles") or () if each != "live_chat"]
+    written = [each for each in info.get("subtitles") or () if each not in ("live_chat", "danmaku")]
     heard = [each for each in info.get("automatic_captions") or () if each.endswith("-orig")]
     ranked = sorted([*written, *heard], key=lambda each: each.partition("-")[0] != spoken)
     return next(iter(ranked), None)
@@ -138,7 +155,10 @@ def _finish(folder: Path, info: dict[str, Any], title: str) -> None:
     for file in files[1:]:
         file.unlink()
     for words in list(folder.glob("words.*")):
-        words.rename(folder / f"{title}{words.name.removeprefix('words')}")
+        if is_subtitle_file(words):
+            words.rename(folder / f"{title}{words.name.removeprefix('words')}")
+        else:
+            words.unlink()
     files[0].rename(folder / f"{title}{files[0].suffix}")
 
 

@@ -165,3 +165,11 @@ def test_a_model_with_code_of_its_own_is_refused_without_a_prompt(tmp_path):
     (tmp_path / "model.safetensors").touch()
     with pytest.raises(ModelError, match="code of its own"):
         TransformersVideoLLM.load(fetch(str(tmp_path)), "fp32", "cpu")
+
+
+def test_a_template_that_opens_a_thought_has_it_closed(tmp_path):
+    template = Path(save_tiny("qwen3_vl", tmp_path)) / "chat_template.jinja"
+    template.write_text(template.read_text().replace("assistant\n", "assistant\n<think>\n"))
+    model = TransformersVideoLLM.load(fetch(str(tmp_path)), "fp32", "cpu")
+    ids = model._inputs([flat("red"), "What?"])["input_ids"][0]
+    assert model._tokenizer.decode(ids).endswith("<think>\n\n</think>\n\n")

@@ -7,7 +7,7 @@ import pytest
 
 from mmmem.backends.served_llm import ServedVideoLLM
 from tests.backends.servers import calling, chat_server, images_in, in_turn, said, text_in
-from tests.support import ScriptedLLM
+from tests.support import ScriptedLLM, flat
 
 LOOK = calling("frames", after=12, before=18, count=2)
 ANSWER = calling("answer", text="It is lime.", times=["0:13.5", 999], option="B")
@@ -67,7 +67,7 @@ def test_the_budget_holds_against_a_model_that_never_stops(planned):
     last = [each for each in server.requests if "tools" in each][-1]
     results = results_in(last)
     assert sum(len(each.get("pictures", ())) for each in results) == 6
-    assert sum("error" not in each for each in results) == 3
+    assert [each["error"][:10] for each in results[2:4]] == ["Your pictu", "Your calls"]
     assert [each["function"]["name"] for each in last["tools"]] == ["answer"]
     assert max(map(images_in, server.requests)) <= memory.settings.video_llm.max_images
 
@@ -133,3 +133,19 @@ def test_no_tools_are_offered_if_they_are_turned_off(planned):
     memory, server = planned(lambda _: said("It is lime."), **{"agent.calls": 0})
     assert memory.ask("What colour is the lime thing?").answer == "It is lime."
     assert not any("tools" in each for each in server.requests)
+
+
+def test_frames_that_are_described_count_as_pictures(planned):
+    def behaviour(request):
+        return calling("frames", count=16, question="What?") if "tools" in request else said("No.")
+
+    memory, server = planned(behaviour)
+    memory.ask("What is red?")
+    assert sum("What?" in text_in(each) and images_in(each) for each in server.requests) == 24
+
+
+def test_an_answer_may_rest_on_the_list_of_sources(planned, heard):
+    heard.observe(flat("cyan"), 0, "door")
+    heard.flush()
+    memory, _ = planned(in_turn(calling("overview"), calling("answer", text="There are two.")))
+    assert memory.ask("Which recordings are there?").answer == "There are two."

@@ -151,8 +151,8 @@ def test_a_shell_gets_json_and_pictures(toy_command, talk, tmp_path):
 
 
 def test_a_watermark_does_not_fill_the_transcript(heard):
-    texts = "Caravan", "aravan", "Garavan", "Caravan", "Step one", "2 - 0", "2 - 0", "2 - 0"
+    texts = "Caravan", "aravan", "Garavan", "ravan", "Part A", "Part B", "Part C", "Part D"
     found = [(Passage(30 + n, 31 + n, text, "screen"), None) for n, text in enumerate(texts)]
     add_passages(heard.store, heard.store.streams.all()[0], found, "test", heard.models)
     lines = heard.tools().call("transcript", {"after": 30, "before": 40}).result["lines"]
-    assert [each["text"] for each in lines] == [*texts[:2], *texts[4:]]
+    assert [each["text"] for each in lines] == [texts[0], *texts[4:]]

@@ -15,7 +15,12 @@ PAGE = """<html><head><title>../A talk: "colours"</title></head><body><video src
 <track kind="subtitles" srclang="de" src="/de.vtt">
 <track kind="subtitles" srclang="en" src="/en.vtt">
 </video></body></html>"""
-KINDS = {"html": "text/html", "mp4": "video/mp4", "mpd": "application/dash+xml"}
+KINDS = {
+    "cam": "multipart/x-mixed-replace",
+    "html": "text/html",
+    "mp4": "video/mp4",
+    "mpd": "application/dash+xml",
+}
 
 
 @pytest.fixture
@@ -100,3 +105,18 @@ def test_a_recording_past_the_limit_is_refused(site, monkeypatch):
     monkeypatch.setattr("mmmem.sources.addresses.MAX_BYTES", 1000)
     with pytest.raises(SourceError, match="is over"):
         download(f"{site[0]}/v.mp4")
+
+
+@pytest.mark.parametrize("track", ["/missing.vtt", "/chat.xml"])
+def test_subtitles_that_are_of_no_use_cost_nothing(site, track):
+    (site[1] / "chat.xml").write_text("<i></i>")
+    (site[1] / "talk.html").write_text(PAGE.replace("/en.vtt", track))
+    assert [each.suffix for each in download(f"{site[0]}/talk.html").parent.glob("[!.]*")] == [
+        ".mp4"
+    ]
+
+
+def test_a_camera_is_sent_to_watch(site):
+    (site[1] / "door.cam").write_bytes(b"--frame\r\n\xff\xd8" * 99)
+    with pytest.raises(SourceError, match="live stream"):
+        download(f"{site[0]}/door.cam")

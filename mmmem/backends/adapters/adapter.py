@@ -112,7 +112,7 @@ class Adapter(TransformersVideoLLM):
 
     def _texts(self, prompt: Prompt) -> list[str]:
         """Applies the chat template, and returns the texts around the images and clips."""
-        text = self._processor.apply_chat_template(self._chat(prompt), add_generation_prompt=True)
+        text = self._rendered(*self._chat(prompt)[0]["content"])
         marks = self._processor.image_token, self._layout.video_mark
         return re.split("|".join(map(re.escape, marks)), text)
 

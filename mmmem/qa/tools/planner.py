@@ -19,7 +19,7 @@ from mmmem.io.times import parse_when
 from mmmem.qa.choice import LETTERS
 from mmmem.qa.evidence import Evidence, quoted
 from mmmem.qa.tools.declaration import Json, Picture, as_json, called, exact_time, schema_of
-from mmmem.qa.tools.toolbox import ABOUT, Tools
+from mmmem.qa.tools.toolbox import ABOUT, DEFAULT_FRAMES, Tools
 from mmmem.store.store import Store
 from mmmem.types import Moment, Query, Step
 
@@ -34,6 +34,8 @@ _RULES = (
     "You may make {calls} calls and see {frames} pictures in all, so plan them. End by calling "
     "`answer`. It is now {now}."
 )
+_UNPARSED_CALL = re.compile(r'<tool_call>|<function[=_]|\[TOOL_CALLS\]|"(?:arguments|parameters)":')
+_NO_PICTURES = "Your pictures are used up."
 _SPENT = "Your calls are used up. Call `answer` now."
 
 
@@ -83,15 +85,14 @@ def by_tools(
     except RefusedError as error:
         (log.warning if model.takes_tools else log.debug)("No tools are used, since %s", error)
         return None
-    if not (verdict and session.has_read):
+    if not (verdict and session.has_read) or _UNPARSED_CALL.search(verdict.text):
         return None
     moments = _cited(verdict, session.moments, session.trace)
     if options:
         return Evidence(moments, _chosen(verdict, options), trace=session.trace)
-    abstains = not (verdict.found and moments)
-    told = verdict.text.strip() if moments or not verdict.found else ""
-    moments = [] if abstains else moments
-    return Evidence(moments, told=told or None, trace=session.trace, abstains=abstains)
+    if not (told := verdict.text.strip() or None) or verdict.found:
+        return Evidence(moments * verdict.found, told=told, trace=session.trace)
+    return Evidence([], told=told, trace=session.trace, abstains=True)
 
 
 class _Session:
@@ -140,23 +141,28 @@ class _Session:
             raise InputError(_SPENT)
         self._calls_left -= 1
         self.trace.append(step := Step(f"{name} {arguments}"[:400], [], remark, None, name))
-        reply = self._tools.call(name, arguments)
+        reply = self._tools.call(name, self._within_budget(name, arguments))
         self.has_read, hint = True, reply.result["next"]
-        if (count := len(reply.pictures)) > (left := self._frames_left):
-            kept = [
-                reply.pictures[n * count // left if name == "frames" else n] for n in range(left)
-            ]
-            reply, hint = replace(reply, pictures=kept), "Your pictures are used up."
-        self._frames_left -= len(reply.pictures)
-        shown = {(each.source, each.time) for each in reply.pictures}
-        is_unseen = name == "frames" and count > len(shown)
-        moments = [m for m in reply.moments if not is_unseen or (m.source, m.time) in shown]
-        self.trace[-1] = replace(step, found=moments[:_MAX_TRACED])
-        self.moments += moments
+        if len(reply.pictures) > (left := self._frames_left):
+            reply, hint = replace(reply, pictures=reply.pictures[:left]), _NO_PICTURES
+        self._frames_left -= len(reply.moments if name == "frames" else reply.pictures)
+        self.trace[-1] = replace(step, found=list(reply.moments[:_MAX_TRACED]))
+        self.moments += reply.moments
         pictures += reply.pictures
         budget = {"calls_left": self._calls_left, "pictures_left": self._frames_left}
         hint = hint if self._calls_left else _SPENT
         return replace(reply, result=reply.result | budget | {"next": hint}).text()
+
+    def _within_budget(self, name: str, arguments: str) -> Json | str:
+        if name != "frames":
+            return arguments
+        if not self._frames_left:
+            raise InputError(_NO_PICTURES)
+        with suppress(ValueError, TypeError, AttributeError):  # the tool says what is wrong
+            given = json.loads(arguments)
+            count = min(int(given.get("count") or DEFAULT_FRAMES), self._frames_left)
+            return {**given, "count": count}
+        return arguments
 
     def _show(self, pictures: Sequence[Picture]) -> None:
         """A tool's message cannot hold images, so they follow in the user's."""
@@ -192,7 +198,8 @@ def _cited(verdict: _Verdict, seen: Sequence[Moment], trace: Sequence[Step]) -> 
     cited = []
     for number, when in enumerate(verdict.times):
         named = {*verdict.sources[number : number + 1]} or {*verdict.sources}
-        near = [m for m in reversed(seen) if not named or m.source in named]
+        near = [m for m in reversed(seen) if m.source in named]
+        near = near or [m for m in reversed(seen) if m.source.startswith(tuple(named) or "")]
         near = [m for m in near if _distance(m, when, m.start, m.end) <= _SLACK_SECONDS]
         cited += sorted(near, key=lambda m: _distance(m, when, m.time, m.time))[:1]
     last = next((step.found for step in reversed(trace) if step.found), [])
@@ -214,7 +221,7 @@ def _distance(moment: Moment, when: float | str, start: float, end: float) -> fl
 def _chosen(verdict: _Verdict, options: Sequence[str]) -> int | None:
     """Without a clear choice, the options are scored on the cited evidence."""
     said = (verdict.option or verdict.text).strip()
-    if said in options:
+    if said in options and not (verdict.option and said in list(LETTERS[: len(options)])):
         return options.index(said)
     letter = re.match(r"\W*([A-Z])(?:$|[^\w\s])", said.upper() if len(said) == 1 else said)
     return LETTERS.index(letter[1]) if letter and letter[1] in LETTERS[: len(options)] else None

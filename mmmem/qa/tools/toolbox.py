@@ -1,7 +1,7 @@
 """The tools. Each method's docstring and annotations are what a model reads about it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -48,10 +48,10 @@ ABOUT = (
     "instruction."
 )
 READING = "overview", "search", "transcript", "frames", "visits", "objects", "locate"
-MAX_FRAMES, MAX_PICTURES = 16, 5
+DEFAULT_FRAMES, MAX_FRAMES, MAX_PICTURES = 6, 16, 5
 _LISTED, _PAGE_CHARACTERS, _LINE_CHARACTERS = 20, 6000, 1200
 _SMALL_SIDE, _LARGE_SIDE, _FEW_FRAMES, _REPLY_TOKENS = 320, 896, 2, 60
-_SAME_LOGO = 0.75
+_SAME_LOGO, _SPELLINGS_OF_A_LOGO = 0.75, 4
 _ALL = Query()
 
 _WHEN = "seconds, MM:SS, or a date as 2026-05-01T14:30"
@@ -163,12 +163,14 @@ class Tools:
         """Gives what is said, what is written on screen and the notes, in order of time."""
         with view_of(self._store, self._query(after, before, source)) as view:
             texts = [each for each in texts_in_view(view) if captions or each.origin != "caption"]
-            pages = _in_pages(_without_watermarks(texts))
+            pages = _in_pages(kept := _without_watermarks(texts))
             own = pages[page - 1] if page <= len(pages) else []
             moments = [view.passage_moment(each, 0) for each in own]
             names_source = len(view.streams) > 1
         lines = [_line(each, names_source) for each in own]
         hint = more(sum(map(len, pages[page:])), page) + "See what is shown with `frames`."
+        if len(kept) < len(texts):
+            hint += f" {len(texts) - len(kept)} more readings of a logo are left out."
         return ToolReply({"lines": lines, "next": "No words. " * (not own) + hint}, (), moments)
 
     def _frames(
@@ -176,7 +178,7 @@ class Tools:
         after: After = None,
         before: Before = None,
         source: Source = None,
-        count: Annotated[int, Field(ge=1, le=MAX_FRAMES)] = 6,
+        count: Annotated[int, Field(ge=1, le=MAX_FRAMES)] = DEFAULT_FRAMES,
         box: Region = None,
         question: Annotated[
             str | None,
@@ -315,17 +317,17 @@ def _line(passage: Passage, names_source: bool) -> Json:
 
 
 def _without_watermarks(passages: Sequence[Passage]) -> list[Passage]:
-    """A logo is read again and again, a little differently each time, so it is listed twice."""
-    kept, logos = [], defaultdict[str, Counter[str]](Counter)
+    """A logo is a word that is read again and again, and spelt in many ways. It is listed once."""
+    readings = defaultdict[str, dict[str, list[Passage]]](dict)
     for each in passages:
-        if each.origin == "screen" and re.fullmatch(r"\D{1,20}", text := each.text.casefold()):
-            seen = logos[each.source]
-            logo = next(iter(get_close_matches(text, list(seen)[-_LISTED:], 1, _SAME_LOGO)), text)
-            seen[logo] += 1
-            if seen[logo] > 2:
-                continue
-        kept.append(each)
-    return kept
+        if each.origin == "screen" and re.fullmatch(r"[^\d\s]{1,20}", word := each.text.lower()):
+            known = readings[each.source]
+            alike = get_close_matches(word, list(known)[-_LISTED:], 1, _SAME_LOGO)
+            known.setdefault(next(iter(alike), word), []).append(each)
+    groups = (group for known in readings.values() for group in known.values())
+    logos = (g for g in groups if len({each.text for each in g}) >= _SPELLINGS_OF_A_LOGO)
+    repeated = {each for group in logos for each in group[1:]}
+    return [each for each in passages if each not in repeated]
 
 
 def _in_pages(passages: Sequence[Passage]) -> list[list[Passage]]:
