@@ -752,7 +752,9 @@ def open_target(
     if not path.exists():
         first = " first, and then the text" if " " in path.name and not path.suffix else ""
         raise StoreError(f"{path} does not exist; give a video file or a memory's folder{first}")
-    (source,) = discover(path)
+    source, *others = discover(path)
+    if others:
+        raise InputError(f"{path} holds several recordings; ingest it with --memory DIR first")
     settings = load_settings(preset, config, overrides)
     memory = open_cached(source, settings, **options)
     try:

@@ -41,7 +41,8 @@ def ingest(
         Option(metavar="NAME", help="For dates in names and tags: Europe/Paris, UTC or +05:30."),
     ] = None,
     poses: Annotated[
-        Path | None, Option(metavar="FILE", help="TUM poses for a video or images.")
+        Path | None,
+        Option(metavar="FILE", help="Poses for a video or images: TUM's lines, or matrices."),
     ] = None,
     image_topic: Annotated[
         str | None, Option(metavar="NAME", help="A bag's images, if it has several.")
@@ -53,8 +54,22 @@ def ingest(
         str | None, Option(metavar="NAME", help="A bag's poses, in place of TF, or none.")
     ] = None,
     intrinsics: Annotated[
-        str | None, Option(metavar="FX,FY,CX,CY", help="For a TUM folder from another camera.")
+        str | None, Option(metavar="FX,FY,CX,CY", help="The camera of a folder with depth.")
     ] = None,
+    depth_scale: Annotated[
+        float | None, Option(metavar="N", help="The units of a depth image in a metre.")
+    ] = None,
+    up: Annotated[
+        str | None, Option(metavar="AXIS", help="The poses' axis that points up, such as y or -z.")
+    ] = None,
+    episodes: Annotated[
+        list[int] | None,
+        Option("--episode", metavar="N", help="Only this episode of a LeRobot set; repeatable."),
+    ] = None,
+    task: Annotated[
+        str | None, Option(metavar="TEXT", help="Only its episodes whose task has this text.")
+    ] = None,
+    camera: Annotated[str | None, Option(metavar="NAME", help="Only this camera of it.")] = None,
     world: Annotated[
         str | None, Option(metavar="NAME", help="Logs of one world share things and a map.")
     ] = None,
@@ -81,7 +96,8 @@ def ingest(
     started_at = None if start is None else parse_date(start)
     time_zone = None if zone is None else parse_zone(zone)
     lens = None if intrinsics is None else as_intrinsics(intrinsics.split(","))
-    log = LogOptions(poses, image_topic, depth_topic, pose_topic, lens, world)
+    topics, chosen = (image_topic, depth_topic, pose_topic), (episodes or (), task, camera)
+    log = LogOptions(poses, *topics, lens, world, depth_scale, up, *chosen)
     with busy("Opening the sources"):
         found, unread = readable_sources(
             sources, settings.sampling.fps, log, settings.words.enabled, time_zone

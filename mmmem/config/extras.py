@@ -20,7 +20,7 @@ EXTRAS = {
     "open-clip": ["open-clip-torch>=3.0"],
     "parquet": ["pyarrow>=18"],
     "ray": ["ray>=2.50"],
-    "ros": ["rosbags>=0.10"],
+    "ros": ["mcap>=1.2", "mcap-protobuf-support>=0.5", "rosbags>=0.10", "websockets>=15"],
     "sim": ["gymnasium>=1.1", "mujoco>=3.4"],
     "web": ["yt-dlp>=2025.11.12"],
 }

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, cast
 from mmmem.errors import InputError, SourceError, name_some
 from mmmem.io.terminal import Progress
 from mmmem.sources.addresses import download, is_address
-from mmmem.sources.formats import format_of
+from mmmem.sources.formats import format_of, sources_of
 from mmmem.sources.image_files import ImageSequence, Photo, dates_of, natural_order
 from mmmem.sources.library import MEDIA_SUFFIXES, Library, is_subtitle_file
 from mmmem.sources.logs.options import LogOptions
@@ -115,7 +115,7 @@ class _Finder:
         elif isinstance(named, Source):
             found = [named]
         elif special := format_of(named):
-            found = [special.as_source(named, self._options)]
+            found = sources_of(special, named, self._options)
         else:
             raise InputError(
                 f"cannot ingest a {type(named).__name__}; give a path or an object with describe, "
@@ -178,7 +178,7 @@ class _Finder:
     def _in_folder(self, folder: Path) -> Iterator[Source]:
         try:
             if special := format_of(folder):
-                yield special.as_source(folder, self._options)
+                yield from sources_of(special, folder, self._options)
                 return
             entries = sorted(sorted(folder.iterdir()), key=natural_order)
             folders = dict.fromkeys(entry for entry in entries if entry.is_dir())

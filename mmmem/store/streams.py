@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -172,7 +173,7 @@ class Streams:
         return [first, *others][-1]
 
     def matching(self, name: str) -> list[Stream]:
-        """Returns the stream of this name, all versions of a file, or all files of a camera."""
+        """Returns the stream of this name, a file's versions, a camera's files or a pattern's."""
         if stream := self.with_name(name):
             return [stream]
         if versions := self.all_at_path(str(Path(name.replace("\0", "")).resolve())):
@@ -180,6 +181,8 @@ class Streams:
         streams, bare = self.all(), name.rstrip("/")
         if files := [each for each in streams if each.camera and bare in _camera_names(each)]:
             return files
+        if "*" in name and (alike := [each for each in streams if fnmatchcase(each.name, name)]):
+            return alike
         names = {each.camera for each in streams if each.camera} | {each.name for each in streams}
         hint = f"did you mean {nearest(name, names)!r}?" if names else "ingest it first"
         raise InputError(f"the memory has no source {name!r}; {hint}")

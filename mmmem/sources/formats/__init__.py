@@ -1,7 +1,7 @@
 """Sources other than plain recordings and images. Each file has two functions:
 
     recognises(named) -> bool
-    as_source(named, options: LogOptions) -> Source
+    as_source(named, options: LogOptions) -> Source | list[Source]
 
 `named` is the `Path` of a file or a folder, or whatever other object `ingest` was given.
 """
@@ -9,8 +9,15 @@
 from typing import Any
 
 from mmmem.config import plugins
+from mmmem.sources.logs.options import LogOptions
+from mmmem.sources.source import Source
 
 _FOLDER = "sources/formats"
+
+
+def sources_of(kind: Any, named: Any, options: LogOptions) -> list[Source]:
+    found = kind.as_source(named, options)
+    return found if isinstance(found, list) else [found]
 
 
 def format_of(named: Any) -> Any:

@@ -1,53 +1,66 @@
 """A ROS 1 bag, a ROS 2 bag or an MCAP file as a source. Times are the messages' own timestamps."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from mmmem.config.extras import needing
-from mmmem.errors import InputError, SourceError, first_line
-from mmmem.geometry import as_depth, register
+from mmmem.errors import InputError, first_line
 from mmmem.io.images import shrink
 from mmmem.sources.dates import date_of_stamp
 from mmmem.sources.decoding import sample
-from mmmem.sources.logs.bag_topics import Topics, messages_of
+from mmmem.sources.image_files import natural_order
+from mmmem.sources.logs.bag_topics import SAME_INSTANT, Topics
+from mmmem.sources.logs.log_files import LogFiles
+from mmmem.sources.logs.messages import stamp
 from mmmem.sources.logs.options import LogOptions
-from mmmem.sources.logs.ros import compose, image_of, intrinsics_of, metres_of, stamp
+from mmmem.sources.logs.ros_images import VideoMessages
 from mmmem.sources.logs.trajectory import as_pose, warn_of_pose_gaps
 from mmmem.sources.source import SourceInfo
-from mmmem.types import Depth, Frame, RGBImage
+from mmmem.types import Frame
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = ".bag", ".db3", ".mcap"
-_SAME_INSTANT = 0.05
+_PART = re.compile(r"(.+)_(\d+)(\.mcap|\.db3)")
+_LONGEST_PAUSE_BETWEEN_PARTS = 10
 # The two cameras' messages are recorded in no fixed order.
 _WAITING_IMAGES, _KEPT_DEPTHS = 15, 60
 
 
 def recognises(named: Any) -> bool:
     if isinstance(named, Path) and named.is_dir():
-        return (named / "metadata.yaml").is_file() and bool(_files(named))
+        return bool(_files(named)) if (named / "metadata.yaml").is_file() else _is_split(named)
     return isinstance(named, Path) and named.suffix.lower() in _SUFFIXES
 
 
-def as_source(path: Path, options: LogOptions) -> "Bag":
+def as_source(path: Path, options: LogOptions) -> "Bag | list[Bag]":
     if options.poses:
         raise InputError(f"{path} is a bag, whose poses come from a topic; drop the pose file")
-    return Bag(path, options)
+    bag = Bag(path, options)
+    if path.is_dir() and not (path / "metadata.yaml").is_file() and not bag.is_continuous():
+        return [Bag(each, options) for each in _files(path)]
+    return bag
 
 
 class Bag:
     def __init__(self, path: Path, options: LogOptions) -> None:
         self._path, self._options = path.resolve(), options
+        self._files = _files(self._path) if path.is_dir() else [self._path]
+        is_packed = any(each.suffix not in _SUFFIXES for each in self._files)  # as `.db3.zstd`
+        self._log = LogFiles([self._path] if is_packed else sorted(self._files, key=natural_order))
+
+    def is_continuous(self) -> bool:
+        pauses = (later[0] - earlier[1] for earlier, later in pairwise(self._log.spans))
+        return all(abs(each) < _LONGEST_PAUSE_BETWEEN_PARTS for each in pauses)
 
     def describe(self, fps: float) -> SourceInfo:
-        with self._opened() as reader:
-            seconds, first = reader.duration * 1e-9, self._topics.first_stamp
+        first, spans = self._topics.first_stamp, self._log.spans
+        seconds = spans[-1][1] - spans[0][0]
         for edge in self._topics.chain:
             if not edge.is_static:
                 edge.check_overlap(self._path.name, first, first + seconds)
@@ -61,83 +74,58 @@ class Bag:
         return warn_of_pose_gaps(frames, self._path.name) if self._topics.chain else frames
 
     def _frames(self, fps: float, longest_side: int, after: float) -> Iterator[Frame]:
-        topics, name = self._topics, self._path.name
-        world, count = self._options.world_of(topics.root, self._digest), 0
-        with self._opened() as reader:
-            for time, (message, depth) in sample(self._pairs(reader), fps):
-                count += 1
-                if time <= after:
-                    continue
-                try:
-                    image = image_of(message)
-                    metres = None if depth is None else self._depth(depth, image)
-                except (OSError, ValueError) as error:
-                    cause = first_line(error)
-                    log.warning("%s: the frame at %.1f s is left out (%s)", name, time, cause)
-                    continue
-                matrix = compose(topics.chain, stamp(message)) if topics.chain else None
-                yield Frame(time, shrink(image, longest_side), 0, as_pose(matrix, world), metres)
-            if count == 1 and reader.topics[topics.camera.topic].msgcount > 1:
-                log.warning("%s: its images' stamps do not rise, so only the first is kept", name)
+        world = self._options.world_of(self._topics.root, self._digest)
+        for time, (message, depth_message) in sample(self._pairs(), fps):
+            if time <= after:
+                continue
+            try:
+                image, matrix, depth = self._topics.view(message, depth_message)
+            except (OSError, ValueError) as error:
+                warning = "%s: the frame at %.1f s is left out (%s)"
+                log.warning(warning, self._path.name, time, first_line(error))
+                continue
+            yield Frame(time, shrink(image, longest_side), 0, as_pose(matrix, world), depth)
 
-    def _pairs(self, reader: Any) -> Iterator[tuple[float, tuple[Any, Any]]]:
+    def _pairs(self) -> Iterator[tuple[float, tuple[Any, Any]]]:
         """Yields each image's time and message, with the depth message of that instant or None."""
-        camera, sensor = self._topics.camera, self._topics.depth
+        topics, video = self._topics, VideoMessages()
         waiting, depths = deque[Any](), deque[Any](maxlen=_KEPT_DEPTHS)
 
         def paired(image: Any) -> tuple[float, tuple[Any, Any]]:
             apart = {abs(stamp(depth) - stamp(image)): depth for depth in depths}
-            depth = apart[min(apart)] if apart and min(apart) <= _SAME_INSTANT else None
-            return round(stamp(image) - self._topics.first_stamp, 6), (image, depth)
+            depth = apart[min(apart)] if apart and min(apart) <= SAME_INSTANT else None
+            return round(stamp(image) - topics.first_stamp, 6), (image, depth)
 
-        for topic, message in messages_of(reader, [camera.topic, (sensor or camera).topic]):
-            (waiting if topic == camera.topic else depths).append(message)
-            if len(waiting) > _WAITING_IMAGES:
+        for topic, message in topics.messages(
+            {topics.camera.topic, (topics.depth or topics.camera).topic}
+        ):
+            if topic == topics.camera.topic:
+                waiting += video.decoded(message)
+            else:
+                depths.append(message)
+            while len(waiting) > _WAITING_IMAGES:
                 yield paired(waiting.popleft())
-        yield from map(paired, waiting)
-
-    def _depth(self, message: Any, image: RGBImage) -> Depth | None:
-        camera, sensor, metres = self._topics.camera, self._topics.depth, metres_of(message)
-        assert sensor
-        intrinsics = intrinsics_of(camera.info, image.shape)
-        if sensor.frame == camera.frame and (sensor.info is None or sensor.info is camera.info):
-            try:
-                return as_depth(metres, intrinsics, image.shape)
-            except InputError as error:
-                problem = f"{self._path.name}: {error}"
-                raise SourceError(f"{problem}, or give --depth-topic none") from None
-        to_camera = self._topics.transforms.between(sensor.frame, camera.frame, stamp(message))
-        if to_camera is None:
-            return None
-        depth_intrinsics = intrinsics_of(sensor.info, metres.shape)
-        return register(metres, depth_intrinsics, to_camera, intrinsics, image.shape)
+        yield from map(paired, [*waiting, *video.rest()])
 
     @cached_property
     def _topics(self) -> Topics:
-        with self._opened() as reader:
-            return Topics(reader, self._path.name, self._options)
+        return Topics(self._log, self._path.name, self._options)
 
     @cached_property
     def _digest(self) -> str:
-        files = _files(self._path) if self._path.is_dir() else [self._path]
-        return self._options.fingerprint(files)
-
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        with needing("ros", f"reading {self._path.name}"):
-            from rosbags.highlevel import AnyReader
-            from rosbags.typesys import Stores, get_typestore
-
-        try:
-            with AnyReader([self._path], default_typestore=get_typestore(Stores.LATEST)) as reader:
-                yield reader
-        except SourceError:
-            raise
-        except Exception as error:  # each storage format has errors of its own
-            raise SourceError(
-                f"cannot read the bag {self._path} ({first_line(error)}); reindex or recover it"
-            ) from error
+        return self._options.fingerprint(self._files)
 
 
 def _files(folder: Path) -> list[Path]:
     return sorted(file for file in folder.iterdir() if set(file.suffixes) & set(_SUFFIXES))
+
+
+def _is_split(folder: Path) -> bool:
+    """Whether it holds only `NAME_0.mcap`, `NAME_1.mcap` and so on, as a power cut leaves them."""
+    parts = []
+    for each in (each for each in folder.iterdir() if not each.name.startswith(".")):
+        if not (part := _PART.fullmatch(each.name)):
+            return False
+        parts.append(part)
+    is_one = len({(part[1], part[3]) for part in parts}) == 1
+    return is_one and sorted(int(part[2]) for part in parts) == list(range(max(2, len(parts))))

@@ -5,7 +5,11 @@ from typing import Any
 
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.posed import StampedImages
+from mmmem.sources.logs.rgbd import DepthSensor, upright
 from mmmem.sources.logs.trajectory import read_file_list, read_poses
+from mmmem.types import Intrinsics
+
+_UNITS_IN_A_METRE, _CAMERA = 5000, (Intrinsics(525, 525, 319.5, 239.5), (480, 640))
 
 
 def recognises(named: Any) -> bool:
@@ -14,7 +18,10 @@ def recognises(named: Any) -> bool:
 
 def as_source(folder: Path, options: LogOptions) -> StampedImages:
     poses, depths = Path(options.poses or folder / "groundtruth.txt"), folder / "depth.txt"
-    trajectory = read_poses(poses) if options.poses or poses.exists() else None
+    trajectory = (
+        upright(read_poses(poses), options, folder) if options.poses or poses.exists() else None
+    )
     depth_files = read_file_list(depths) if trajectory and depths.exists() else []
     images = read_file_list(folder / "rgb.txt")
-    return StampedImages(folder, images, depth_files, trajectory, options)
+    sensor = DepthSensor(folder, options, _UNITS_IN_A_METRE, _CAMERA) if depth_files else None
+    return StampedImages(folder, images, depth_files, trajectory, options, sensor)

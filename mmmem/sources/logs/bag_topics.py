@@ -1,20 +1,46 @@
-"""Chooses the topics of a ROS bag that hold the images, the depth and the poses."""
+"""Chooses the topics that hold a robot's images, depth and poses, and joins their messages."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from statistics import median
 from typing import Any
 
-from mmmem.errors import SourceError
-from mmmem.sources.logs import ros
+import numpy as np
+
+from mmmem.errors import InputError, SourceError
+from mmmem.geometry import Array, as_depth, register
+from mmmem.sources.logs.log_files import Log
+from mmmem.sources.logs.messages import set_stamp, stamp
 from mmmem.sources.logs.options import NONE, LogOptions
-from mmmem.sources.logs.ros import Transforms, frame_name, looking_ahead, stamp
+from mmmem.sources.logs.ros_images import (
+    camera_matrix,
+    image_of,
+    intrinsics_of,
+    is_depth,
+    metres_of,
+)
 from mmmem.sources.logs.trajectory import Trajectory
+from mmmem.sources.logs.transforms import (
+    Transforms,
+    compose,
+    frame_name,
+    is_valid_pose,
+    looking_ahead,
+    pose_numbers,
+)
+from mmmem.types import Depth, RGBImage
 
 log = logging.getLogger(__name__)
 
-_POSE_TYPES = "Odometry", "PoseStamped", "PoseWithCovarianceStamped"
+SAME_INSTANT = 0.05
+IMAGE_KINDS = "Image", "CompressedImage"
+POSE_KINDS = "Odometry", "PoseStamped", "PoseWithCovarianceStamped"
+_STAMPS_COMPARED = 10
+_WORLD = re.compile(r"(?:^|/)(?:map|odom)$")
 
 
 @dataclass(frozen=True)
@@ -25,36 +51,81 @@ class Sensor:
     """Its `CameraInfo`, or None."""
 
 
-def messages_of(reader: Any, topics: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    connections = [each for each in reader.connections if each.topic in topics]
-    for connection, _, raw in reader.messages(connections) if connections else ():
-        yield connection.topic, reader.deserialize(raw, connection.msgtype)
-
-
 class Topics:
-    def __init__(self, reader: Any, name: str, options: LogOptions) -> None:
-        self._reader, self._name = reader, name
-        firsts = self._first_messages("Image", "CompressedImage")
+    def __init__(self, source: Log, name: str, options: LogOptions) -> None:
+        self._log, self._name, self._options = source, name, options
+        self._warn = cache(lambda text: log.warning("%s: %s", name, text))
+        firsts = self._first_messages(*IMAGE_KINDS)
         self._infos = self._first_messages("CameraInfo")
-        colour = [topic for topic, first in firsts.items() if not ros.is_depth(topic, first)]
+        colour = [topic for topic, first in firsts.items() if not is_depth(topic, first)]
         if (topic := self._chosen(colour, options.image_topic, "image")) is None:
             raise SourceError(f"{name} has no image topic; record a sensor_msgs Image")
-        self.camera, self.first_stamp = self._sensor(topic, firsts[topic]), stamp(firsts[topic])
-        self.transforms = Transforms(messages_of(reader, self._of_type("TFMessage", "tfMessage")))
-        self.root, self.chain = self._pose_chain(options.pose_topic)
-        if self._ends_in_a_body_frame():
-            warning = "%s: the z of %s points up, so the camera is taken to look along its x"
-            log.warning(warning, name, self.camera.frame)
-            self.chain.insert(0, looking_ahead())
+        self.camera = self._sensor(topic, firsts[topic])
+        self._unset_stamps, self._clock_offset = self._clock()
+        self.first_stamp = stamp(next(self.messages([topic]))[1])
+        self.read_poses()
         depths = [self._sensor(each, firsts[each]) for each in firsts if each not in colour]
         self.depth = self._depth(depths, options.depth_topic) if self.chain else None
+
+    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
+        """A stamp that the driver has not set is replaced by the time of recording."""
+        for topic, message, logged in self._log.records(topics):
+            for each in getattr(message, "transforms", [message]):
+                if stamp(each) in self._unset_stamps:
+                    set_stamp(each, logged + self._clock_offset)
+            yield topic, message
+
+    def read_poses(self) -> None:
+        self.transforms = Transforms(self.messages(self._of_type("TFMessage")), self._warn)
+        self.root, self.chain = self._pose_chain(self._options.pose_topic)
+        if self._ends_in_a_body_frame():
+            frame = self.camera.frame
+            self._warn(f"the z of {frame} points up, so the camera is taken to look along its x")
+            self.chain.insert(0, looking_ahead())
+
+    def view(self, message: Any, depth: Any) -> tuple[RGBImage, Array | None, Depth | None]:
+        """The image of a message, its camera's pose, and the `depth` message in that camera."""
+        image, pose = image_of(message), self._pose_at(stamp(message))
+        if depth is None or pose is None or self.depth is None:
+            return image, pose, None
+        camera, sensor = self.camera, self.depth
+        metres = metres_of(depth, self._options.depth_scale)
+        intrinsics = intrinsics_of(camera.info, image.shape, camera.topic)
+        is_simultaneous = abs(stamp(depth) - stamp(message)) <= SAME_INSTANT
+        is_aligned = sensor.frame == camera.frame and (
+            sensor.info is None or sensor.info is camera.info
+        )
+        if is_aligned and is_simultaneous:
+            try:
+                return image, pose, as_depth(metres, intrinsics, image.shape)
+            except InputError as error:
+                raise self._error(f"{error}, or give --depth-topic none") from None
+        to_camera = self.transforms.between(sensor.frame, camera.frame, stamp(depth))
+        if to_camera is None or (then := self._pose_at(stamp(depth))) is None:
+            return image, pose, None
+        if not is_simultaneous:  # the robot has moved between the two
+            to_camera = np.linalg.inv(pose) @ then @ to_camera
+        own = camera if is_aligned else sensor
+        lens = intrinsics_of(own.info, metres.shape, own.topic)
+        return image, pose, register(metres, lens, to_camera, intrinsics, image.shape)
+
+    def _pose_at(self, time: float) -> Array | None:
+        return compose(self.chain, time) if self.chain else None
+
+    def _clock(self) -> tuple[set[float], float]:
+        """The stamps that mean nothing, and how far the others are ahead of the log's times."""
+        firsts = islice(self._log.records([self.camera.topic]), _STAMPS_COMPARED)
+        times = [(stamp(each.message), each.logged) for each in firsts]
+        is_stuck = len(times) > 1 and len({own for own, _ in times}) == 1
+        unset = {0.0, times[0][0]} if is_stuck else {0.0}
+        return unset, median([own - logged for own, logged in times if own not in unset] or [0])
 
     def _ends_in_a_body_frame(self) -> bool:
         """Many drivers stamp their images with the camera's link and not its optical frame."""
         if not self.chain or "optical" in self.camera.frame:
             return False
         start = max(edge.times[0] * (not edge.is_static) for edge in self.chain)
-        matrix = ros.compose(self.chain, start)
+        matrix = compose(self.chain, start)
         return matrix is not None and matrix[2, 2] > 0.7
 
     def _depth(self, depths: list[Sensor], wanted: str | None) -> Sensor | None:
@@ -78,31 +149,33 @@ class Topics:
     def _pose_chain(self, wanted: str | None) -> tuple[str, list[Trajectory]]:
         """Returns the world's coordinate frame, and the transforms from the camera up to it."""
         lineage = self.transforms.lineage(self.camera.frame)
-        edges, topics = self.transforms.edges(lineage), self._of_type(*_POSE_TYPES)
-        moves = not all(edge.is_static for edge in edges)
+        edges, topics = self.transforms.edges(lineage), self._of_type(*POSE_KINDS)
+        # A robot that stands still repeats one transform, which then looks fixed.
+        moves = not all(edge.is_static for edge in edges) or (
+            bool(edges) and _WORLD.search(lineage[-1])
+        )
         # A head that turns on a base does not make the base a world.
         if not wanted and moves and not (topics and "base" in lineage[-1]):
             return lineage[-1], edges
         if (topic := self._chosen(topics, wanted, "pose")) is None:
             if not wanted and (moving := self.transforms.moving_frames()):
-                log.warning(
-                    "%s: no transform leads from its camera's frame %r to %s, so it has no poses",
-                    *(self._name, self.camera.frame, ", ".join(moving[:5])),
+                self._warn(
+                    f"no transform leads from its camera's frame {self.camera.frame!r} to "
+                    f"{', '.join(moving[:5])}, so it has no poses"
                 )
             return "", []
         rows = []
-        for _, message in messages_of(self._reader, [topic]):
+        for _, message in self.messages([topic]):
             pose = getattr(message.pose, "pose", message.pose)
-            rows.append([stamp(message), *ros.pose_numbers(pose.position, pose.orientation)])
-        if not (rows := list(filter(ros.is_valid_pose, rows))):
+            rows.append([stamp(message), *pose_numbers(pose.position, pose.orientation)])
+        if not (rows := list(filter(is_valid_pose, rows))):
             raise self._error(f"{topic} holds no valid pose; give another --pose-topic")
         bases = [name for name in lineage if "base" in name]
         body = frame_name(getattr(message, "child_frame_id", "")) or (bases or lineage)[-1]
         if body in lineage and (body != self.camera.frame or "optical" in body):
             mount = self.transforms.edges(lineage[: lineage.index(body) + 1])
         else:
-            warning = "%s does not say how its camera is mounted; it is taken to look ahead"
-            log.warning(warning, self._name)
+            self._warn("it does not say how its camera is mounted, which is taken to look ahead")
             mount = [looking_ahead()]
         return frame_name(message.header.frame_id), [*mount, Trajectory(rows)]
 
@@ -129,18 +202,17 @@ class Topics:
         own = [
             name
             for name, info in self._infos.items()
-            if frame_name(info.header.frame_id) == frame and ros.camera_matrix(info)[0] > 0
+            if frame_name(info.header.frame_id) == frame and camera_matrix(info)[0] > 0
         ]
         parts = set(topic.split("/"))
         nearest = max(own, key=lambda name: len(parts & set(name.split("/"))), default="")
         return Sensor(topic, frame, self._infos.get(nearest))
 
     def _of_type(self, *types: str) -> list[str]:
-        used = (each for each in self._reader.connections if each.msgcount)
-        return sorted({each.topic for each in used if each.msgtype.rpartition("/")[2] in types})
+        return sorted(topic for topic, kind in self._log.kinds.items() if kind in types)
 
     def _error(self, problem: str) -> SourceError:
         return SourceError(f"{self._name}: {problem}")
 
     def _first_messages(self, *types: str) -> dict[str, Any]:
-        return dict(next(messages_of(self._reader, [topic])) for topic in self._of_type(*types))
+        return {topic: next(self._log.records([topic])).message for topic in self._of_type(*types)}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from mmmem.errors import InputError, SourceError
 from mmmem.geometry import Array, make_pose
@@ -51,6 +52,21 @@ class Trajectory:
         matrix[:3, 3] = first + share * (second - first)
         return matrix
 
+    def retimed(self, times: Sequence[float]) -> "Trajectory":
+        return Trajectory(
+            np.column_stack([times, self._positions, self._rotations.as_quat()]).tolist()
+        )
+
+    def mean_up(self) -> Array:
+        """The mean direction of the top of the camera's image."""
+        return np.asarray(self._rotations.apply([0, -1, 0]).mean(axis=0))
+
+    def with_up(self, up: ArrayLike) -> "Trajectory":
+        """Turns the world by the smallest angle that makes the direction `up` its z."""
+        turn, _ = scipy.spatial.transform.Rotation.align_vectors([0, 0, 1], up)
+        columns = self.times, turn.apply(self._positions), (turn * self._rotations).as_quat()
+        return Trajectory(np.column_stack(columns).tolist(), self.is_static)
+
     def check_overlap(
         self, name: str, start: float, end: float, least: float = 0, origin: float = 0
     ) -> None:
@@ -85,6 +101,8 @@ def warn_of_pose_gaps(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
 def read_poses(path: Path) -> Trajectory:
     """A header may put the columns in another order, have more of them, and follow a title."""
     lines = _lines(path)
+    if matrices := _matrix_rows([line for _, line in lines if not _COMMENT.match(line)]):
+        return Trajectory(matrices)
     titles = enumerate(lines[:_TITLE_ROWS])
     headers = ((place, header) for place, (_, line) in titles if (header := _header(line)))
     last_title, (order, width) = next(headers, (-1, (list(range(8)), 8)))
@@ -102,6 +120,49 @@ def read_poses(path: Path) -> Trajectory:
     if not rows:
         raise SourceError(f"{path} holds no poses; write time tx ty tz qx qy qz qw on each line")
     return Trajectory(rows)
+
+
+def numbers_in(path: Path) -> list[float]:
+    try:
+        return _numbers(" ".join(line for _, line in _lines(path) if not _COMMENT.match(line)))
+    except ValueError:
+        raise SourceError(f"{path} holds more than numbers; check it") from None
+
+
+def matrix_row(time: float, numbers: Sequence[float]) -> list[float] | None:
+    """A row of a trajectory from a 3 x 4 or 4 x 4 matrix, or None if that is no rigid motion."""
+    if (
+        len(numbers) not in (12, 16)
+        or not np.isfinite(matrix := np.reshape(numbers, (-1, 4))).all()
+    ):
+        return None
+    turn = matrix[:3, :3]
+    if not np.allclose(turn @ turn.T, np.eye(3), atol=0.02) or np.linalg.det(turn) < 0:
+        return None
+    is_whole = len(matrix) == 3 or np.allclose(matrix[3], [0, 0, 0, 1], atol=1e-3)
+    return [time, *make_pose(matrix[:3, 3], turn).numbers()] if is_whole else None
+
+
+def _matrix_rows(lines: Sequence[str]) -> list[list[float]]:
+    """Each matrix is one line, perhaps after its time, or four lines. Else its time is its number.
+
+    A tracker that is lost writes infinities, and those poses are left out.
+    """
+    try:
+        table = np.array([numbers for line in lines if (numbers := _numbers(line))], ndmin=2)
+        table = table.reshape(-1, 16) if table.shape[1] == 4 else table
+    except ValueError:
+        return []
+    has_times = table.shape[1] in (13, 17)
+    times = table[:, 0] if has_times else np.arange(len(table))
+    while times.max(initial=0) > _LATEST_SECONDS:
+        times = times / 1000
+    rows = list(filter(None, map(matrix_row, times.tolist(), table[:, int(has_times) :].tolist())))
+    return rows if 2 * len(rows) > len(table) else []
+
+
+def _numbers(line: str) -> list[float]:
+    return [float(each) for each in re.findall(r"[^\s,;\[\]\"]+", line)]
 
 
 def _cells(line: str) -> list[str]:
