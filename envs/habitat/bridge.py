@@ -12,12 +12,17 @@ import os
 import sys
 from typing import Any, BinaryIO
 
+# ObjectNav's episodes and view points were made for an agent of this height.
+AGENT_HEIGHT = 0.88
 
-def open_scene(scene: str, robot: dict[str, Any]) -> Any:
+
+def open_scene(episode: dict[str, Any], robot: dict[str, Any]) -> Any:
     import habitat_sim
 
     backend = habitat_sim.SimulatorConfiguration()
-    backend.scene_id = scene
+    backend.scene_id, backend.allow_sliding = episode["scene"], False
+    if episode["dataset"]:
+        backend.scene_dataset_config_file = episode["dataset"]
     backend.gpu_device_id = int(os.environ.get("MMMEM_HABITAT_GPU", "0"))
     sensors = []
     for name, kind in (
@@ -34,6 +39,7 @@ def open_scene(scene: str, robot: dict[str, Any]) -> Any:
         sensors.append(sensor)
     agent = habitat_sim.agent.AgentConfiguration()
     agent.radius, agent.sensor_specifications = robot["radius"], sensors
+    agent.height = AGENT_HEIGHT
     amounts = {
         "move_forward": robot["step"],
         "turn_left": robot["turn"],
@@ -43,7 +49,12 @@ def open_scene(scene: str, robot: dict[str, Any]) -> Any:
         name: habitat_sim.agent.ActionSpec(name, habitat_sim.agent.ActuationSpec(amount=amount))
         for name, amount in amounts.items()
     }
-    return habitat_sim.Simulator(habitat_sim.Configuration(backend, [agent]))
+    simulator = habitat_sim.Simulator(habitat_sim.Configuration(backend, [agent]))
+    navmesh = habitat_sim.NavMeshSettings()
+    navmesh.set_defaults()
+    navmesh.agent_radius, navmesh.agent_height = agent.radius, agent.height
+    simulator.recompute_navmesh(simulator.pathfinder, navmesh)
+    return simulator
 
 
 def place(simulator: Any, episode: dict[str, Any]) -> None:
@@ -87,7 +98,7 @@ def main() -> None:
             if request["reset"]["scene"] != episode.get("scene"):
                 if simulator is not None:
                     simulator.close()
-                simulator = open_scene(request["reset"]["scene"], request["robot"])
+                simulator = open_scene(request["reset"], request["robot"])
             episode = request["reset"]
             place(simulator, episode)
         action = request.get("step")

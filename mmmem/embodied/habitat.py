@@ -64,11 +64,15 @@ class HabitatEnv(gymnasium.Env[Observation, Any]):
         if number >= len(self._episodes):
             raise InputError(f"the file has only {len(self._episodes)} episodes; ask for fewer")
         self._episode = episode = self._episodes[number]
-        scene = self._scenes / episode["scene"].removeprefix("./").removeprefix(_USUAL_FOLDER)
+        scene, dataset = (
+            self._scenes / episode[name].removeprefix("./").removeprefix(_USUAL_FOLDER)
+            for name in ("scene", "dataset")
+        )
         if not scene.exists():
             raise InputError(f"the scene {scene} does not exist; give the folder of the scenes")
         self._floor, self._steps, self._travelled = episode["position"][1], 0, 0.0
-        request = {"reset": episode | {"scene": str(scene)}, "robot": ROBOT.model_dump()}
+        files = {"scene": str(scene), "dataset": str(dataset) if dataset.is_file() else None}
+        request = {"reset": episode | files, "robot": ROBOT.model_dump()}
         observation = self._request(request)
         self._shortest = self._state["metres_left"]
         if not math.isfinite(self._shortest):
@@ -140,6 +144,7 @@ def _episode(entry: dict[str, Any], shared_goals: dict[str, Any]) -> dict[str, A
     goals = entry.get("goals") or shared_goals[f"{scene_name}_{category}"]
     return {
         "scene": entry["scene_id"],
+        "dataset": entry.get("scene_dataset_config") or "",
         "position": entry["start_position"],
         "rotation": entry["start_rotation"],
         "category": category,

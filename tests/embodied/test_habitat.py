@@ -29,6 +29,7 @@ def episodes(tmp_path):
     ]
     episode = {
         "scene_id": "data/scene_datasets/toy/room.glb",
+        "scene_dataset_config": "./data/scene_datasets/toy/all.scene_dataset_config.json",
         "start_position": [1, 0.5, -1],
         "start_rotation": [0, math.sqrt(0.5), 0, math.sqrt(0.5)],
         "object_category": "red_cube",
@@ -41,6 +42,7 @@ def episodes(tmp_path):
     (tmp_path / "room.json.gz").write_bytes(gzip.compress(json.dumps(content).encode()))
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy/room.glb").touch()
+    (tmp_path / "toy/all.scene_dataset_config.json").touch()
     return tmp_path / "room.json.gz"
 
 

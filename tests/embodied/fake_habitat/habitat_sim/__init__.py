@@ -31,7 +31,14 @@ agent = SimpleNamespace(
 
 
 def Configuration(backend, agents):  # noqa: N802
+    assert not backend.allow_sliding
+    assert backend.scene_dataset_config_file.endswith("toy/all.scene_dataset_config.json")
     return agents[0]
+
+
+class NavMeshSettings:
+    def set_defaults(self):
+        self.agent_radius, self.agent_height = 0.1, 1.5
 
 
 class Simulator:
@@ -40,6 +47,9 @@ class Simulator:
         self.config, self.pathfinder = config, self
         self.sensor = config.sensor_specifications[0]
         self.buffer = np.zeros((*self.sensor.resolution, 4), np.uint8)
+
+    def recompute_navmesh(self, pathfinder, settings):
+        self.navmesh = settings.agent_radius, settings.agent_height
 
     def get_agent(self, number):
         return self
@@ -55,6 +65,7 @@ class Simulator:
         return SimpleNamespace(position=self.position, sensor_states={"rgb": camera})
 
     def find_path(self, path):
+        assert self.navmesh == (self.config.radius, self.config.height)
         path.geodesic_distance = np.linalg.norm(
             path.requested_ends - path.requested_start, axis=1
         ).min()
