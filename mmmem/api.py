@@ -495,6 +495,8 @@ class Memory:
         is_whole = query.after is None and query.before is None
         if is_whole and not query.sources:
             raise InputError("name what to forget: a source, or a time with --after and --before")
+        if any("*" in name and not self.store.streams.with_name(name) for name in query.sources):
+            raise InputError("a pattern could forget more than you mean; name each source")
         try:
             ranges = with_versions(
                 self.store, stretches(self.store, query), is_whole, query.sources, versions

@@ -25,13 +25,7 @@ def search_for(
     parts = steps_in(text), label_named(text, store.tracks.labels())
     moments = search(store, query, models, settings.recall, count, always, *parts)
     if judge and query.text:
-        # The right peak often scores too low to match, so the judge sees the best in any case.
-        nearest = search(store, query, models, settings.recall, 2 * count, True, *parts)
-        shown = {(each.source, each.time) for each in moments}
-        others = [e for e in nearest if e.tier != "text" and (e.source, e.time) not in shown]
-        ordered = judged([*moments, *others], query.text, models.video_llm, always)
-        best = next((each for each in ordered if each.tier != "text"), None)
-        moments = [e for e in ordered if always or e is best or (e.source, e.time) in shown]
+        moments = judged(moments, query.text, models.video_llm, always)
     store.budget.note_uses(moments[:1])
     return moments[:k]
 

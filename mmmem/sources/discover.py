@@ -60,6 +60,7 @@ def readable_sources(
             found += finder.sources(each)
         except SourceError as failure:
             failures.append(failure)
+    failures += finder.failures
     infos: dict[int, SourceInfo] = {}
     with Progress("Opening the sources", len(found), "files") as bar:
         for number, source in enumerate(found):
@@ -98,6 +99,7 @@ class _Finder:
     def __init__(self, options: LogOptions, zone: tzinfo | None, reads_speech: bool) -> None:
         self._options, self._library, self._reads_speech = options, Library(zone), reads_speech
         self.passed_over: Counter[str] = Counter()  # skipped files, by suffix or by reason
+        self.failures: list[SourceError] = []
         self._subtitles_in_use: set[Path] = set()
 
     def without_subtitles(self, named: list[SourceLike]) -> list[SourceLike]:
@@ -138,6 +140,8 @@ class _Finder:
         if path.is_dir():
             if sources := list(self._in_folder(path)):
                 return sources
+            if self.failures:
+                raise self.failures.pop()
             only = f", only {self.passed_over_in_words()}" if self.passed_over else ""
             raise SourceError(
                 f"{path} holds no videos or images{only}; name a file or another folder"
@@ -207,7 +211,10 @@ class _Finder:
             elif entry.is_symlink():
                 self.passed_over["linking to a folder"] += 1
             else:
-                yield from self._in_folder(entry)
+                try:
+                    yield from self._in_folder(entry)
+                except SourceError as failure:  # a faulty data set must not stop its neighbours
+                    self.failures.append(failure)
 
 
 def _is_image(path: Path) -> bool:

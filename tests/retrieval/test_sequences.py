@@ -59,9 +59,7 @@ def test_a_judge_reorders_the_peaks_or_refuses_them(scenes):
     assert [each.start for each in scenes.search("red")] == [10, 40]
     assert not judge.prompts
     assert [each.start for each in scenes.search("red", 1, judge=True)] == [40]
-    assert sum(not isinstance(part, str) for part in judge.prompts[0]) > 2
+    assert sum(not isinstance(part, str) for part in judge.prompts[0]) == 2
     judge.choice = -1
     assert scenes.search("red", judge=True) == []
     assert scenes.search("red", judge=True, always=True)
-    judge.choice = 2  # a peak that does not match by its score
-    assert [each.start for each in scenes.search("red", judge=True)][1:] == [10, 40]

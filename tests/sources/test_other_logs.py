@@ -16,7 +16,7 @@ from pyarrow import Table, parquet
 from scipy.spatial.transform import Rotation
 
 from mmmem import LogOptions
-from mmmem.errors import SourceError
+from mmmem.errors import InputError, SourceError
 from mmmem.geometry import looking, rotation
 from mmmem.sources.logs.ros_images import image_of, intrinsics_of, is_depth
 from mmmem.sources.logs.trajectory import read_poses
@@ -72,7 +72,15 @@ def assert_has_the_scenes(memory, path, last="blue"):
 
 
 @pytest.mark.parametrize(
-    "stamp_of", [lambda t: None, lambda t: 0, lambda t: t and 500 + t, lambda t: 77.0]
+    "stamp_of",
+    [
+        lambda t: None,
+        lambda t: 0,
+        lambda t: t and 500 + t,
+        lambda t: 77.0,
+        lambda t: 500 + t - 100 * (t > 1.5),
+        lambda t: 5 + t + EPOCH * (t > 1.5),
+    ],
 )
 def test_the_logs_own_times_stand_in_for_stamps_that_are_not_set(open_toy, tmp_path, stamp_of):
     assert_has_the_scenes(open_toy(), write_mcap(tmp_path / "a.mcap", jpegs(stamp_of)))
@@ -297,13 +305,27 @@ def lerobot(request, tmp_path):
 
 
 def test_lerobots_episodes_tasks_and_cameras_are_filters(open_toy, lerobot):
-    assert len((memory := open_toy()).ingest(lerobot).streams) == 6
+    memory = open_toy()
+    assert len(memory.ingest(lerobot).streams) == 6
     assert [each[:2] for each in found(memory, "lime")] == [("arm/1/top/open the drawer", 0)]
     assert not found(memory, "lime", source="*pick up*")
     assert len(found(memory, "white", source="arm/2/*")) == 1
     assert not found(memory, "white", source="observation.images.top")
+    with pytest.raises(InputError, match="pattern"):
+        memory.forget(source="*/1/*")
     chosen = LogOptions(episodes=[0, 1], task="Pick up", camera="wrist")
     (stream,) = open_toy().ingest(lerobot, log=chosen).streams
     assert stream.name == "arm/0/wrist/pick up the cube"
     with pytest.raises(SourceError, match="its tasks are open the drawer"):
         open_toy().ingest(lerobot, log=LogOptions(task="juggle"))
+
+
+def test_look_alike_and_faulty_folders_hide_no_other_file(open_toy, tmp_path):
+    write_video(tmp_path / "a.mp4", [("lime", 2)])
+    for name in "images/beach_1.png", "depth/sea_1.png", "faulty/rgb.txt":
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_bytes(encoded(flat("red")))
+    (write_bag(tmp_path / "sqlite") / "._sqlite.db3").write_text("A Mac's attributes")
+    with pytest.raises(SourceError, match="faulty"):
+        (memory := open_toy()).ingest(tmp_path)
+    assert {"a.mp4", "sqlite"} <= {each.name for each in memory.info().streams}

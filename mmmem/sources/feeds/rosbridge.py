@@ -23,7 +23,7 @@ from mmmem.sources.live import (
     RawFrame,
     checked_url,
 )
-from mmmem.sources.logs.bag_topics import IMAGE_KINDS, POSE_KINDS, Topics
+from mmmem.sources.logs.bag_topics import IMAGE_KINDS, POSE_KINDS, UNREAD_TRANSPORT, Topics
 from mmmem.sources.logs.log_files import Record
 from mmmem.sources.logs.messages import as_ros, from_json, kind_of, stamp
 from mmmem.sources.logs.options import LogOptions
@@ -141,6 +141,7 @@ def _chosen_topics(bridge: _Bridge, options: LogOptions, context: FeedContext) -
         t for t in cameras if t.endswith("/compressed" if "depth" in t else "/compressedDepth")
     }
     twins = {t for t in twins if t.rpartition("/")[0] in cameras}
+    twins |= {t for t in cameras if t.endswith(UNREAD_TRANSPORT)}
     named = {options.image_topic, options.depth_topic}
     unheard = {t for t in raw | twins if t not in named and t.lstrip("/") not in named}
     for topic in wanted.keys() - unheard:
@@ -159,8 +160,10 @@ def _chosen_topics(bridge: _Bridge, options: LogOptions, context: FeedContext) -
 
 def _pending(topics: Topics, record: Record, world: str) -> PendingFrame:
     """Depth is throttled apart from the images, so the nearest is moved to the image's pose."""
-    if topics.chain:
-        topics.read_poses()
+    had_poses = bool(topics.chain)
+    topics.read_poses()
+    if topics.chain and not had_poses:  # connecting again also chooses the depth
+        raise Interruption("its poses have begun")
     *_, (_, message) = topics.messages([record.topic])
     depths = [each for _, each in topics.messages([topics.depth.topic])] if topics.depth else []
     ages = {abs(stamp(each) - stamp(message)): each for each in depths}

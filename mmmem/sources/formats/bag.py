@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from mmmem.errors import InputError, first_line
+from mmmem.errors import InputError, SourceError, explained, first_line
 from mmmem.io.images import shrink
 from mmmem.sources.dates import date_of_stamp
 from mmmem.sources.decoding import sample
@@ -43,7 +43,7 @@ def as_source(path: Path, options: LogOptions) -> "Bag | list[Bag]":
         raise InputError(f"{path} is a bag, whose poses come from a topic; drop the pose file")
     bag = Bag(path, options)
     if path.is_dir() and not (path / "metadata.yaml").is_file() and not bag.is_continuous():
-        return [Bag(each, options) for each in _files(path)]
+        return [Bag(each, options) for each in _files(path) if not each.name.startswith(".")]
     return bag
 
 
@@ -51,8 +51,9 @@ class Bag:
     def __init__(self, path: Path, options: LogOptions) -> None:
         self._path, self._options = path.resolve(), options
         self._files = _files(self._path) if path.is_dir() else [self._path]
-        is_packed = any(each.suffix not in _SUFFIXES for each in self._files)  # as `.db3.zstd`
-        self._log = LogFiles([self._path] if is_packed else sorted(self._files, key=natural_order))
+        parts = [e for e in self._files if e == self._path or not e.name.startswith(".")]
+        is_packed = any(each.suffix.lower() not in _SUFFIXES for each in parts)  # as `.db3.zstd`
+        self._log = LogFiles([self._path] if is_packed else sorted(parts, key=natural_order))
 
     def is_continuous(self) -> bool:
         pauses = (later[0] - earlier[1] for earlier, later in pairwise(self._log.spans))
@@ -80,7 +81,7 @@ class Bag:
                 continue
             try:
                 image, matrix, depth = self._topics.view(message, depth_message)
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, TypeError, AttributeError) as error:
                 warning = "%s: the frame at %.1f s is left out (%s)"
                 log.warning(warning, self._path.name, time, first_line(error))
                 continue
@@ -109,7 +110,9 @@ class Bag:
 
     @cached_property
     def _topics(self) -> Topics:
-        return Topics(self._log, self._path.name, self._options)
+        problem = "cannot read the bag {} ({}); check its messages"
+        with explained(lambda error: SourceError(problem.format(self._path, first_line(error)))):
+            return Topics(self._log, self._path.name, self._options)
 
     @cached_property
     def _digest(self) -> str:

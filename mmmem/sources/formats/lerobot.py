@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -58,6 +59,7 @@ class Episode:
     """A video, or a table with an image in each row. It may hold other episodes too."""
     start: float
     seconds: float
+    fps: float
 
     def describe(self, fps: float) -> SourceInfo:
         return SourceInfo(self.name, None, self.seconds, None, self.camera)
@@ -71,9 +73,11 @@ class Episode:
 
     def _from_video(self, fps: float, side: int) -> Iterator[Frame]:
         start, end = self.start - _SLACK_SECONDS, self.start + self.seconds - _SLACK_SECONDS
-        frames = VideoFile(self.file).frames_at_ticks(fps, side, start if self.start else None)
-        for frame in takewhile(lambda each: each.time < end, frames):
-            yield replace(frame, time=max(0, round(frame.time - self.start, 6)))
+        # The ticks count from the episode's start, and its last frame shows how the task ended.
+        frames = VideoFile(self.file).frames_at_ticks(self.fps, side, start if self.start else None)
+        own = takewhile(lambda each: each.time < end, frames)
+        for time, frame in sample(((max(0, round(e.time - self.start, 6)), e) for e in own), fps):
+            yield replace(frame, time=time)
 
     def _from_table(self, fps: float, side: int) -> Iterator[Frame]:
         with needing("parquet", f"reading {self.file.name}"):
@@ -116,7 +120,7 @@ def _cameras(info: dict[str, Any], options: LogOptions) -> list[str]:
 
 def _episode(folder: Path, info: dict[str, Any], row: Row, camera: str) -> Episode:
     number, is_video = row["episode_index"], info["features"][camera]["dtype"] == "video"
-    prefix = f"videos/{camera.lower()}" if is_video else "data"
+    prefix = "videos/" + re.sub(r"[\s-]+", "_", camera.lower()) if is_video else "data"
     places = {name: row.get(f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
     places |= {"episode_index": number, "episode_chunk": number // info.get("chunks_size", 1000)}
     path = Path(info["video_path" if is_video else "data_path"].format(video_key=camera, **places))
@@ -128,4 +132,4 @@ def _episode(folder: Path, info: dict[str, Any], row: Row, camera: str) -> Episo
     task = " ".join(_task(row).split())[:_TASK_CHARACTERS]
     name = f"{folder.resolve().name}/{number}/{camera.rpartition('.')[2]}/{task}".rstrip("/")
     start = row.get(f"{prefix}/from_timestamp") or 0
-    return Episode(name, camera, number, file, start, row["length"] / info["fps"])
+    return Episode(name, camera, number, file, start, row["length"] / info["fps"], info["fps"])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmmem.errors import SourceError
+from mmmem.sources.library import MEDIA_SUFFIXES
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.posed import StampedImages
 from mmmem.sources.logs.rgbd import DepthSensor, upright
@@ -46,8 +47,21 @@ def as_source(folder: Path, options: LogOptions) -> StampedImages:
 def _layout_of(folder: Path) -> _Layout | None:
     if not folder.is_dir():
         return None
-    found = (e for e in _LAYOUTS if any(folder.glob(e.depth)) and _by_number(folder, e.colour))
-    return next(found, None)
+    return next((each for each in _LAYOUTS if _fits(folder, each)), None)
+
+
+def _fits(folder: Path, layout: _Layout) -> bool:
+    """A project's folders may have such names too, and taking it would hide its other files."""
+    if not (depths := _by_number(folder, layout.depth)):
+        return False
+    twins = len(depths.keys() & _by_number(folder, layout.colour).keys())
+    has_poses = any(folder.glob(layout.pose)) or any((folder / n).is_file() for n in _POSE_FILES)
+    count = sum(not each.name.startswith(".") for each in folder.glob(layout.colour))
+    return 2 * twins > count and (has_poses or _has_only_frames(folder))
+
+
+def _has_only_frames(folder: Path) -> bool:
+    return not any(each.suffix.lower() in MEDIA_SUFFIXES for each in folder.rglob("*"))
 
 
 def _by_number(folder: Path, pattern: str) -> dict[float, Path]:

@@ -37,9 +37,10 @@ from mmmem.types import Depth, RGBImage
 log = logging.getLogger(__name__)
 
 SAME_INSTANT = 0.05
+UNREAD_TRANSPORT = "/zstd"
 IMAGE_KINDS = "Image", "CompressedImage"
 POSE_KINDS = "Odometry", "PoseStamped", "PoseWithCovarianceStamped"
-_STAMPS_COMPARED = 10
+_STAMPS_COMPARED, _MAX_JUMP_SECONDS = 10, 30
 _WORLD = re.compile(r"(?:^|/)(?:map|odom)$")
 
 
@@ -63,16 +64,24 @@ class Topics:
         self.camera = self._sensor(topic, firsts[topic])
         self._unset_stamps, self._clock_offset = self._clock()
         self.first_stamp = stamp(next(self.messages([topic]))[1])
+        self.root = ""
         self.read_poses()
         depths = [self._sensor(each, firsts[each]) for each in firsts if each not in colour]
         self.depth = self._depth(depths, options.depth_topic) if self.chain else None
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """A stamp that the driver has not set is replaced by the time of recording."""
+        """The times of recording bridge stamps that are not set, and a clock that is set anew."""
+        clocks: dict[tuple[str, str], tuple[float, float, float]] = {}
         for topic, message, logged in self._log.records(topics):
             for each in getattr(message, "transforms", [message]):
-                if stamp(each) in self._unset_stamps:
-                    set_stamp(each, logged + self._clock_offset)
+                own, sender = stamp(each), (topic, getattr(each, "child_frame_id", ""))
+                if own in self._unset_stamps:
+                    own = logged + self._clock_offset
+                last, last_logged, shift = clocks.get(sender, (own, logged, 0))
+                if not -_MAX_JUMP_SECONDS < own - last < logged - last_logged + _MAX_JUMP_SECONDS:
+                    shift += (logged - last_logged) - (own - last)
+                clocks[sender] = own, logged, shift
+                set_stamp(each, own + shift)
             yield topic, message
 
     def read_poses(self) -> None:
@@ -149,6 +158,8 @@ class Topics:
     def _pose_chain(self, wanted: str | None) -> tuple[str, list[Trajectory]]:
         """Returns the world's coordinate frame, and the transforms from the camera up to it."""
         lineage = self.transforms.lineage(self.camera.frame)
+        if self.root in lineage:  # a map frame that appears later must not move what is stored
+            lineage = lineage[: lineage.index(self.root) + 1]
         edges, topics = self.transforms.edges(lineage), self._of_type(*POSE_KINDS)
         # A robot that stands still repeats one transform, which then looks fixed.
         moves = not all(edge.is_static for edge in edges) or (
@@ -209,7 +220,8 @@ class Topics:
         return Sensor(topic, frame, self._infos.get(nearest))
 
     def _of_type(self, *types: str) -> list[str]:
-        return sorted(topic for topic, kind in self._log.kinds.items() if kind in types)
+        kinds = self._log.kinds.items()
+        return sorted(t for t, kind in kinds if kind in types and not t.endswith(UNREAD_TRANSPORT))
 
     def _error(self, problem: str) -> SourceError:
         return SourceError(f"{self._name}: {problem}")

@@ -44,7 +44,7 @@ class LogOptions:
     def fingerprint(self, files: Iterable[Path], *more: str) -> str:
         """Hashes these options, the content of `files` and of the pose file, and `more` texts."""
         topics = self.image_topic, self.depth_topic, self.pose_topic
-        more += tuple(str(each) for each in (self.depth_scale, self.up) if each)
+        more += tuple(str(each) for each in (self.depth_scale, self.up) if each not in (None, "z"))
         digest = hashlib.sha256(repr([*topics, self.intrinsics, self.world, more]).encode())
         for path in [*files, *([Path(self.poses)] if self.poses else [])]:
             digest.update(bytes.fromhex(of_file(path)))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from mmmem.errors import SourceError
+from mmmem.errors import InputError, SourceError
 from mmmem.geometry import as_depth, as_intrinsics, project, world_points
 from mmmem.sources.logs.options import AXES, LogOptions
 from mmmem.sources.logs.trajectory import Trajectory, numbers_in
@@ -51,8 +52,9 @@ class DepthSensor:
 
 def _camera_in(folder: Path) -> Intrinsics | None:
     if file := next((each for name in _CAMERA_FILES for each in sorted(folder.glob(name))), None):
-        numbers = np.array(numbers_in(file))
-        return as_intrinsics(numbers.reshape(4, 4)[:3, :3] if len(numbers) == 16 else numbers)
+        with suppress(InputError, SourceError):  # in a form of its own, so the user must name it
+            numbers = np.array(numbers_in(file))
+            return as_intrinsics(numbers.reshape(4, 4)[:3, :3] if len(numbers) == 16 else numbers)
     return None
 
 

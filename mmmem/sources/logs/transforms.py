@@ -23,7 +23,9 @@ def frame_name(name: str) -> str:
 
 
 def pose_numbers(position: Any, rotation: Any) -> list[float]:
-    return [position.x, position.y, position.z, rotation.x, rotation.y, rotation.z, rotation.w]
+    """In JSON a zero may be left out, and NaN is null."""
+    numbers = [getattr(position, n, 0) for n in "xyz"] + [getattr(rotation, n, 0) for n in "xyzw"]
+    return [math.nan if each is None else each for each in numbers]
 
 
 class Transforms:
