@@ -29,6 +29,8 @@ class Folder:
         self.path, self._store, self._threads, self._events = path, store, threads, events
         self.paths: dict[str, Path] = {}
         """Each file that is there, by its key. A memory's own rows never name what is read."""
+        self.library = Library()
+        """The last scan's listings. Listing a folder anew for each file would be quadratic."""
         self._last_seen: dict[str, File] = {}
 
     def run(self) -> None:
@@ -40,7 +42,8 @@ class Folder:
             self._threads.pause(max(_LEAST_PAUSE_SECONDS, spent / _SHARE_SPENT_SCANNING))
 
     def _scan(self) -> None:
-        found = list(self._files())
+        found = list(self._files(library := Library()))
+        self.library = library
         self.paths = {file.key: path for file, path in found}
         seen = {file.key: file for file, _ in found}
         # A file that is being copied is left until it stops changing.
@@ -60,8 +63,7 @@ class Folder:
                 self._store.files.drop(gone)
             self._events.publish("library", {})
 
-    def _files(self) -> Iterator[tuple[File, Path]]:
-        library = Library()
+    def _files(self, library: Library) -> Iterator[tuple[File, Path]]:
         for path in recordings_in(self.path):
             with suppress(OSError):  # it has gone meanwhile
                 status, beside = path.stat(), map(Path.stat, library.subtitle_files(path))

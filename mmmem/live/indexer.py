@@ -160,7 +160,8 @@ class Indexer:
                 self.progress = {"id": file.id, "step": step, "done": round(min(done, 0.99), 3)}
                 self._publish(file, "adding", step=step, done=self.progress["done"])
 
-        source = queued_file(path, file.name if file.is_upload else None, report)
+        library = self._folder.library if self._folder and not file.is_upload else None
+        source = queued_file(path, file.name if file.is_upload else None, report, library)
         if isinstance(source, AudioFile) and not memory.settings.words.enabled:
             raise SourceError(f"{file.name} has no video, and this memory's preset hears no speech")
         seconds = source.describe(1).seconds or 0

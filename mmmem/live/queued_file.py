@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mmmem.errors import SourceError
+from mmmem.sources.library import Library
 from mmmem.sources.media_file import AudioFile, MediaFile, is_audio_only
 from mmmem.sources.sound import Samples
 from mmmem.sources.source import SourceInfo
@@ -18,8 +19,10 @@ Report = Callable[[str, float], None]
 
 
 class _Queued(MediaFile):
-    def __init__(self, path: Path, upload_name: str | None, report: Report) -> None:
-        super().__init__(path)
+    def __init__(
+        self, path: Path, upload_name: str | None, report: Report, library: Library | None
+    ) -> None:
+        super().__init__(path, library)
         self._upload_name, self._report = upload_name, report
 
     def describe(self, fps: float) -> SourceInfo:
@@ -62,7 +65,10 @@ class _QueuedVideo(_Queued, VideoFile):
 
 
 def queued_file(
-    path: Path, upload_name: str | None, report: Report = lambda *_: None
+    path: Path,
+    upload_name: str | None,
+    report: Report = lambda *_: None,
+    library: Library | None = None,
 ) -> VideoFile | AudioFile:
     kind = _QueuedAudio if is_audio_only(path) else _QueuedVideo
-    return kind(path, upload_name, report)
+    return kind(path, upload_name, report, library)
