@@ -128,8 +128,8 @@ class Indexer:
             except (_PausedError, LockedError, StaleError):  # another writer goes first
                 return False
             except Exception as error:  # one video must not end the others
-                log.warning("%s is not added: %s", file.name, first_line(error))
                 outcome = replace(file, state="failed", detail=storable(first_line(error)))
+                log.warning("%s is not added: %s", file.name, outcome.detail)
                 if isinstance(error, OSError | ModelError | DriveError):
                     self._retries[file.id or 0] = monotonic() + _RETRY_SECONDS
             finally:
