@@ -92,9 +92,9 @@ with toy_memory("merged", budget="500KB", shrink=True) as memory:
     memory.forget(source="walk.mp4")
     assert seconds(memory) == [] and b"bark" not in bytes_of(Path("merged"))
 """
-# What streams are, how far they have come, what the user marked, and what is derived.
+# What streams are, their files, how far they have come, what the user marked, and what is derived.
 CATALOGUE = {
-    *("meta", "streams", "earlier_fingerprints", "passes", "marks"),
+    *("meta", "streams", "files", "earlier_fingerprints", "passes", "marks"),
     *("thinned", "evicted", "segments"),
 }
 
