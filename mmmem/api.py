@@ -611,7 +611,7 @@ class Memory:
         query = make_query(text, **filters)
         sought = sought_by(query.text or "", self.models, self.settings)
         with self._view(query) as view:
-            return find_visits(view, sought, self.settings.objects.keyframes_for_a_question)
+            return find_visits(view, sought)
 
     def map(self, source: str | None = None) -> Map | None:
         """Returns the occupancy map of the world of the stream `source`, or None without depth.

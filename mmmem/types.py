@@ -180,6 +180,11 @@ class Query:
     within: TimeRange = (-math.inf, math.inf)
     """A further filter in seconds, for an edge whose `after` or `before` is a date."""
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether it has an `after` or a `before`."""
+        return (self.after, self.before) != (None, None)
+
 
 @dataclass(frozen=True)
 class Moment(_Result):

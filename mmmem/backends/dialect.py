@@ -34,6 +34,10 @@ class Dialect:
     begins_in_thought: bool = False
     """Whether its template opens the thinking, so that only the closing tag shows."""
 
+    def request(self, model: str, max_tokens: int) -> dict[str, Any]:
+        """A request without its messages."""
+        return {"model": model, self.limit_name: max_tokens + self.thinking_tokens} | self.options
+
     def adapt(self, said: str, request: dict[str, Any], images: int) -> bool:
         """Gives up the part of a request that the server refused. Returns whether to retry."""
         refused = next((name for name in self.options if name in said), None)

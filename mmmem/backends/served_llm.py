@@ -42,9 +42,7 @@ def _connected(name: str, url: str, settings: VideoLLMSettings) -> tuple[ChatSer
 
     def greet(max_tokens: int) -> Json:
         while True:
-            limit = {dialect.limit_name: max_tokens + dialect.thinking_tokens}
-            request: Json = {"model": name, "messages": [{"role": "user", "content": _GREETING}]}
-            request |= limit | dialect.options
+            request = dialect.request(name, max_tokens) | {"messages": [_user(_GREETING)]}
             try:
                 return server.complete(request)
             except RefusedError as error:
@@ -163,8 +161,7 @@ class ServedVideoLLM:
         """Repeats a request in a form that the server takes. `send` gives None for mere thought."""
         dialect, max_images = self._dialect, self._dialect.max_images
         while True:
-            request = {"model": self.name, dialect.limit_name: max_tokens + dialect.thinking_tokens}
-            request |= dialect.options | more()
+            request = dialect.request(self.name, max_tokens) | more()
             fitted = self._fitted(messages, max_tokens + len(str(request)) // _BYTES_A_TOKEN)
             request["messages"] = list(map(self._encoded, fitted))
             try:

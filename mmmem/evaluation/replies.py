@@ -2,7 +2,6 @@
 
 import random
 import re
-from collections.abc import Sequence
 
 from mmmem.evaluation.items import Item
 from mmmem.io.tables import Row
@@ -32,10 +31,6 @@ def contains(reply: str, expected: str) -> bool:
     return (normalised(expected) or expected) in (
         normalised(reply) if normalised(expected) else reply
     )
-
-
-def lettered(options: Sequence[str], layout: str = "{}. {}", between: str = "\n") -> str:
-    return between.join(map(layout.format, LETTERS, options))
 
 
 def bare_options(row: Row) -> tuple[str, ...]:

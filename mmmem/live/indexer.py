@@ -27,7 +27,7 @@ from mmmem.io.paths import private_file, private_folder
 from mmmem.io.threads import Stopped, ThreadGroup
 from mmmem.live.events import Events
 from mmmem.live.folder import Folder
-from mmmem.live.queued_file import STEPS, queued_file
+from mmmem.live.queued_file import STEPS, queued_file, share_done
 from mmmem.live.recorder import Load
 from mmmem.sources.media_file import AudioFile, MediaFile
 from mmmem.sources.video_file import VideoFile
@@ -149,13 +149,13 @@ class Indexer:
         if not file.is_upload and self._store.files.is_removed(file.content):
             return replace(file, state="removed", name="", stream=None)
         memory, store, seconds = self._memory, self._store, 0.0
-        steps = STEPS if memory.settings.words.enabled else STEPS[:1]
+        steps = len(STEPS) if memory.settings.words.enabled else 1
 
         def report(step: str, reached: float) -> None:
             self._threads.pause(1 if self._load.shedding == "frames" else 0)  # cameras cannot wait
             if self._pausing.locked():
                 raise _PausedError
-            done = (STEPS.index(step) + min(1, reached / (seconds or 1e9))) / len(steps)
+            done = share_done(step, reached, seconds, steps)
             if done >= self.progress.get("done", -1) + _STEP_OF_PROGRESS:
                 self.progress = {"id": file.id, "step": step, "done": round(min(done, 0.99), 3)}
                 self._publish(file, "adding", step=step, done=self.progress["done"])

@@ -14,7 +14,7 @@ from mmmem.sources.live import checked_url
 
 log = logging.getLogger(__name__)
 
-SCHEMES = "mqtt", "mqtts"
+MQTT_SCHEMES = "mqtt", "mqtts"
 _DISCOVERY = "homeassistant"
 
 
@@ -30,7 +30,7 @@ class Broker:
     def __init__(self, url: str, memory: str, sources: Callable[[], Iterable[str]]) -> None:
         with needing("mqtt", "sending alerts to MQTT"):
             from paho.mqtt import client, enums
-        url, self._shown = checked_url(url, SCHEMES)
+        url, self._shown = checked_url(url, MQTT_SCHEMES)
         parts, is_encrypted = urlsplit(url), url.startswith("mqtts")
         self._address = parts.hostname or "", parts.port or (8883 if is_encrypted else 1883)
         levels = [unquote(each) for each in parts.path.split("/") if each] or ["mmmem", memory]

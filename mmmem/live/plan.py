@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from mmmem.config.presets import read_yaml
 from mmmem.errors import InputError
+from mmmem.live.mqtt import MQTT_SCHEMES
 from mmmem.sources.feeds import parse_address
 from mmmem.sources.image_zones import Zones, as_polygon
 from mmmem.sources.live import Address, checked_name, checked_url, expanded, split_name
@@ -68,7 +69,7 @@ class Plan:
         for url in self.webhooks:
             checked_url(url, ("http", "https"))
         if self.mqtt:
-            checked_url(self.mqtt, ("mqtt", "mqtts"))
+            checked_url(self.mqtt, MQTT_SCHEMES)
 
 
 def _shorthand_for(key: str) -> BeforeValidator:

@@ -72,3 +72,8 @@ def queued_file(
 ) -> VideoFile | AudioFile:
     kind = _QueuedAudio if is_audio_only(path) else _QueuedVideo
     return kind(path, upload_name, report, library)
+
+
+def share_done(step: str, reached: float, seconds: float | None, steps: int = len(STEPS)) -> float:
+    """From 0 to 1, for a report on a file of that length which takes the first `steps`."""
+    return (STEPS.index(step) + min(1, reached / (seconds or 1e9))) / steps

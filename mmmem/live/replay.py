@@ -44,14 +44,16 @@ class Replay:
         self._frames: deque[_Held] = deque(maxlen=_HELD_SECONDS * CLIP_FPS)
         self._sound: deque[tuple[float, Floats]] = deque()
 
-    def wants(self, clock: float) -> bool:
-        is_due = not self._frames or abs(clock - self._frames[-1].clock) > 0.9 / CLIP_FPS
+    def wants(self, clock: float, stream_time: float | None = None) -> bool:
+        """A frame goes by its stream's own time if it has one, and else by the clock."""
+        now, last = clock if stream_time is None else stream_time, None
+        if self._frames:
+            last = self._frames[-1].clock if stream_time is None else self._frames[-1].stream_time
+        is_due = last is None or abs(now - last) > 0.9 / CLIP_FPS
         return is_due and self._is_wanted()
 
     def add(self, pending: PendingFrame) -> None:
-        time, last = pending.stream_time, self._frames[-1].stream_time if self._frames else None
-        is_due = time is not None and (last is None or abs(time - last) > 0.9 / CLIP_FPS)
-        if self.wants(pending.clock) if time is None else is_due and self._is_wanted():
+        if self.wants(pending.clock, pending.stream_time):
             jpeg = to_jpeg(shrink(pending.image, _SIDE), _QUALITY)
             self._frames.append(_Held(pending.clock, pending.stream_time, jpeg))
 

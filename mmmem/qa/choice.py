@@ -40,6 +40,9 @@ def option_probabilities(
     return np.asarray(np.exp(totals / turns - np.logaddexp.reduce(totals / turns)), np.float32)
 
 
+def lettered(options: Sequence[str], layout: str = "{}. {}", between: str = "\n") -> str:
+    return between.join(map(layout.format, LETTERS, options))
+
+
 def lettered_question(question: str, options: Sequence[str]) -> str:
-    lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False)]
-    return "\n".join([question, *lines, "Answer with the option's letter only."])
+    return f"{question}\n{lettered(options)}\nAnswer with the option's letter only."

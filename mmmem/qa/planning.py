@@ -107,7 +107,7 @@ def _with_times(plan: QuestionPlan, store: Store, sources: tuple[str, ...]) -> Q
             phrases = phrases | at if is_led_in or not plan.is_english else {plan.text: []} | at
     for phrase in phrases:
         timed = with_time_filter(store, Query(phrase, sources=sources))
-        if (timed.after, timed.before) != (None, None):
+        if timed.is_timed:
             break
     else:
         return plan

@@ -27,7 +27,7 @@ def summarize(
     store: Store, query: Query, models: Models, count: int | None, max_tokens: int | None = None
 ) -> Summary:
     """With `max_tokens`, the video-LLM writes it. Only the summaries of whole streams are kept."""
-    is_whole = count is None and (query.after, query.before) == (None, None)
+    is_whole = count is None and not query.is_timed
     with view_of(store, query) as view:
         revision, found = store.revision(), chapters_of(view, models, count)
         streams = list(view.streams.values()) if is_whole else []

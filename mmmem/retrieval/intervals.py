@@ -25,13 +25,13 @@ def is_fixed_camera(view: View) -> bool:
     return bool(seconds.max() >= SETTLED_SECONDS and seconds[alike].sum() > seconds.sum() / 2)
 
 
-def find_visits(view: View, sought: Sought, most_detections: int) -> list[Visit]:
+def find_visits(view: View, sought: Sought) -> list[Visit]:
     """Returns the last `MAX_MOMENTS` visits at most, oldest first."""
     if not view.inside.any():
         return []
     scores = sought.significance(view.table)
     doubtful = np.flatnonzero(view.inside & sought.is_in_doubt(scores))
-    most = min(most_detections, _MAX_DETECTIONS)
+    most = min(sought.most_detections, _MAX_DETECTIONS)
     for_the_detector = set(doubtful[np.argsort(-scores[doubtful])][:most].tolist())
     stays = [
         inside

@@ -31,6 +31,7 @@ class Sought:
         self._weights = models.calibration.weights(text)
         self.contrast: Floats = self.embedding - self._weights @ self._background
         self.label, self.rules = label, settings.visits
+        self.most_detections = settings.objects.keyframes_for_a_question
         self._models, self._least_score = models, settings.objects.min_score
 
     def of(self, embeddings: Floats) -> Floats:

@@ -46,7 +46,7 @@ class View:
 
     @property
     def filtered(self) -> bool:
-        return bool(self.query.sources) or (self.query.after, self.query.before) != (None, None)
+        return bool(self.query.sources) or self.query.is_timed
 
     @property
     def is_large(self) -> bool:

@@ -14,7 +14,7 @@ from mmmem.api import Memory
 from mmmem.errors import InputError, MmmemError, StoreError
 from mmmem.ingest.captions import caption_batch
 from mmmem.io.threads import Stopped
-from mmmem.live.queued_file import STEPS, queued_file
+from mmmem.live.queued_file import queued_file, share_done
 from mmmem.qa.tools.declaration import Json, ToolReply, paged
 from mmmem.qa.tools.toolbox import Page
 from mmmem.sources.discover import recordings_in
@@ -87,11 +87,11 @@ class Adder:
         def report(step: str, reached: float) -> None:
             if self._stopping.is_set():
                 raise Stopped
-            done = (STEPS.index(step) + min(1, reached / seconds)) / len(STEPS)
+            done = share_done(step, reached, seconds)
             progress.update(step=step, done=max(progress["done"], round(min(done, 0.99), 2)))
 
         source = queued_file(file, None, report)
-        seconds = source.describe(1).seconds or 1e9
+        seconds = source.describe(1).seconds
         with self._open_memory() as memory:
             memory.ingest(source, captions=False)
             if not (stream := memory.store.streams.with_fingerprint(source.fingerprint())):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
-from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at, lettered
+from mmmem.evaluation.replies import LETTER_ONLY, bare_options, guess, letter_at
 from mmmem.io.tables import Row, read_rows
+from mmmem.qa.choice import lettered
 
 
 def read(path: Path) -> list[Item | InputError]:

@@ -6,9 +6,9 @@ from statistics import fmean
 
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, each_row
-from mmmem.evaluation.replies import bare_options, is_explicitly_right, lettered
+from mmmem.evaluation.replies import bare_options, is_explicitly_right
 from mmmem.io.tables import Row, read_rows
-from mmmem.qa.choice import LETTERS
+from mmmem.qa.choice import LETTERS, lettered
 
 _INSTRUCTION = "Only give the best option.\nBest option: ("
 

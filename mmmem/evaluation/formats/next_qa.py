@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
-from mmmem.evaluation.replies import bare_options, guess, letter_at, lettered, trimmed
+from mmmem.evaluation.replies import bare_options, guess, letter_at, trimmed
 from mmmem.io.tables import Row, read_rows
-from mmmem.qa.choice import LETTERS
+from mmmem.qa.choice import LETTERS, lettered
 
 _KINDS = {"C": "causal", "T": "temporal", "D": "descriptive"}
 

@@ -7,8 +7,9 @@ from statistics import fmean
 
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format, Item, Record, accuracy_by_kind, each_row
-from mmmem.evaluation.replies import bare_options, letter_at, lettered
+from mmmem.evaluation.replies import bare_options, letter_at
 from mmmem.io.tables import Row, as_row, read_rows
+from mmmem.qa.choice import lettered
 
 _MODES = {
     "backward": ["EPM", "ASI", "HLD"],

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
-from mmmem.evaluation.replies import bare_options, checked_letter, lettered
+from mmmem.evaluation.replies import bare_options, checked_letter
 from mmmem.io.tables import Row, as_row, read_rows
+from mmmem.qa.choice import lettered
 
 _INSTRUCTION = (
     "You are an advanced video question-answering AI assistant. You have been provided with some "

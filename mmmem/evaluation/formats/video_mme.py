@@ -4,14 +4,9 @@ from pathlib import Path
 
 from mmmem.errors import InputError
 from mmmem.evaluation.items import Format, Item, each_row, overall_and_by_kind
-from mmmem.evaluation.replies import (
-    LETTER_ONLY,
-    bare_options,
-    checked_letter,
-    is_explicitly_right,
-    lettered,
-)
+from mmmem.evaluation.replies import LETTER_ONLY, bare_options, checked_letter, is_explicitly_right
 from mmmem.io.tables import Row, read_rows
+from mmmem.qa.choice import lettered
 
 _INSTRUCTION = (
     "Select the best answer to the following multiple-choice question based on the video and the "

@@ -198,10 +198,10 @@ def summarise(scope: Scope) -> Evidence | None:
 
 def _outline(scope: Scope, stream: Stream) -> Outline | None:
     """The stream's kept summary, if the question is about all of it."""
-    query = scope.inquiry.query
+    if scope.inquiry.query.is_timed:
+        return None
     outline = scope.inquiry.store.summaries.of(stream)
-    is_whole = (query.after, query.before) == (None, None)
-    return outline if outline and outline.line and is_whole else None
+    return outline if outline and outline.line else None
 
 
 def _chapters(scope: Scope, stream: Stream, outline: Outline) -> Evidence:

@@ -29,10 +29,7 @@ def _occurrences(scope: Scope, text: str) -> list[Moment]:
         if found := tracked(scope, text):
             return found
         if is_fixed_camera(scope.view) and not _is_a_film(scope):
-            sought = sought_by(text, scope.models, scope.settings)
-            visits = find_visits(
-                scope.view, sought, scope.settings.objects.keyframes_for_a_question
-            )
+            visits = find_visits(scope.view, sought_by(text, scope.models, scope.settings))
             scope.notes.append(f"{text!r} makes {len(visits)} visits")
             if visits:
                 return sorted((each.moment for each in visits), key=lambda each: -each.score)

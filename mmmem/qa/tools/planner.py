@@ -16,7 +16,7 @@ from mmmem.config.settings import AgentSettings, Settings
 from mmmem.errors import InputError, MmmemError, RefusedError
 from mmmem.io.images import from_jpeg
 from mmmem.io.times import parse_when
-from mmmem.qa.choice import LETTERS
+from mmmem.qa.choice import LETTERS, lettered
 from mmmem.qa.evidence import Evidence, quoted
 from mmmem.qa.tools.declaration import Json, Picture, as_json, called, exact_time, schema_of
 from mmmem.qa.tools.toolbox import ABOUT, DEFAULT_FRAMES, Tools
@@ -74,10 +74,10 @@ def by_tools(
     has_own_way = agent.method != "looking" or agent.rounds > 1 or settings.latent.method
     if has_own_way or not (agent.calls and (model := models.tool_caller)):
         return None
-    lettered = (f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
     # An earlier answer may quote the recording.
     history = (f"Earlier I asked {quoted(q)}, and was told {quoted(a)}." for q, a in earlier)
-    question = "\n".join([*history, query.text or "", *lettered])
+    question = "\n".join([*history, query.text or ""])
+    question += f"\n{lettered(options)}" if options else ""
     tools = Tools(store, models, settings, query, read_only=True)
     session = _Session(model, tools, agent, question)
     try:
@@ -112,9 +112,9 @@ class _Session:
         self.has_read = False
 
     def run(self) -> _Verdict | None:
-        final = [schema_of(_answer, "answer")]
+        reading, final = self._tools.schemas(), [schema_of(_answer, "answer")]
         for _ in range(self._calls_left + 2):
-            offered = [*self._tools.schemas(), *final] if self._calls_left > 0 else final
+            offered = reading + final if self._calls_left > 0 else final
             message = self._model.converse(self._messages, offered, _TURN_TOKENS)
             if not (calls := _calls_in(message, len(self._messages))):
                 return _Verdict(message["content"]) if message["content"].strip() else None

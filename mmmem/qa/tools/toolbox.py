@@ -115,8 +115,7 @@ class Tools:
             entries = [entry_of(self._store, each) for each in listed]
             chapters = chapters_of(view, self._models) if len(streams) == 1 else []
             origins = sorted({each.origin for each in passages_in_view(view)}) if chapters else []
-        is_whole = (query.after, query.before) == (None, None)
-        kept = ["source", "seconds", "started_at", "state", *["summary"] * is_whole]
+        kept = ["source", "seconds", "started_at", "state", *["summary"] * (not query.is_timed)]
         sources = [{name: each[name] for name in kept if each[name]} for each in entries]
         if len(streams) != 1:
             hint = "Name a `source` for its chapters, or `search` in all."
@@ -221,7 +220,7 @@ class Tools:
         five on the page. It suits a fixed camera."""
         sought = sought_by(checked_text(text, "search text"), self._models, self._settings)
         with view_of(self._store, self._query(after, before, source)) as view:
-            found = find_visits(view, sought, self._settings.objects.keyframes_for_a_question)
+            found = find_visits(view, sought)
         visits, rest = paged(found, page, _LISTED)
         moments = [each.moment for each in visits]
         result = {"total": len(found), "visits": [each.to_json() for each in visits]}

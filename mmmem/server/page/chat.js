@@ -2,7 +2,7 @@
 
 import { get, linesOf, post, remove } from "./api.js";
 import { byId, complain, make, sentence } from "./dom.js";
-import { card, length } from "./moments.js";
+import { card, edgeOf } from "./moments.js";
 import { narrowFor, scope } from "./scope.js";
 import { emit, on, state } from "./state.js";
 
@@ -30,7 +30,6 @@ const chat = byId("chat");
 const conversation = (localStorage.conversation ??= crypto.getRandomValues(new Uint32Array(4)).join("-"));
 
 const quoted = (text) => `“${text}”`;
-const timeOf = (when) => (typeof when === "number" ? length(when) : new Date(when).toLocaleString());
 
 function reading(plan) {
   const parts = [
@@ -39,8 +38,8 @@ function reading(plan) {
     plan.channel && `in what is ${plan.channel}`,
     ...["after", "before", "during"].map((side) => plan[side] && `${side} ${quoted(plan[side])}`),
     ...plan.videos.map((video) => `in ${quoted(video)}`),
-    plan.since !== null && `from ${timeOf(plan.since)}`,
-    plan.until !== null && `until ${timeOf(plan.until)}`,
+    plan.since !== null && `from ${edgeOf(plan.since)}`,
+    plan.until !== null && `until ${edgeOf(plan.until)}`,
     plan.is_follow_up && "following the last answer",
   ];
   const steps = plan.found.map((step) => make("li", {}, sentence(step)));

@@ -12,6 +12,9 @@ export function length(seconds) {
 
 export const seconds = (text) => text.split(":").reduce((sum, part) => 60 * sum + Number(part), 0);
 
+// One end of a time filter, which is seconds or a date.
+export const edgeOf = (edge) => (typeof edge === "number" ? length(edge) : new Date(edge).toLocaleString());
+
 function clock(date) {
   const isToday = date.toDateString() === new Date().toDateString();
   const day = isToday ? {} : { month: "short", day: "numeric" };

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { byId, make, sentence } from "./dom.js";
-import { card, counted, length } from "./moments.js";
+import { card, counted, edgeOf } from "./moments.js";
 import { scope } from "./scope.js";
 import { emit, on, state } from "./state.js";
 import { openTab } from "./tabs.js";
@@ -29,8 +29,7 @@ async function byPicture(file) {
 }
 
 function filterNote({ after, before }) {
-  const shown = (when) => (typeof when === "number" ? length(when) : new Date(when).toLocaleString());
-  const edges = [after !== null && `from ${shown(after)}`, before !== null && `until ${shown(before)}`].filter(Boolean);
+  const edges = [after !== null && `from ${edgeOf(after)}`, before !== null && `until ${edgeOf(before)}`].filter(Boolean);
   const onclick = () => {
     byId("query").value = `"${byId("query").value.replaceAll('"', "")}"`;
     byId("search-form").requestSubmit();

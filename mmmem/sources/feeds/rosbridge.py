@@ -25,7 +25,7 @@ from mmmem.sources.live import (
 )
 from mmmem.sources.logs.bag_topics import IMAGE_KINDS, POSE_KINDS, UNREAD_TRANSPORT, Topics
 from mmmem.sources.logs.log_files import Record
-from mmmem.sources.logs.messages import as_ros, from_json, kind_of, stamp
+from mmmem.sources.logs.messages import as_ros, from_json, kind_of, nearest_to
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.trajectory import as_pose
 
@@ -166,9 +166,7 @@ def _pending(topics: Topics, record: Record, world: str) -> PendingFrame:
         raise Interruption("its poses have begun")
     *_, (_, message) = topics.messages([record.topic])
     depths = [each for _, each in topics.messages([topics.depth.topic])] if topics.depth else []
-    ages = {abs(stamp(each) - stamp(message)): each for each in depths}
-    nearest = ages[min(ages)] if ages and min(ages) <= _MAX_DEPTH_AGE else None
-    image, matrix, depth = topics.view(message, nearest)
+    image, matrix, depth = topics.view(message, nearest_to(message, depths, _MAX_DEPTH_AGE))
     pending = PendingFrame(image, record.logged, pose=as_pose(matrix, world))
     if depth:
         (height, width, _), (rows, columns) = image.shape, depth.metres.shape

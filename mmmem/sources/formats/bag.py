@@ -14,12 +14,12 @@ from mmmem.io.images import shrink
 from mmmem.sources.dates import date_of_stamp
 from mmmem.sources.decoding import sample
 from mmmem.sources.image_files import natural_order
-from mmmem.sources.logs.bag_topics import SAME_INSTANT, Topics
+from mmmem.sources.logs.bag_topics import Topics
 from mmmem.sources.logs.log_files import LogFiles
-from mmmem.sources.logs.messages import stamp
+from mmmem.sources.logs.messages import nearest_to, stamp
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.ros_images import VideoMessages
-from mmmem.sources.logs.trajectory import as_pose, warn_of_pose_gaps
+from mmmem.sources.logs.trajectory import SAME_INSTANT, as_pose, warn_of_pose_gaps
 from mmmem.sources.source import SourceInfo
 from mmmem.types import Frame
 
@@ -93,8 +93,7 @@ class Bag:
         waiting, depths = deque[Any](), deque[Any](maxlen=_KEPT_DEPTHS)
 
         def paired(image: Any) -> tuple[float, tuple[Any, Any]]:
-            apart = {abs(stamp(depth) - stamp(image)): depth for depth in depths}
-            depth = apart[min(apart)] if apart and min(apart) <= SAME_INSTANT else None
+            depth = nearest_to(image, depths, SAME_INSTANT)
             return round(stamp(image) - topics.first_stamp, 6), (image, depth)
 
         for topic, message in topics.messages(

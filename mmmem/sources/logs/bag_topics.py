@@ -23,7 +23,7 @@ from mmmem.sources.logs.ros_images import (
     is_depth,
     metres_of,
 )
-from mmmem.sources.logs.trajectory import Trajectory
+from mmmem.sources.logs.trajectory import SAME_INSTANT, Trajectory
 from mmmem.sources.logs.transforms import (
     Transforms,
     compose,
@@ -36,7 +36,6 @@ from mmmem.types import Depth, RGBImage
 
 log = logging.getLogger(__name__)
 
-SAME_INSTANT = 0.05
 UNREAD_TRANSPORT = "/zstd"
 IMAGE_KINDS = "Image", "CompressedImage"
 POSE_KINDS = "Odometry", "PoseStamped", "PoseWithCovarianceStamped"

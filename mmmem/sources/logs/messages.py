@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,6 +38,12 @@ def _as_message(fields: dict[str, Any]) -> Any:
 def stamp(message: Any) -> float:
     time = message.header.stamp
     return float(_first(time, "sec", "secs", "seconds") + 1e-9 * _nanoseconds(time))
+
+
+def nearest_to(message: Any, others: Iterable[Any], seconds: float) -> Any:
+    """The one of `others` whose stamp is nearest, or None if none is within `seconds`."""
+    apart = {abs(stamp(each) - stamp(message)): each for each in others}
+    return apart[min(apart)] if apart and min(apart) <= seconds else None
 
 
 def set_stamp(message: Any, seconds: float) -> None:

@@ -17,7 +17,13 @@ from mmmem.sources.decoding import sample
 from mmmem.sources.image_files import natural_order
 from mmmem.sources.logs.options import LogOptions
 from mmmem.sources.logs.rgbd import DepthSensor, View, check_is_upright, check_scale, upright
-from mmmem.sources.logs.trajectory import Trajectory, as_pose, read_poses, warn_of_pose_gaps
+from mmmem.sources.logs.trajectory import (
+    SAME_INSTANT,
+    Trajectory,
+    as_pose,
+    read_poses,
+    warn_of_pose_gaps,
+)
 from mmmem.sources.source import SourceInfo
 from mmmem.sources.video_file import VideoFile
 from mmmem.types import Depth, Frame
@@ -25,7 +31,6 @@ from mmmem.types import Depth, Frame
 log = logging.getLogger(__name__)
 
 Stamped = Sequence[tuple[float, Path]]
-_SAME_INSTANT = 0.05
 
 
 def posed_images(
@@ -97,7 +102,7 @@ class StampedImages:
 
     def _depth(self, stamp: float, shape: tuple[int, ...]) -> Depth | None:
         apart = abs(self._depth_times - stamp)
-        if not self._sensor or apart.min(initial=np.inf) > _SAME_INSTANT:
+        if not self._sensor or apart.min(initial=np.inf) > SAME_INSTANT:
             return None
         file = self._depths[int(apart.argmin())][1]
         try:

@@ -70,7 +70,8 @@ def upright(poses: Trajectory, options: LogOptions, folder: Path | None = None) 
 
 def check_is_upright(poses: Trajectory, name: str) -> None:
     """A camera that turns about keeps the top of its image towards the world's up axis."""
-    shares = {axis: float(poses.mean_up() @ direction) for axis, direction in _DIRECTIONS.items()}
+    up = poses.mean_up()
+    shares = {axis: float(up @ direction) for axis, direction in _DIRECTIONS.items()}
     if shares["z"] < 0.3 and shares[best := max(shares, key=shares.__getitem__)] > 0.7:
         raise SourceError(
             f"{name}: the top of its images points along {best}, where mmmem expects z; "

@@ -18,6 +18,8 @@ from mmmem.types import Frame, Pose
 
 log = logging.getLogger(__name__)
 
+SAME_INSTANT = 0.05
+"""Seconds within which an image and a depth map share one pose."""
 _LONGEST_GAP, _PAST_THE_ENDS, _AT_REST = 2.0, 0.25, 0.02
 _COLUMNS = "x", "y", "z", "qx", "qy", "qz", "qw"
 _LATEST_SECONDS, _TITLE_ROWS = 1e11, 20
