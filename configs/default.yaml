@@ -106,6 +106,7 @@ objects:
   side: 360  # pixels of a frame's shorter side, for a detector that takes any size
   min_score: 0.9
   same_object: 0.95  # the cosine from which two detections show one object
+  proposer: google/owlvit-base-patch32  # finds things in frames with depth; null leaves it to depth
 
 video_llm:
   # Any image-text-to-text model, a folder, or NAME@URL on an OpenAI-compatible server.

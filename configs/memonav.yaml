@@ -14,6 +14,8 @@ places:
   global_node: true
 things:
   tokens: 64
+objects:
+  proposer: null
 captions:
   enabled: false
 words:

@@ -10,6 +10,8 @@ abstract:
   policy: coreset
 things:
   tokens: 64
+objects:
+  proposer: null
 captions:
   enabled: false
 words:

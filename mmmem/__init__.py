@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from mmmem.memory.policies import batched as batched
     from mmmem.memory.reader import MemoryReader as MemoryReader
     from mmmem.memory.slots import Slot as Slot, Slots as Slots, merge as merge
+    from mmmem.memory.spatial.demonstration import (
+        Demonstration as Demonstration,
+        Follower as Follower,
+        Steering as Steering,
+    )
     from mmmem.memory.stream_memory import StreamMemory as StreamMemory, StreamState as StreamState
     from mmmem.memory.tokens import Tokens as Tokens, Written as Written
     from mmmem.memory.writer import MemoryWriter as MemoryWriter, TrainedPair as TrainedPair
@@ -30,16 +35,21 @@ if TYPE_CHECKING:
     from mmmem.sources.source import Source as Source, SourceInfo as SourceInfo
     from mmmem.types import (
         Answer as Answer,
+        Experience as Experience,
         Features as Features,
         Frame as Frame,
         Info as Info,
+        Instance as Instance,
         Intrinsics as Intrinsics,
         Location as Location,
         Moment as Moment,
         Passage as Passage,
+        PlacePlan as PlacePlan,
         Pose as Pose,
         Query as Query,
         QuestionPlan as QuestionPlan,
+        Room as Room,
+        Route as Route,
         SeenObject as SeenObject,
         Summary as Summary,
         Visit as Visit,
@@ -59,6 +69,7 @@ _HOMES = {
     "memory.policies": ["batched"],
     "memory.reader": ["MemoryReader"],
     "memory.slots": ["Slot", "Slots", "merge"],
+    "memory.spatial.demonstration": ["Demonstration", "Follower", "Steering"],
     "memory.stream_memory": ["StreamMemory", "StreamState"],
     "memory.tokens": ["Tokens", "Written"],
     "memory.writer": ["MemoryWriter", "TrainedPair"],
@@ -69,16 +80,21 @@ _HOMES = {
     "sources.source": ["Source", "SourceInfo"],
     "types": [
         "Answer",
+        "Experience",
         "Features",
         "Frame",
         "Info",
+        "Instance",
         "Intrinsics",
         "Location",
         "Moment",
         "Passage",
+        "PlacePlan",
         "Pose",
         "Query",
         "QuestionPlan",
+        "Room",
+        "Route",
         "SeenObject",
         "Summary",
         "Visit",

@@ -28,6 +28,7 @@ from mmmem.ingest.words import WordPasses
 from mmmem.io.images import NO_IMAGE, ImageLike, as_image
 from mmmem.io.paths import cache_folder
 from mmmem.io.times import When, parse_date, parse_zone
+from mmmem.memory.spatial.demonstration import Demonstration, Follower
 from mmmem.memory.spatial.occupancy import Map
 from mmmem.memory.tokens import Tokens
 from mmmem.qa.answer import answer_from, find_evidence
@@ -39,6 +40,7 @@ from mmmem.qa.searching import checked_label, search_for
 from mmmem.qa.summaries import summarize
 from mmmem.qa.tools.toolbox import Tools
 from mmmem.qa.wording import sought_by
+from mmmem.retrieval.experiences import checked_attempt, experience_numbered, recall
 from mmmem.retrieval.intervals import find_visits, seen_objects
 from mmmem.retrieval.positions import locate, map_of, places_of
 from mmmem.retrieval.query import (
@@ -49,6 +51,8 @@ from mmmem.retrieval.query import (
     filter_query,
     make_query,
 )
+from mmmem.retrieval.routes import ROBOT_RADIUS, Waypoint, plan_route
+from mmmem.retrieval.scene import Scene
 from mmmem.retrieval.text import texts_in_view
 from mmmem.retrieval.tiers import at_its_end, fifo_features, present_stream, tokens_of
 from mmmem.retrieval.view import View, view_of
@@ -60,7 +64,16 @@ from mmmem.sources.source import Source
 from mmmem.store import cache
 from mmmem.store.cache import TokenCache
 from mmmem.store.clips import clip
-from mmmem.store.edits import add_note, check_are_offsets, one_stretch, pin, stretches, unpin
+from mmmem.store.correction import Poses, correct_poses
+from mmmem.store.edits import (
+    add_experience,
+    add_note,
+    check_are_offsets,
+    one_stretch,
+    pin,
+    stretches,
+    unpin,
+)
 from mmmem.store.forgetting import (
     check_may_forget,
     erase_note,
@@ -79,10 +92,12 @@ from mmmem.store.store import Store
 from mmmem.store.streams import Stretch
 from mmmem.types import (
     Answer,
+    Experience,
     Fault,
     Features,
     Frame,
     Info,
+    Instance,
     Location,
     Moment,
     Passage,
@@ -90,10 +105,13 @@ from mmmem.types import (
     Pose,
     Query,
     QuestionPlan,
+    Room,
+    Route,
     SeenObject,
     Summary,
     Visit,
 )
+from mmmem.viz.ros_map import save_ros_map
 
 _log = logging.getLogger(__name__)
 
@@ -595,13 +613,117 @@ class Memory:
 
         Args:
             text: The thing, such as "the green mug".
-            image: A close image of it, in place of the text.
+            image: A close image of it. With a text too, the thing must fit both.
             source: One stream, named as in `search`. Streams in one world share their things.
             always: Whether to return the most similar thing even if none matches.
         """
         query = make_query(text, image, source=source)
         with self._view(query) as view:
             return locate(view, query, self.models, self.settings.recall, always)
+
+    def things(self, text: str | None = None, *, source: str | None = None) -> list[Instance]:
+        """Lists every thing that is there now, the surest first, in a memory with depth.
+
+        Args:
+            text: Keeps to the instances of this, such as "chair". By default all things that have
+                an everyday name are listed under it.
+            source: One stream, named as in `search`. Streams in one world share their things.
+        """
+        text = text if text is None else checked_text(text, "search text")
+        with self._view_of(source) as view:
+            scene = Scene(view, self.models, self.settings.recall)
+            return list(map(scene.instance, scene.matching(text) if text else scene.things.named))
+
+    def rooms(self, source: str | None = None) -> list[Room]:
+        """Lists the rooms on the map of the stream `source`, the largest first.
+
+        By default it is the map of the last written stream that has poses.
+        """
+        with self._view_of(source) as view:
+            return Scene(view, self.models, self.settings.recall).rooms()
+
+    def route(
+        self,
+        goal: Waypoint,
+        start: Waypoint | None = None,
+        *,
+        source: str | None = None,
+        radius: float = ROBOT_RADIUS,
+    ) -> Route | None:
+        """Plans a way over the map. It is None if a place is unknown or cannot be reached.
+
+        Args:
+            goal: A room or a thing in words, a point x, y, a `Location` or a `Pose`. Of several
+                that fit the words, the nearest on foot is taken.
+            start: In the same forms. By default it is where the camera was last.
+            source: The stream whose map is used, as in `map`.
+            radius: The metres that the way keeps from every obstacle.
+        """
+        with self._view_of(source) as view:
+            return plan_route(Scene(view, self.models, self.settings.recall), goal, start, radius)
+
+    def correct_poses(self, poses: Poses, source: str | None = None) -> None:
+        """Replaces a stream's poses, as after a loop closure. Its things and its map follow.
+
+        Args:
+            poses: The new trajectory, as a dict from each time to its `Pose`, or as a pose file.
+                It may leave out frames, and what came before its first pose stays in place.
+            source: The stream. It may be left out if only one has poses.
+        """
+        self.flush()
+        correct_poses(self.store, source, poses)
+
+    def add_experience(
+        self,
+        task: str,
+        plan: Sequence[str] = (),
+        succeeded: bool = True,
+        outcome: str = "",
+        *,
+        demonstration: Demonstration | None = None,
+        **filters: Unpack[Filters],
+    ) -> Experience:
+        """Stores how an agent tried a task during a time range that the memory has seen.
+
+        Args:
+            task: What was to be done, such as "fetch the mug".
+            plan: Its steps, in the agent's own words.
+            succeeded: Whether the plan worked.
+            outcome: What came of it, or why it failed.
+            demonstration: The route that was taken, for `follow`.
+            filters: `after`, `before` and `source`, as in `search`. They must select one stream.
+        """
+        attempt = checked_attempt(task, plan, succeeded, outcome)
+        self.flush()
+        stretch = one_stretch(self.store, filter_query(**filters))
+        number = add_experience(self.store, stretch, attempt, demonstration, self.models)
+        with self._view_of(stretch.stream.name) as view:
+            return experience_numbered(view, number)
+
+    def experiences(
+        self,
+        task: str | None = None,
+        k: int = 5,
+        *,
+        image: ImageLike = None,
+        succeeded: bool | None = None,
+    ) -> list[Experience]:
+        """Recalls up to `k` experiences of tasks like this one, by default the newest.
+
+        Args:
+            task: The present task. Only experiences whose task means about the same are given.
+            k: The largest number of them, from 1 to 1,000.
+            image: The present view. Those that began with the most similar view come first.
+            succeeded: Keeps to those that worked, or to those that failed. By default both count.
+        """
+        check_count(k)
+        query = Query() if task is None and image is None else make_query(task, image)
+        with self._view(Query()) as view:
+            return recall(view, query, self.models, self.settings.recall, succeeded, k)
+
+    def follow(self, experience: Experience, reverse: bool = False) -> Follower:
+        """Returns a guide along the route of an `experience`, or with `reverse` back along it."""
+        return Follower(self.store.experiences.demonstration(experience.id), reverse)
 
     def visits(self, text: str, **filters: Unpack[Filters]) -> list[Visit]:
         """Lists each time that `text`, such as "a van", came into view and left, oldest first.
@@ -620,6 +742,12 @@ class Memory:
         """
         self.flush()
         return map_of(self.store, source)
+
+    def save_map(self, path: str | Path, source: str | None = None) -> None:
+        """Writes the map of `source` for ROS's map server: the YAML file `path`, and an image."""
+        if (known := self.map(source)) is None:
+            raise InputError("there is no map, since no frame came with depth and a pose")
+        save_ros_map(known, Path(path).expanduser())
 
     def places(self, source: str | None = None) -> list[Place]:
         """Lists the nodes of the place graph of the stream `source`, by default the newest one."""

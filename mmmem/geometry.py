@@ -45,6 +45,39 @@ def looking(position: ArrayLike, yaw: float, tilt: float = 0, world: str = "worl
     return make_pose(position, body @ OPTICAL_TO_BODY, world)
 
 
+def as_matrix(pose: Pose) -> Array:
+    """The 4 x 4 transform from the camera to the world."""
+    return np.vstack([np.column_stack([rotation(pose), pose.position]), [0, 0, 0, 1]])
+
+
+def moved(points: Array, transform: Array) -> Array:
+    return np.asarray(points @ transform[:3, :3].T + transform[:3, 3])
+
+
+def turning(radians: float) -> Array:
+    """The 2 x 2 rotation, anticlockwise as seen from above."""
+    cos, sin = math.cos(radians), math.sin(radians)
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+def moved_pose(pose: Pose, transform: Array) -> Pose:
+    matrix = transform @ as_matrix(pose)
+    return make_pose(matrix[:3, 3], matrix[:3, :3], pose.world)
+
+
+def apart(one: Pose, other: Pose) -> tuple[float, float]:
+    """The metres and the degrees between two poses."""
+    cosine = (np.trace(rotation(one).T @ rotation(other)) - 1) / 2
+    return math.dist(one.position, other.position), math.degrees(math.acos(np.clip(cosine, -1, 1)))
+
+
+def spread(points: Array, count: int) -> Array:
+    """An even sample of up to `count` points, which keeps their density."""
+    # The golden ratio steps through an image's rows without falling into one column.
+    shares = np.arange(count) * (5**0.5 - 1) / 2 % 1
+    return points if len(points) <= count else points[np.sort(shares * len(points)).astype(int)]
+
+
 def heading(pose: Pose) -> float:
     x, y, _ = rotation(pose)[:, 2]
     return math.atan2(y, x)

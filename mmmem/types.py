@@ -22,6 +22,10 @@ Intent = Literal[
     "detail", "check", "when", "video", "order", "duration", "frequency", "count",
     "change", "absent", "list", "describe", "steps", "compare", "summary", "again",
 ]  # fmt: skip
+Relation = Literal[
+    "where", "room", "in", "on", "under", "beside", "between",
+    "nearest", "farthest", "distance", "route", "count", "rooms",
+]  # fmt: skip
 Pick = Literal["first", "last", "start", "end", "most", "least"]
 SAMPLE_RATE = 16_000
 
@@ -229,6 +233,19 @@ class Step(_Result):
 
 
 @dataclass(frozen=True)
+class PlacePlan:
+    """A question about where things are, which geometry answers."""
+
+    relation: Relation
+    subjects: tuple[str, ...] = ()
+    """The things or rooms that are sought."""
+    landmarks: tuple[str, ...] = ()
+    """What they are related to, or measured from. By default that is the camera."""
+    is_check: bool = False
+    """Whether the answer is yes or no."""
+
+
+@dataclass(frozen=True)
 class QuestionPlan(_Result):
     """How a question is read. `Memory.ask` takes one in place of its own reading."""
 
@@ -256,6 +273,8 @@ class QuestionPlan(_Result):
     """The planner's probability for `intent`."""
     found: tuple[str, ...] = ()
     """What each step found, once the plan has been run."""
+    place: PlacePlan | None = None
+    """How it is read as a question about a map. That comes first, if the memory has one."""
 
 
 @dataclass(frozen=True)
@@ -327,6 +346,65 @@ class Location(_Result):
     time: float
     """When it was last seen there, in the stream of `evidence`. `first_time` is the first."""
     evidence: Moment
+    confidence: float = 1.0
+    """From 0 to 1: how likely it is what was sought. A match has at least 0.5."""
+
+
+@dataclass(frozen=True)
+class Instance(Location):
+    """One thing that is there now."""
+
+    name: str = ""
+    size: float = 0.0
+    """Its width or its height, whichever is larger, in metres."""
+    room: str | None = None
+    on: str | None = None
+    """The name of what it stands on, if that is a known thing."""
+
+
+@dataclass(frozen=True)
+class Room(_Result):
+    """A part of the map that doorways divide from the rest."""
+
+    name: str
+    """Its kind, such as "kitchen". Rooms of one kind are numbered from the second on."""
+    confidence: float
+    """From 0 to 1: how likely that kind is."""
+    centre: tuple[float, float]
+    """The x and y of the middle of its open floor."""
+    area: float
+    """The square metres of its free floor."""
+    neighbours: list[str]
+    things: list[str]
+    """The names of its things, the largest first."""
+    world: str
+
+
+@dataclass(frozen=True)
+class Route(_Result):
+    """The shortest safe way over the map."""
+
+    waypoints: list[tuple[float, float]]
+    """The x and y of the start, of each bend and of the end, with straight lines between."""
+    metres: float
+    rooms: list[str]
+    """Those that it passes through, in order."""
+    world: str
+
+
+@dataclass(frozen=True)
+class Experience(_Result):
+    """A task that an agent has tried, with its plan and how that went."""
+
+    id: int
+    task: str
+    plan: list[str]
+    succeeded: bool
+    outcome: str
+    moment: Moment
+    """Its time range, with the view at its start. The score is its similarity to the query."""
+    has_demonstration: bool
+    """Whether `Memory.follow` can repeat its route."""
 
 
 @dataclass(frozen=True)

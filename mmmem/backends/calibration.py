@@ -5,6 +5,7 @@ this length. So no threshold has to be on a model's own scale, and no labels are
 """
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -55,25 +56,52 @@ def _log_lengths() -> Floats:
     return np.array(list(map(_log_length, background_texts())), np.float32)
 
 
-def calibration_path(identity: EncoderIdentity) -> Path:
+@cache
+def thing_names() -> dict[str, float]:
+    """Everyday things indoors, each with its usual width or height in metres."""
+    lines = Path(__file__).with_name("thing_names.txt").read_text("utf-8").splitlines()
+    return {name: float(metres) for metres, name in (line.split(" ", 1) for line in lines)}
+
+
+@cache
+def room_names() -> dict[str, list[str]]:
+    """Kinds of room, each with those of `thing_names` that are typical of it."""
+    lines = Path(__file__).with_name("room_names.txt").read_text("utf-8").splitlines()
+    return {kind: things.split(", ") for kind, things in (line.split(": ") for line in lines)}
+
+
+def calibration_path(identity: EncoderIdentity, texts: Sequence[str] = ()) -> Path:
     """The file that comes with mmmem for this encoder, or else its place in the cache."""
-    content = identity.backend, identity.revision, identity.preprocessing, background_texts()
-    shipped = bundled("models") / f"calibration-{digest(*content)[:16]}.safetensors"
-    return shipped if shipped.exists() else cache_folder() / _PART / shipped.name
+    content = identity.backend, identity.revision, identity.preprocessing
+    name = f"calibration-{digest(*content, texts or background_texts())[:16]}.safetensors"
+    shipped = bundled("models") / name
+    return shipped if shipped.exists() else cache_folder() / _PART / name
 
 
 def calibration_of(encoder: Encoder, keep: bool = False) -> Calibration:
-    """Loads it, or fits it. It is kept in the cache with `keep`, or if fitting was slow."""
-    if (path := calibration_path(encoder.identity)).exists():
-        return Calibration(load_file(path)["embeddings"].astype(np.float32))
-    texts, batches, started = background_texts(), [], monotonic()
-    with Progress(f"Calibrating {encoder.identity.model}", len(texts), "texts") as bar:
+    return Calibration(kept_embeddings(encoder.identity, encoder.encode_texts, (), keep))
+
+
+def kept_embeddings(
+    identity: EncoderIdentity,
+    encode: Callable[[Sequence[str]], Floats],
+    texts: Sequence[str] = (),
+    keep: bool = False,
+) -> Floats:
+    """Loads the embeddings of fixed texts, by default the background texts, or computes them.
+
+    They are kept in the cache with `keep`, or if that was slow.
+    """
+    if (path := calibration_path(identity, texts)).exists():
+        return load_file(path)["embeddings"].astype(np.float32)
+    texts, batches, started = texts or background_texts(), [], monotonic()
+    with Progress(f"Calibrating {identity.model}", len(texts), "texts") as bar:
         for start in range(0, len(texts), _BATCH):
-            batches.append(encoder.encode_texts(texts[start : start + _BATCH]))
+            batches.append(encode(texts[start : start + _BATCH]))
             bar.advance(len(batches[-1]))
     embeddings = np.concatenate(batches).astype(np.float16)
     if keep or monotonic() - started > _SECONDS_WORTH_KEEPING:
         unfinished = private_file(cache_part(_PART) / f"{path.stem}.{id(embeddings):x}.part")
         unfinished.write_bytes(save({"embeddings": embeddings}))
         unfinished.replace(path)
-    return Calibration(embeddings.astype(np.float32))
+    return embeddings.astype(np.float32)

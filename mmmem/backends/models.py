@@ -8,8 +8,16 @@ from threading import Thread
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from safetensors.torch import load_file
+from torch import Tensor
 
-from mmmem.backends.calibration import Calibration, calibration_of
+from mmmem.backends.calibration import (
+    Calibration,
+    calibration_of,
+    kept_embeddings,
+    room_names,
+    thing_names,
+)
 from mmmem.backends.devices import choose_device, wants_int8
 from mmmem.backends.hub import Checkpoint, at_hand, fetch
 from mmmem.backends.protocols import (
@@ -17,6 +25,7 @@ from mmmem.backends.protocols import (
     Encoder,
     EncoderIdentity,
     LatentLLM,
+    Proposer,
     ScreenReader,
     SentenceEncoder,
     Transcriber,
@@ -24,6 +33,7 @@ from mmmem.backends.protocols import (
     VisualTokenCache,
     VoiceDetector,
 )
+from mmmem.backends.search_prompts import query_prompt
 from mmmem.backends.user_models import HeldVideoLLM, Precomputed
 from mmmem.config import plugins
 from mmmem.config.presets import load_settings
@@ -41,7 +51,7 @@ from mmmem.io.terminal import busy
 from mmmem.types import Floats, RGBImage
 
 if TYPE_CHECKING:
-    from mmmem.backends.planner import Planner
+    from mmmem.backends.planner import Planner, SpatialPlanner
     from mmmem.backends.sentences import BertSentences, Reader, Reranker
     from mmmem.backends.served_llm import ServedVideoLLM
 
@@ -158,12 +168,21 @@ def shared_readers(reranker: str, reader: str) -> "tuple[Reranker, Reader]":
 
 @lru_cache(maxsize=1)
 def shared_planner() -> "Planner":
-    from safetensors.torch import load_file
-
     from mmmem.backends.planner import Planner
 
-    weights = load_file(bundled("models") / "planner.safetensors")
-    return Planner(shared_bert(PLANNER_BASE), {name: w.float() for name, w in weights.items()})
+    return Planner(shared_bert(PLANNER_BASE), _adapters("planner"))
+
+
+@lru_cache(maxsize=1)
+def shared_spatial_planner() -> "SpatialPlanner":
+    from mmmem.backends.planner import SpatialPlanner
+
+    return SpatialPlanner(shared_bert(PLANNER_BASE), _adapters("spatial-planner"))
+
+
+def _adapters(name: str) -> dict[str, Tensor]:
+    weights = load_file(bundled("models") / f"{name}.safetensors")
+    return {name: each.float() for name, each in weights.items()}
 
 
 @lru_cache(maxsize=1)
@@ -179,6 +198,15 @@ def shared_detector(name: str, side: int, device: str) -> Detector:
         from mmmem.backends.detector import TransformersDetector
 
         return TransformersDetector(name, side, device)
+
+
+@lru_cache(maxsize=1)
+def shared_proposer(name: str, precision: str, device: str) -> Proposer:
+    checkpoint = fetch(name)
+    with busy(f"Loading {name}"):
+        from mmmem.backends.owl_vit import OwlProposer
+
+        return OwlProposer(checkpoint, precision, device)
 
 
 class Models:
@@ -223,6 +251,26 @@ class Models:
     def planner(self) -> "Planner":
         return shared_planner()
 
+    @cached_property
+    def spatial_planner(self) -> "SpatialPlanner":
+        return shared_spatial_planner()
+
+    @cached_property
+    def name_embeddings(self) -> Floats:
+        """One for each of `thing_names`."""
+        prompts = [query_prompt(name) for name in thing_names()]
+        return kept_embeddings(self.encoder.identity, self.encoder.encode_texts, prompts)
+
+    @cached_property
+    def room_embeddings(self) -> Floats:
+        """One for each of `room_names`."""
+        return self.encoder.encode_texts([query_prompt(name) for name in room_names()])
+
+    @cached_property
+    def proposer(self) -> Proposer | None:
+        name, precision = self._settings.objects.proposer, self._settings.encoder.precision
+        return shared_proposer(name, precision, self._device) if name else None
+
     @property
     def is_small(self) -> bool:
         """Whether the video-LLM is one that writes only English, and invents when it summarises."""
@@ -238,7 +286,7 @@ class Models:
     def next_encoder(self) -> Encoder:
         """The encoder to reindex with, which need not match the stored embeddings."""
         stored, wanted = self._stored_identity(), self._settings.encoder.model
-        for derived in "width", "calibration":
+        for derived in "width", "calibration", "name_embeddings", "room_embeddings":
             vars(self).pop(derived, None)
         if not self._encoder:
             is_unchanged = stored and stored.model == wanted

@@ -1,30 +1,21 @@
-"""The learned planner: adapters and heads on the multilingual sentence encoder.
+"""The learned planners: adapters and heads on the multilingual sentence encoder.
 
 The heads classify the question, and tag each of its tokens as the beginning or the inside of a
-part. `scripts/planner_questions/README.md` defines the labels.
+part. The READMEs in `scripts/planner_questions` and `scripts/spatial_questions` define the labels.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any, ClassVar, NamedTuple, get_args
 
 import torch
 from torch import Tensor
 
 from mmmem.backends.sentences import BertSentences
-from mmmem.types import Intent, Pick, QuestionPlan
+from mmmem.types import Intent, Pick, PlacePlan, QuestionPlan, Relation
 
-CLASSES: dict[str, tuple[Any, ...]] = {
-    "intent": get_args(Intent),
-    "pick": (None, *get_args(Pick)),
-    "channel": (None, "said", "written"),
-    "is_follow_up": (False, True),
-    "is_english": (False, True),
-}
-PARTS = "s", "a", "b", "w", "v"
-"""Tag 0 is outside of any part, tag 2n + 1 begins part n, and tag 2n + 2 continues it."""
 FROZEN_LAYERS = 4
 """These have no adapters, and still tell languages apart, which the later layers unlearn."""
 _MIN_CHANCE_OF_A_COUNT = 0.15
@@ -32,50 +23,89 @@ _MIN_CHANCE_OF_A_COUNT = 0.15
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+(?:[-'\u2019.:][^\W\u3040-\u9fff]+)*")
 
 
-class Planner:
+class Reading(NamedTuple):
+    labels: dict[str, Any]
+    chances: dict[str, dict[Any, float]]
+    """The probability of each value of each label."""
+    parts: dict[str, tuple[str, ...]]
+
+
+class Tagger:
+    CLASSES: ClassVar[dict[str, tuple[Any, ...]]]
+    PARTS: ClassVar[str]
+    """Tag 0 is outside of any part, tag 2n + 1 begins part n, and tag 2n + 2 continues it."""
+
     def __init__(self, sentences: BertSentences, weights: Mapping[str, Tensor]) -> None:
         self.sentences, self._weights = sentences, weights
-        self.plan = lru_cache(maxsize=256)(self._plan)
+        self.read = lru_cache(maxsize=256)(self._read)
 
     def logits(self, ids: Tensor, mask: Tensor) -> dict[str, Tensor]:
         """[questions, classes] for each of `CLASSES`, and [questions, tokens, tags] for "tags"."""
         states = self.sentences.states(ids, mask, self._weights)
         tokens = torch.cat([states[FROZEN_LAYERS - 1], states[-1]], dim=2)
         pooled = (tokens * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
-        inputs = dict.fromkeys(CLASSES, pooled) | {"tags": tokens}
+        inputs = dict.fromkeys(self.CLASSES, pooled) | {"tags": tokens}
         return {
             name: each @ self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"]
             for name, each in inputs.items()
         }
 
     @torch.inference_mode()
-    def _plan(self, question: str) -> QuestionPlan:
+    def _read(self, question: str) -> Reading:
         ids, offsets = self.sentences.tokens(question)
         logits = self.logits(torch.tensor([ids]), torch.ones(1, len(ids), dtype=torch.bool))
-        parts = defaultdict(list)
-        for kind, text in _parts(question, offsets, logits["tags"][0].softmax(dim=1)):
-            parts[kind].append(text)
+        spans = list(dict.fromkeys(_parts(question, offsets, logits["tags"][0].softmax(dim=1))))
+        chances = {
+            name: dict(zip(values, logits[name][0].softmax(0).tolist(), strict=True))
+            for name, values in self.CLASSES.items()
+        }
+        return Reading(
+            {name: max(each, key=each.__getitem__) for name, each in chances.items()},
+            chances,
+            {p: tuple(text for n, text in spans if self.PARTS[n] == p) for p in self.PARTS},
+        )
+
+
+class Planner(Tagger):
+    CLASSES: ClassVar = {
+        "intent": get_args(Intent),
+        "pick": (None, *get_args(Pick)),
+        "channel": (None, "said", "written"),
+        "is_follow_up": (False, True),
+        "is_english": (False, True),
+    }
+    PARTS = "sabwv"
+
+    def plan(self, question: str) -> QuestionPlan:
+        labels, chances, parts = self.read(question)
         after, before, during = (max(parts[kind], key=len, default=None) for kind in "abw")
-        chosen = {name: values[int(logits[name].argmax())] for name, values in CLASSES.items()}
-        intents = dict(zip(CLASSES["intent"], logits["intent"][0].softmax(0).tolist(), strict=True))
         # "How many?" may mean in one picture or in all, and an unsure count gives both.
-        if chosen["intent"] == "detail" and intents["count"] >= _MIN_CHANCE_OF_A_COUNT:
-            chosen["intent"] = "count"
+        if labels["intent"] == "detail" and chances["intent"]["count"] >= _MIN_CHANCE_OF_A_COUNT:
+            labels = labels | {"intent": "count"}
         return QuestionPlan(
-            **chosen,
-            subjects=tuple(dict.fromkeys(parts["s"])),
+            **labels,
+            subjects=parts["s"],
             after=after,
             before=before,
             during=during,
-            videos=tuple(dict.fromkeys(parts["v"])),
+            videos=parts["v"],
             text=question,
-            confidence=round(intents[chosen["intent"]], 3),
+            confidence=round(chances["intent"][labels["intent"]], 3),
         )
+
+
+class SpatialPlanner(Tagger):
+    CLASSES: ClassVar = {"relation": (None, *get_args(Relation)), "is_check": (False, True)}
+    PARTS = "sl"
+
+    def plan(self, question: str) -> PlacePlan | None:
+        labels, _, parts = self.read(question)
+        return labels["relation"] and PlacePlan(**labels, subjects=parts["s"], landmarks=parts["l"])
 
 
 def _parts(
     question: str, offsets: Sequence[tuple[int, int]], tags: Tensor
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[int, str]]:
     """Joins the tokens of each word, and then the words of each part."""
     word_starts = {n: w.start() for w in _WORD.finditer(question) for n in range(*w.span())}
     words: dict[int, list[int]] = defaultdict(list)
@@ -92,4 +122,4 @@ def _parts(
         spans[-1][2] = offsets[tokens[-1]][1]
     for kind, start, end in spans:
         if kind and re.search(r"\w", text := question[start:end].strip(" ,.;:?!")):
-            yield PARTS[kind - 1], text
+            yield kind - 1, text

@@ -127,6 +127,13 @@ class Detector(Protocol):
     def detect(self, image: RGBImage, least_score: float) -> list[Detection]: ...
 
 
+class Proposer(Protocol):
+    """Finds the regions of an image that show some thing, without saying which."""
+
+    def propose(self, image: RGBImage) -> list[tuple[Box, float]]:
+        """Returns boxes, each with its objectness from 0 to 1, the surest first."""
+
+
 class VisualTokenCache(Protocol):
     """Caches a video-LLM's visual tokens by name. It may evict any entry."""
 

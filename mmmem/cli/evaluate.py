@@ -61,7 +61,9 @@ def evaluate(
     tasks: Annotated[
         list[str] | None,
         Option(
-            "--task", metavar="NAME", help="object, image, multi, questions or recall; repeatable."
+            "--task",
+            metavar="NAME",
+            help="object, image, multi, questions, recall, places, drift or routes; repeatable.",
         ),
     ] = None,
     episodes: Annotated[

@@ -20,13 +20,15 @@ from mmmem.cli.ingest import ingest, with_ray_address
 from mmmem.cli.maintenance import backup, cache, calibrate, check, merge, reindex
 from mmmem.cli.options import with_groups
 from mmmem.cli.output import print_failures
+from mmmem.cli.places import correct_poses, locate, rooms, route, save_map, things
 from mmmem.cli.rollout import rollout
-from mmmem.cli.search import locate, objects, search
+from mmmem.cli.search import objects, search
 from mmmem.cli.serve import serve, watch
 from mmmem.errors import MmmemError, SourceError
 from mmmem.io.terminal import one_line
 
 INTERRUPTED = 130
+_NAMES: dict[object, str] = {evaluate: "eval", save_map: "map"}
 
 app = typer.Typer(
     add_completion=False,
@@ -35,11 +37,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(ingest, search, ask, chat, summarize, objects, locate, info),
+    *(ingest, search, ask, chat, summarize, objects, info),
+    *(locate, things, rooms, route, save_map, correct_poses),
     *(note, pin, forget, clip, export, check, backup, merge, reindex, calibrate, cache),
     *(watch, serve, mcp, tool, rollout, evaluate, needle, presets),
 ):
-    name, gist = "eval" if command is evaluate else None, (command.__doc__ or "").split(". ")[0]
+    name, gist = _NAMES.get(command), (command.__doc__ or "").split(". ")[0]
     app.command(name, short_help=gist.rstrip(".") + ".")(with_groups(command))
 
 

@@ -1,4 +1,4 @@
-"""The commands that find moments, things and objects."""
+"""The commands that find moments and objects."""
 
 import logging
 from collections import Counter
@@ -11,7 +11,6 @@ from typer import Argument, Option
 from mmmem.cli import options, output
 from mmmem.errors import InputError
 from mmmem.io.terminal import busy, one_line
-from mmmem.io.times import format_seconds
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
@@ -78,45 +77,6 @@ def search(
 def _judges(opening: options.Opening, memory: "Memory") -> bool:
     """A model that a memory only remembers is not sent frames, and a small one picks no better."""
     return bool(opening.model) and not memory.models.is_small
-
-
-def locate(
-    opening: options.Opening,
-    text: options.Text = None,
-    image: Annotated[Path | None, Option(metavar="FILE", help="A close-up image of it.")] = None,
-    source: Annotated[str | None, Option(metavar="NAME", help="Only this stream's world.")] = None,
-    always: Annotated[
-        bool, Option("--always", help="The nearest thing, even if none matches.")
-    ] = False,
-    save: options.Save = None,
-    as_json: options.Json = False,
-) -> None:
-    """Tell where a thing is, in a memory with poses."""
-    from mmmem.retrieval.query import make_query
-
-    make_query(text, image)
-    output.check_can_save(save)
-    with opening.memory() as memory, busy("Searching"):
-        found = memory.locate(text, image=image, source=source, always=always)
-        has_poses = any(stream.world for stream in memory.info().streams)
-    if as_json:
-        output.print_json({"location": found and found.to_json()})
-    elif found:
-        place = f"At {_point(found.position)}, seen" if found.position else "Seen"
-        pose = found.seen_from
-        print(one_line(f"{place} from {_point(pose.position)} in {pose.world!r}"))
-        source, score = found.evidence.source, found.evidence.score
-        print(one_line(f"Last at {format_seconds(found.time)} of {source} (score {score:.3f})"))
-    if found:
-        output.save_moments([found.evidence], save, text or f"Like {image}")
-    elif has_poses:
-        log.info("It was not seen, or is gone.")
-    else:
-        log.info("This memory has no poses; use search.")
-
-
-def _point(position: tuple[float, ...]) -> str:
-    return ",".join(f"{number:.2f}" for number in position) + " m"
 
 
 def objects(

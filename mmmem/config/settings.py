@@ -119,6 +119,7 @@ class ObjectSettings(Section):
     side: int = Field(ge=64, le=2048)
     min_score: Fraction
     same_object: Cosine
+    proposer: Name | None
 
 
 class VideoLLMSettings(Section):

@@ -60,6 +60,12 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         self._loaded: tuple[int, bool] | None = None
         self._camera: Camera | None = None
 
+    @property
+    def camera(self) -> Camera:
+        """Draws the present house from any pose."""
+        assert self._camera
+        return self._camera
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
@@ -76,8 +82,7 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
             self._question, self._answer = make_question(self.seen, self.np_random)
         self._goal_image = None
         if self.task.named_by == "picture":
-            assert self._camera
-            self._goal_image = goal_image(self._camera, self.route.goals[0])
+            self._goal_image = goal_image(self.camera, self.route.goals[0])
         self._tour_left = [*self.tour_states[::-1]] if self._with_tour else []
         self._found = self._steps = self._frames = 0
         self._travelled = 0.0
@@ -162,8 +167,7 @@ class HouseEnv(gymnasium.Env[Observation, Any]):
         return observation
 
     def _view(self, state: AgentState, frame: int, goal: str, collided: bool) -> Observation:
-        assert self._camera
-        image, depth = self._camera.render(pose := state.pose)
+        image, depth = self.camera.render(pose := state.pose)
         self._image: RGBImage = image
         if self._depth_noise:
             depth += depth**2 * self.np_random.normal(0, self._depth_noise, depth.shape)

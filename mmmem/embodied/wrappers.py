@@ -21,7 +21,8 @@ from mmmem.geometry import as_depth
 from mmmem.ingest.writer import StreamWriter, write_frames
 from mmmem.io.images import as_image
 from mmmem.memory.spatial.occupancy import Map, as_map, seen_from
-from mmmem.memory.spatial.things import World, thing_rows
+from mmmem.memory.spatial.things import thing_rows
+from mmmem.memory.spatial.world import World
 from mmmem.memory.tokens import TIERS, tier_sizes
 from mmmem.types import Frame, Pose
 

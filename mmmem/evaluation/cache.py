@@ -11,6 +11,7 @@ import numpy as np
 
 from mmmem.backends.models import (
     shared_encoder,
+    shared_proposer,
     shared_screen_reader,
     shared_transcriber,
     shared_video_llm,
@@ -20,7 +21,7 @@ from mmmem.config.settings import Settings
 from mmmem.io.images import image_digest
 from mmmem.io.journal import digest
 from mmmem.store.cache import Results
-from mmmem.types import Floats, Passage, RGBImage
+from mmmem.types import Box, Floats, Passage, RGBImage
 
 Input = TypeVar("Input", str, RGBImage)
 
@@ -77,6 +78,16 @@ class CachedEncoder:
     ) -> Floats:
         stored = self._cache.each(self._kind, inputs, lambda x: [e.tobytes() for e in encode(x)])
         return np.stack([np.frombuffer(embedding, np.float32) for embedding in stored])
+
+
+class CachedProposer:
+    def __init__(self, cache: ResultCache, name: str, precision: str, device: str) -> None:
+        self._cache, self._config = cache, (name, precision, device)
+
+    def propose(self, image: RGBImage) -> list[tuple[Box, float]]:
+        name = digest(self._config, image_digest(image))
+        found = self._cache.as_json(name, lambda: shared_proposer(*self._config).propose(image))
+        return [(tuple(box), score) for box, score in found]
 
 
 class CachedVideoLLM:

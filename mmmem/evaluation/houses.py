@@ -1,11 +1,10 @@
 """The embodied benchmark: memories of a tour are compared on tasks in held-out houses."""
 
-import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -21,10 +20,15 @@ from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.episode import FIGURES, run_episode
 from mmmem.embodied.observations import Observation, remember
 from mmmem.embodied.rules import RULES, TASKS, Action
-from mmmem.embodied.world.catalogue import OBJECTS
-from mmmem.embodied.world.house import Item
 from mmmem.errors import InputError
-from mmmem.evaluation.cache import ResultCache
+from mmmem.evaluation.cache import CachedProposer, ResultCache
+from mmmem.evaluation.following import route_questions
+from mmmem.evaluation.house_questions import (
+    Question,
+    drift_questions,
+    place_questions,
+    recall_questions,
+)
 from mmmem.evaluation.items import Record
 from mmmem.evaluation.measures import compare
 from mmmem.evaluation.methods import Method
@@ -33,13 +37,17 @@ from mmmem.io.terminal import Progress
 from mmmem.types import Location
 
 BASELINES = "no-memory", "fifo", "uniform", "keyframes", "keep-all", "oracle"
-RECALL = "recall"
-WITHIN_METRES = 0.5
 _EVERY_FRAME = {"gate.frame_change": 0, "gate.metres": 0}
 _NO_LIMITS = {"storage.budget": None, "storage.max_keyframes": None}
 
-Question = tuple[str, dict[str, float]]
-"""A question's name, and its scores by measure."""
+_ASKED: dict[str, Callable[[HouseEnv, Memory], Iterator[Question]]] = {
+    "recall": recall_questions,
+    "places": place_questions,
+    "drift": drift_questions,
+    "routes": lambda env, _: route_questions(env),
+}
+"""The tasks that have no agent."""
+_WITHOUT_THE_TOUR = "drift", "routes"
 
 
 @dataclass(eq=False)
@@ -98,43 +106,15 @@ class TourMemories:
 
     def _open(self, folder: Path, settings: Settings) -> Memory:
         models = self.cache.models(settings, self.device) if self.cache else {}
-        return Memory(folder, overrides=settings.model_dump(), device=self.device, **models)
+        memory = Memory(folder, overrides=settings.model_dump(), device=self.device, **models)
+        if self.cache and (name := settings.objects.proposer):
+            config = name, settings.encoder.precision, self.device
+            memory.models.proposer = CachedProposer(self.cache, *config)
+        return memory
 
 
 def _overridden(settings: Settings, overrides: Overrides) -> Settings:
     return load_settings(overrides=overrides, remembered=settings.model_dump())
-
-
-def recall_questions(env: HouseEnv, memory: Memory) -> Iterator[Question]:
-    """Asks a memory of the house's tour where objects are, then again after some have moved."""
-    found = {item: memory.locate(item.name) for item in env.seen}
-    for item, location in found.items():
-        error = _error_metres(location, item)
-        figures = {"located": error <= WITHIN_METRES, "refuses when seen": location is None}
-        yield f"where: {item.name}", figures | ({"error in metres": error} if location else {})
-    in_order = sorted(env.seen, key=env.seen.__getitem__)
-    for first, second in pairwise(in_order[::3]):
-        a, b = found[first], found[second]
-        if env.seen[first] < env.seen[second]:
-            is_in_order = bool(a and b and a.first_time < b.first_time)
-            yield f"first: {first.name}", {"order of two": is_in_order}
-    names = {item.name for item in env.house.objects}
-    kinds = {item.kind for item in env.house.objects}
-    for kind in OBJECTS.values():
-        for name in sorted({kind.named(colour) for colour in kind.colours or [None]} - names):
-            refuses = memory.locate(name) is None
-            detail = "another colour was there" if kind in kinds else "no such kind was there"
-            yield f"absent: {name}", {"refuses when absent": refuses, f"refuses: {detail}": refuses}
-    env.reset(seed=0, options={"house": env.house.seed, "moved": True})
-    for view in env.tour():
-        remember(memory, view, "second tour")
-    for item in (each for each in env.seen if each.name in env.moved):
-        error = _error_metres(memory.locate(item.name), item)
-        yield f"moved: {item.name}", {"located after a move": error <= WITHIN_METRES}
-
-
-def _error_metres(location: Location | None, item: Item) -> float:
-    return math.dist(location.position, item.centre) if location and location.position else math.inf
 
 
 @dataclass
@@ -160,11 +140,11 @@ class HouseRun:
     def __post_init__(self) -> None:
         if self.houses[-1] >= (first := RULES.training_seeds_from):
             raise InputError(f"houses from {first} on are for training; take fewer")
-        known = [*TASKS, RECALL]
+        known = [*TASKS, *_ASKED]
         for task, method in product(self.tasks, self.methods):
             if task not in known:
                 raise InputError(f"there is no task {task!r}; choose from {', '.join(known)}")
-            check_agent(self.agent, "object" if task == RECALL else task, method.settings)
+            check_agent(self.agent, "object" if task in _ASKED else task, method.settings)
 
     def predictions(self, path: Path) -> list[Record]:
         """Runs what the journal at `path` lacks, and returns all records."""
@@ -187,7 +167,11 @@ class HouseRun:
         )
         costs = {}
         for method in self.methods:
-            if sizes := [r["bytes"] for r in records if r["method"] == method.name]:
+            if sizes := [
+                r["bytes"]
+                for r in records
+                if r["method"] == method.name and r["task"] not in _WITHOUT_THE_TOUR
+            ]:
                 costs[method.name] = {"mean_bytes": round(fmean(sizes))}
         return {
             "agent": self.agent,
@@ -199,10 +183,11 @@ class HouseRun:
     def _run_house(self, house: int, journal: Journal, cache: ResultCache | None) -> list[Record]:
         jobs = {}
         for task, method in product(self.tasks, self.methods):
-            if task == RECALL and method.name in ("no-memory", "oracle"):
+            is_pointless = task in _WITHOUT_THE_TOUR or method.name in ("no-memory", "oracle")
+            if task in _ASKED and method.is_baseline and is_pointless:
                 continue
             config = method.name, method.settings.model_dump(), self.agent, self.share
-            for episode in range(1 if task == RECALL else self.episodes):
+            for episode in range(1 if task in _ASKED and task != "routes" else self.episodes):
                 jobs[digest(house, task, episode, *config)] = task, episode, method
         if due := [key for key in jobs if key not in journal.records]:
             with TemporaryDirectory(prefix="mmmem-") as folder, HouseEnv("object", house) as env:
@@ -219,13 +204,14 @@ class HouseRun:
     def _outcome(
         self, house: int, task: str, episode: int, method: Method, memories: TourMemories
     ) -> Record:
+        empty = Method("no-memory", method.settings, True)
         with (
-            memories.copy_of(method) as (memory, size),
-            HouseEnv("object" if task == RECALL else task, house, False) as env,
+            memories.copy_of(empty if task in _WITHOUT_THE_TOUR else method) as (memory, size),
+            HouseEnv("object" if task in _ASKED else task, house, False) as env,
         ):
             observation, _ = env.reset(seed=house * 1000 + episode)
-            if task == RECALL:
-                return {"bytes": size, "answers": list(recall_questions(env, memory))}
+            if task in _ASKED:
+                return {"bytes": size, "answers": list(_ASKED[task](env, memory))}
             agent = (
                 _Oracle(env)
                 if method.name == "oracle"

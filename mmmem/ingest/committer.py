@@ -140,10 +140,12 @@ class Committer:
         # The map is loaded for each chunk, since other streams may share the world.
         poses = [f.pose for f in chunk if f.depth and f.pose]
         writer.world = store.worlds.around(world, poses) if world and poses else None
+        if writer.world:
+            writer.world.proposer = self._models.proposer
         events = {each: writer.write(each, encoder) for each in encoded.features}
         stream = self._advanced(encoded.features, world)
         jpegs = {each: jpeg for each, jpeg in encoded.jpegs.items() if each.key is not None}
-        state = writer.hierarchy.state_dict() | encoded.gate
+        state = writer.state_dict() | encoded.gate
         save_latent = store.latent.written(stream, jpegs, self._models)
         with store.write(self._read):
             store.meta.note_first_embeddings(encoder.identity, self._settings)

@@ -1,5 +1,6 @@
 """The write path in RAM, with no store: frames are checked, chunked, gated, encoded and written."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,15 +13,17 @@ from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder
 from mmmem.config.settings import StreamSettings
 from mmmem.errors import InputError
+from mmmem.geometry import apart
 from mmmem.io.images import NO_IMAGE, as_image, is_image, shrink
 from mmmem.memory.hierarchy import Hierarchy
-from mmmem.memory.spatial.things import World
+from mmmem.memory.spatial.world import World
 from mmmem.perception.encoding import encode
 from mmmem.perception.gate import ChangeGate
-from mmmem.types import Box, Features, Floats, Frame, RGBImage
+from mmmem.types import Box, Features, Floats, Frame, Pose, RGBImage
 
 MAX_CHUNK_FRAMES = 64
 """Splits the chunks of a fast stream, which would otherwise fill the RAM."""
+_NEW_VIEW_METRES, _NEW_VIEW_DEGREES = 0.4, 20
 
 
 class StreamWriter:
@@ -31,6 +34,7 @@ class StreamWriter:
         self.gate, self.hierarchy = ChangeGate(settings.gate), Hierarchy(settings, stream)
         self.world: World | None = None
         """If it is set, frames with depth also update its things and its occupancy map."""
+        self._last_view: Pose | None = None
 
     def changed(self, frames: Iterable[Frame]) -> dict[Frame, list[Box]]:
         """The frames that pass the gate and bring no embedding, each with its foreground."""
@@ -49,12 +53,32 @@ class StreamWriter:
             return encoder.encode_pictures(crops)[0]
 
         if self.world is not None:
-            self.world.write(features.frame, self.stream, self.settings.map, encode_crops)
+            is_new = self._is_a_new_view(features)
+            self.world.write(features.frame, self.stream, self.settings.map, encode_crops, is_new)
         return self.hierarchy.write(features)
+
+    def _is_a_new_view(self, features: Features) -> bool:
+        """Things are sought more often than frames are encoded, since each needs a few views."""
+        if not (pose := features.frame.pose):
+            return False
+        metres, degrees = apart(self._last_view, pose) if self._last_view else (math.inf, 0)
+        is_far = metres >= _NEW_VIEW_METRES or degrees >= _NEW_VIEW_DEGREES
+        if is_new := is_far or features.key is not None:
+            self._last_view = pose
+        return is_new
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Without the gate's state, which is ahead of the tiers while chunks are being encoded."""
+        state = self.hierarchy.state_dict()
+        if self._last_view:
+            state["things.view"] = torch.tensor(self._last_view.numbers(), dtype=torch.float64)
+        return state
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.hierarchy.load_state_dict(state)
         self.gate.load_state_dict(state)
+        if "things.view" in state:
+            self._last_view = Pose.of(state["things.view"].tolist())
 
 
 def write_frames(

@@ -129,6 +129,14 @@ def crop(image: RGBImage, box: Box) -> RGBImage:
     return image[top : top + side, left : left + side].copy()
 
 
+def tight_crop(image: RGBImage, box: Box) -> RGBImage:
+    """Cuts out little more than the box. In clutter, a square would show the neighbours too."""
+    low, high = np.reshape(box, (2, 2)) * image.shape[1::-1]
+    margin = 0.1 * (high - low) + 4
+    left, top, right, bottom = np.append(low - margin, high + margin + 1).clip(0).astype(int)
+    return image[top:bottom, left:right].copy()
+
+
 def with_label(image: RGBImage, text: str) -> RGBImage:
     """Writes a few ASCII characters into the top left corner, white on black."""
     draw = ImageDraw.Draw(canvas := Image.fromarray(image))

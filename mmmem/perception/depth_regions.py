@@ -5,33 +5,22 @@ depth removes all that is narrower than a given width, and leaves floors and wal
 since their depth is monotonic. What it removes are the objects.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from mmmem.geometry import Array, world_points
-from mmmem.types import Box, Depth, Pose
+from mmmem.geometry import spread, world_points
+from mmmem.perception.regions import FURNITURE_METRES, POINTS, Region, middle_of
+from mmmem.types import Depth, Pose
 
 FARTHEST = 4.5
-SIZES = (0.1, 0.75), (0.75, 2.4)
+SIZES = (0.1, FURNITURE_METRES), (FURNITURE_METRES, 2.4)
 """The widths, in metres, of objects and of furniture."""
 _MIN_DEPTH_STEPS = 0.06, 0.15
 _WINDOWS = 9, 13, 19, 27, 39, 55, 79, 111, 157
 _MIN_PIXELS = 14
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    position: Array
-    """A point in the middle of its visible surface, in the world."""
-    size: float
-    """Its width or its height, whichever is larger, in metres."""
-    is_furniture: bool
-    box: Box
-    pixels: float
-    """The side of a square of the same area, as a share of the image's width."""
+_SHARP = 0.08
+"""A view that fills this share of the image's width is as good as any."""
 
 
 def find_regions(depth: Depth, pose: Pose) -> list[Region]:
@@ -49,12 +38,11 @@ def find_regions(depth: Depth, pose: Pose) -> list[Region]:
             width, height = np.percentile(mask.sum(axis=1), 90) * per_pixel, len(mask) * per_pixel
             if narrowest <= width and max(height, mask.shape[1] * per_pixel) <= 1.6 * widest:
                 surface = points[rows, columns][mask]
-                middle = np.linalg.norm(surface - np.median(surface, axis=0), axis=1).argmin()
                 edges = np.array([columns.start, rows.start, columns.stop, rows.stop])
                 box = tuple((edges / np.tile(metres.shape[::-1], 2)).tolist())
-                pixels = float(np.sqrt(mask.sum())) / metres.shape[1]
-                size = float(max(width, height))
-                regions.append(Region(surface[middle], size, scale > 0, box, pixels))
+                clarity = min(float(np.sqrt(mask.sum())) / metres.shape[1] / _SHARP, 1)
+                place, size = (middle_of(surface), spread(surface, POINTS)), max(width, height)
+                regions.append(Region(*place, float(size), scale > 0, box, clarity))
     return regions
 
 

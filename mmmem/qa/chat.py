@@ -18,7 +18,7 @@ from mmmem.retrieval.query import Filters, make_query
 from mmmem.retrieval.view import view_of
 from mmmem.store.store import Store
 from mmmem.store.tiers.texts import content_words
-from mmmem.types import Answer, Moment, Query, QuestionPlan
+from mmmem.types import Answer, Moment, PlacePlan, Query, QuestionPlan
 
 _TURNS_READ, _TURNS_KEPT = 2, 100
 _ON_THE_SAME_EVIDENCE = "detail", "check", "describe", "compare"
@@ -41,7 +41,27 @@ def asked_again(plan: QuestionPlan, last: QuestionPlan) -> QuestionPlan:
     changes = {name: value for name in named if (value := getattr(plan, name)) not in (None, ())}
     if changes.keys() - {"subjects", "videos", "pick"}:  # a new time replaces all of the old one
         changes = dict.fromkeys(named[3:]) | changes
+    if last.place and plan.subjects:
+        part = "subjects" if last.place.subjects else "landmarks"
+        changes["place"] = replace(last.place, **dict[str, Any]({part: plan.subjects[:1]}))
     return replace(last, **changes, text=text, found=())
+
+
+def with_last_place(place: PlacePlan, last: Answer) -> PlacePlan:
+    """ "How do I get there?" is about what the last answer showed."""
+    earlier = last.plan and last.plan.place
+    is_about_the_robot = place.relation in ("room", "rooms", "nearest", "farthest")
+    needs_a_landmark = place.relation in ("in", "on", "under", "beside", "between")
+    if (
+        not earlier
+        or is_about_the_robot
+        or (place.landmarks if needs_a_landmark else place.subjects)
+    ):
+        return place
+    named = earlier.subjects or tuple(each.text for each in last.evidence[:1]) or earlier.landmarks
+    if earlier.relation == "in" and not earlier.subjects:
+        named = earlier.landmarks
+    return replace(place, landmarks=named) if needs_a_landmark else replace(place, subjects=named)
 
 
 def side_asked_for(plan: QuestionPlan) -> str | None:
@@ -121,6 +141,8 @@ class Chat:
         if last and last.plan and plan.intent == "again":
             plan = asked_again(plan, last.plan)
             asked = question = plan.text
+        elif plan.place:
+            plan = replace(plan, place=with_last_place(plan.place, last)) if last else plan
         elif last and last.evidence and _follows_up(plan):
             if side := side_asked_for(plan):
                 plan, query = self._beside(last.evidence[0], side, plan, query)

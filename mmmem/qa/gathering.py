@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mmmem.qa.evidence import Evidence, Inquiry, quoted
 from mmmem.qa.latent import select_tokens
-from mmmem.qa.operations import counting, looking, ordering, overview, timing
+from mmmem.qa.operations import counting, looking, ordering, overview, places, timing
 from mmmem.qa.premise import premise_of
 from mmmem.qa.scope import TIMED, Scope
 from mmmem.qa.videos import in_its_videos
@@ -39,7 +39,9 @@ def look(inquiry: Inquiry) -> Evidence:
     notes: list[str] = []
     with view_of(inquiry.store, inquiry.query) as view:
         scope = in_its_videos(Scope(view, inquiry, notes))
-        evidence = select_tokens(scope.whole_view, scope.inquiry)
+        evidence = places.answer_from_the_map(scope) or select_tokens(
+            scope.whole_view, scope.inquiry
+        )
         if not (evidence or (streams := counting.streams_to_detect(scope))):
             evidence = _run(scope)
     if evidence is None:  # the detector writes its tracks, which it cannot do inside a snapshot

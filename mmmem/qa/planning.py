@@ -58,6 +58,7 @@ def make_plan(store: Store, query: Query, options: Sequence[str], models: Models
         intent=_intent_for(options, plan),
         videos=tuple(dict.fromkeys(filter(content_words, [*files, *videos]))),
         subjects=tuple(filter(content_words, subjects)),
+        place=models.spatial_planner.plan(plan.text) if store.worlds.has_things() else None,
     )
 
 
@@ -156,6 +157,9 @@ def checked_plan(plan: QuestionPlan | str) -> QuestionPlan:
     if len(plan.subjects) + len(plan.videos) > _MAX_PARTS:
         raise InputError(f"a plan has at most {_MAX_PARTS} subjects and videos; leave some out")
     events = filter(None, [plan.after, plan.before, plan.during, plan.text])
-    for text in *plan.subjects, *plan.videos, *events:
+    places = (*plan.place.subjects, *plan.place.landmarks) if plan.place else ()
+    if len(places) > _MAX_PARTS:
+        raise InputError(f"a plan has at most {_MAX_PARTS} places; leave some out")
+    for text in *plan.subjects, *plan.videos, *events, *places:
         checked_text(text, "plan's text")
     return replace(plan, found=())

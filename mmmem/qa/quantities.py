@@ -21,6 +21,7 @@ _COUNTS = {word: n for n, word in enumerate(phrases.NUMBERS[:13])} | {
     **{"none": 0, "never": 0, "once": 1, "only once": 1, "twice": 2},
 }
 _NUMBER = re.compile(rf"(?<![a-z\d])(?:{phrases.NUMBER})(?![a-z\d])")
+_UNITS = {r"cm\b|centi": 0.01, r"f(?:ee|oo)?t\b": 0.3048, "inch": 0.0254, "yard": 0.9144}
 _SAME_MEANING = 0.7
 
 
@@ -61,6 +62,19 @@ def option_for_length(
         seconds_in(each, encoder) or seconds_in(f"{each} {unit}", encoder) for each in options
     ]
     return _nearest(lengths, lambda each: abs(math.log((each + 1) / (seconds + 1))))
+
+
+def option_for_metres(options: Sequence[str], metres: float) -> int | None:
+    """An option without a unit is in metres, and a range stands for its middle."""
+
+    def metres_in(text: str) -> float | None:
+        numbers = [float(each.replace(",", ".")) for each in re.findall(r"\d+(?:[.,]\d+)?", text)]
+        numbers = numbers or [phrases.number_in(each) for each in _NUMBER.findall(text)]
+        unit = next((size for name, size in _UNITS.items() if re.search(name, text)), 1)
+        return unit * sum(numbers) / len(numbers) if numbers else None
+
+    lengths = [metres_in(each.lower()) for each in options]
+    return _nearest(lengths, lambda each: abs(math.log((each + 0.1) / (metres + 0.1))))
 
 
 def option_for_time(options: Sequence[str], span: TimeRange, stream: Stream) -> int | None:

@@ -11,9 +11,10 @@ from mmmem.backends.calibration import LEAST_DEVIATION, PLAUSIBLE, SURE, Calibra
 from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
 from mmmem.retrieval.text import coverage
+from mmmem.retrieval.things import Things
 from mmmem.retrieval.view import View
 from mmmem.store.tiers.texts import content_words
-from mmmem.types import Floats, Query, unit_length
+from mmmem.types import Floats, Query
 
 # Image-image cosines spread about this many times wider than image-text cosines.
 IMAGE_SPREAD = 3
@@ -69,7 +70,7 @@ def _text_scores(view: View, text: str, models: Models, settings: RecallSettings
     table, calibration = view.table, models.calibration
     embedding, weights = models.encoder.encode_texts([text])[0], calibration.weights(text)
     null = _null_distribution(view, calibration, weights)
-    things = _similarity_of_things(view, embedding, settings)
+    things = _similarity_of_things(view, text, embedding, models, settings)
 
     def lead(background: Floats, typical: float) -> Floats:
         of_frames = table.best(table.pooled @ (embedding - background))
@@ -145,27 +146,26 @@ def _caption_coverage(view: View, text: str) -> Floats:
     return np.asarray(by_event[is_first.cumsum() - 1])
 
 
-def _similarity_of_things(view: View, embedding: Floats, settings: RecallSettings) -> Floats:
+def _similarity_of_things(
+    view: View, text: str, embedding: Floats, models: Models, settings: RecallSettings
+) -> Floats:
     """For each keyframe, the similarity of the best matching thing that it shows, or -1."""
     table = view.table
     best_similarity = np.full(len(table.id), -1, np.float32)
-    for world in {stream.world for stream in view.streams.values() if stream.world}:
-        for thing in view.store.worlds.things(world):
-            similarity = unit_length(thing.embedding) @ embedding
-            if similarity < settings.min_thing_similarity:
-                continue
-            away = np.linalg.norm(table.pose[:, :3] - thing.seen_from.position, axis=1)
-            rows = np.flatnonzero(
-                (table.stream == thing.stream)
-                & (abs(table.time - thing.crop_time) <= _SECONDS_FROM_THE_CROP)
-                & (away <= _METRES_FROM_THE_CROP)
-                & table.pose.any(axis=1)
-            )
-            for row in rows:
-                axis = scipy.spatial.transform.Rotation.from_quat(table.pose[row, 3:]).apply(
-                    [0, 0, 1]
-                )
-                towards = thing.position - table.pose[row, :3]
-                if axis @ towards >= _COSINE_TO_THE_AXIS * np.linalg.norm(towards):
-                    best_similarity[row] = max(best_similarity[row], similarity)
+    if not (things := Things.of(view, models, settings)).all:
+        return best_similarity
+    for number in np.flatnonzero(things.odds(text) >= 0).tolist():
+        thing, similarity = things.all[number], things.embeddings[number] @ embedding
+        away = np.linalg.norm(table.pose[:, :3] - thing.seen_from.position, axis=1)
+        rows = np.flatnonzero(
+            (table.stream == thing.stream)
+            & (abs(table.time - thing.crop_time) <= _SECONDS_FROM_THE_CROP)
+            & (away <= _METRES_FROM_THE_CROP)
+            & table.pose.any(axis=1)
+        )
+        for row in rows:
+            axis = scipy.spatial.transform.Rotation.from_quat(table.pose[row, 3:]).apply([0, 0, 1])
+            towards = thing.position - table.pose[row, :3]
+            if axis @ towards >= _COSINE_TO_THE_AXIS * np.linalg.norm(towards):
+                best_similarity[row] = max(best_similarity[row], similarity)
     return best_similarity

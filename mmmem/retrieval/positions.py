@@ -1,84 +1,101 @@
 """Where things are: their positions, the place graph and the occupancy map."""
 
 import numpy as np
+import scipy
 
+from mmmem.backends.calibration import SURE
 from mmmem.backends.models import Models
-from mmmem.backends.protocols import Encoder
-from mmmem.backends.search_prompts import hard_negatives, query_prompt
 from mmmem.config.settings import RecallSettings
+from mmmem.geometry import Array
 from mmmem.memory.spatial.occupancy import Map, as_map
+from mmmem.memory.spatial.relations import is_one_with
 from mmmem.memory.spatial.things import Thing
 from mmmem.retrieval.frames import score
 from mmmem.retrieval.peaks import hits
+from mmmem.retrieval.scene import Scene
+from mmmem.retrieval.things import Sighted, Things
 from mmmem.retrieval.tiers import at_its_end, present_stream
 from mmmem.retrieval.view import View
 from mmmem.store.store import Store
-from mmmem.types import Location, Moment, Place, Pose, Query, unit_length
+from mmmem.types import Floats, Location, Place, Pose, Query
 
 # Crops that score within this of the best are taken for the same thing, seen in another place.
-_SAME_TEXT_SCORE, _SAME_IMAGE_SCORE = 0.015, 0.03
-_SAME_PLACE_METRES = 0.7
+_SAME_TEXT_SCORE, _SAME_IMAGE_SCORE, _SAME_LOOK = 0.015, 0.03, 0.85
 
 
 def locate(
     view: View, query: Query, models: Models, settings: RecallSettings, always: bool
 ) -> Location | None:
-    """Searches the things, and then the frames of worlds without depth."""
-    by_last_write = sorted(view.streams.values(), key=lambda stream: stream.last_write)
-    worlds = dict.fromkeys(stream.world for stream in by_last_write)
-    things = [thing for world in worlds if world for thing in view.store.worlds.things(world)]
-    if found := _among_things(things, query, models.encoder, settings, always):
-        return _at_thing(view.store, *found)
-    # Frames with depth have had their things searched, and a whole frame matches too easily.
-    mapped = {thing.seen_from.world for thing in things}
-    unmapped = [s.id for s in view.streams.values() if s.world and s.world not in mapped]
-    view = view.masked(np.isin(view.table.stream, unmapped) & view.table.pose.any(axis=1))
-    return _among_keyframes(view, query, models, settings, always) if view.inside.any() else None
-
-
-def _among_things(
-    things: list[Thing], query: Query, encoder: Encoder, settings: RecallSettings, always: bool
-) -> tuple[Thing, float] | None:
-    if not things:
+    """Searches the things, and then the frames, which give only the pose that it was seen from."""
+    scene = Scene(view, models, settings)
+    if not (things := scene.things).all:
+        view = view.masked(np.asarray(view.table.pose.any(axis=1)))
+        return _among_keyframes(view, query, models, settings, always)
+    odds, scores, margin = _odds(scene, query)
+    matches = odds >= 0
+    if (there := matches & things.is_there).any():
+        # What is left may merely resemble a thing that is gone.
+        if scores[there].max() < scores[matches].max() - 2 * margin:
+            return None
+        best = _where_it_is_now(things, np.where(there, odds, -np.inf), scores, margin)
+    elif matches.any():
         return None
-    embeddings = unit_length(np.stack([thing.embedding for thing in things]))
-    if query.text is None:
-        assert query.picture is not None
-        scores = embeddings @ encoder.encode_pictures([query.picture])[0][0]
-        matches, margin = scores >= settings.min_thing_image_similarity, _SAME_IMAGE_SCORE
+    elif not always and (seen := _among_frames(scene, query, settings)):
+        return seen
+    elif always and things.is_there.any():
+        best = int(np.lexsort((scores, odds, things.is_there))[-1])
     else:
-        scores = embeddings @ encoder.encode_texts([query_prompt(query.text)])[0]
-        matches, margin = scores >= settings.min_thing_similarity, _SAME_TEXT_SCORE
-        if matches.any() and (others := hard_negatives(query.text)):
-            matches &= scores > (embeddings @ encoder.encode_texts(others).T).max(axis=1)
-    if always and not matches.any():
-        matches = np.array([not thing.is_gone for thing in things])
-    there = [row for row in np.flatnonzero(matches).tolist() if not things[row].is_gone]
-    if not there or scores[there].max() < scores[matches].max() - 2 * margin:
-        return None  # what is left merely resembles a thing that is gone
-    newest = [row for row in there if scores[row] >= scores[there].max() - margin][-1]
-    here = [
-        row
-        for row in there
-        if np.linalg.norm(things[row].position - things[newest].position) < _SAME_PLACE_METRES
-        and things[row].seen_from.world == things[newest].seen_from.world
+        return None
+    thing = things.all[best]
+    views = [
+        t
+        for t in (things.all[r] for r in np.flatnonzero(there).tolist())
+        if is_one_with(thing, t, True)
     ]
-    best = max(here, key=lambda row: scores[row])
-    return things[best], float(scores[best])
+    return scene.location(Sighted("", float(odds[best]), [thing, *views]), float(scores[best]))
 
 
-def _at_thing(store: Store, thing: Thing, similarity: float) -> Location:
-    stream = next(each for each in store.streams.all() if each.id == thing.stream)
-    shown, time = round(thing.crop_time, 3), round(thing.time, 3)
-    at, jpeg = stream.date_of(shown), store.worlds.jpeg(thing)
-    evidence = Moment(stream.name, shown, time, shown, at, round(similarity, 4), "", "things", jpeg)
-    position = tuple(thing.position.round(3).tolist())
-    return Location(position, thing.seen_from, round(thing.first_time, 3), time, evidence)
+def _odds(scene: Scene, query: Query) -> tuple[Array, Floats, float]:
+    """The log-odds and the cosine of each thing, and the margin within which cosines are alike."""
+    things = scene.things
+    if query.picture is None:
+        assert query.text is not None
+        return scene.odds(query.text), things.cosines(query.text), _SAME_TEXT_SCORE
+    odds = things.image_odds(cosines := things.image_cosines(query.picture))
+    both = odds if query.text is None else np.minimum(odds, scene.odds(query.text))
+    return both, cosines, _SAME_IMAGE_SCORE
+
+
+def _where_it_is_now(things: Things, odds: Array, scores: Floats, margin: float) -> int:
+    """The best fit, unless its like has turned up elsewhere since that was last seen."""
+    best = int(odds.argmax())
+    old = things.all[best]
+
+    def came_later(thing: Thing) -> bool:
+        is_later = thing.stream != old.stream or thing.first_time > old.time
+        return is_later and not is_one_with(old, thing, True)
+
+    alike = np.isfinite(odds) & (scores >= scores[best] - margin)
+    alike &= things.embeddings @ things.embeddings[best] >= _SAME_LOOK
+    later = [r for r in np.flatnonzero(alike).tolist() if r > best and came_later(things.all[r])]
+    if not later or things.all[best].is_furniture:
+        return best
+    here = [row for row in later if is_one_with(things.all[later[-1]], things.all[row], True)]
+    return max(here, key=lambda row: odds[row])
+
+
+def _among_frames(scene: Scene, query: Query, settings: RecallSettings) -> Location | None:
+    view, mapped = scene.view, {thing.seen_from.world for thing in scene.things.all}
+    unmapped = view.masked(scene.posed_in({each.world for each in view.streams.values()} - mapped))
+    found = _among_keyframes(unmapped, query, scene.models, settings)
+    return found or (scene.seen_in_a_frame(query.text or "") if query.picture is None else None)
 
 
 def _among_keyframes(
-    view: View, query: Query, models: Models, settings: RecallSettings, always: bool
+    view: View, query: Query, models: Models, settings: RecallSettings, always: bool = False
 ) -> Location | None:
+    if not view.inside.any():
+        return None
     scores = score(view, query, models, settings)
     found = list(hits(view, scores, always))
     alike = (hit for hit in found if hit.score >= found[0].score - scores.join_margin / 2)
@@ -86,7 +103,9 @@ def _among_keyframes(
         return None
     moment = hit.moment(view)
     pose = Pose.of(view.table.pose[hit.best], view.stream_of(hit.best).world or "")
-    return Location(None, pose, moment.start, moment.end, moment)
+    confidence = float(scipy.special.expit(scores.significance[hit.best] - SURE))
+    confidence = max(confidence, 0.5) if scores.matches[hit.best] else min(confidence, 0.49)
+    return Location(None, pose, moment.start, moment.end, moment, round(confidence, 3))
 
 
 def places_of(view: View) -> list[Place]:

@@ -11,7 +11,7 @@ import apsw
 from mmmem.errors import DamageError, StoreError, first_line
 from mmmem.io.paths import file_lock, make_private, private_file, private_folder
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FILE_NAME = "memory.sqlite"
 APPLICATION_ID = int.from_bytes(b"mmem")
 _BUSY_SECONDS, _MAX_CACHED = 30, 1000

@@ -9,8 +9,10 @@ from dataclasses import replace
 from mmmem.backends.models import Models
 from mmmem.errors import InputError
 from mmmem.io.times import MAX_TIME, When, check_is_no_date, parse_when
+from mmmem.memory.spatial.demonstration import Demonstration
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream, Stretch
+from mmmem.store.tiers.experiences import Attempt
 from mmmem.types import Origin, Passage, Query
 
 
@@ -99,3 +101,13 @@ def add_note(store: Store, text: str, when: Query, corrects: bool, models: Model
     with store.write():
         (note_id,) = save()
     return replace(note, id=note_id)
+
+
+def add_experience(
+    store: Store, span: Stretch, attempt: Attempt, shown: Demonstration | None, models: Models
+) -> int:
+    encoder, read = models.sentences(store.meta.sentence_model()), store.revision()
+    embedding = encoder.encode_texts([attempt.task])[0]
+    with store.write(read):
+        store.meta.set_sentence_model(encoder.name)
+        return store.experiences.add(span, attempt, embedding, shown)

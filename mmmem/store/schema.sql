@@ -1,4 +1,4 @@
--- Format 3. docs/storage.md explains it. Times are seconds from a stream's first frame.
+-- Format 4. docs/storage.md explains it. Times are seconds from a stream's first frame.
 
 CREATE TABLE meta (
     name TEXT PRIMARY KEY,
@@ -238,7 +238,10 @@ CREATE TABLE things (
     crop_time REAL NOT NULL,
     seen_from TEXT NOT NULL,
     key BLOB NOT NULL,
-    jpeg BLOB NOT NULL
+    jpeg BLOB NOT NULL,
+    points BLOB NOT NULL DEFAULT x'',
+    looks INTEGER NOT NULL DEFAULT 1,
+    objectness REAL
 );
 CREATE INDEX things_by_place ON things (world, x);
 CREATE INDEX things_by_stream ON things (stream);
@@ -253,6 +256,33 @@ CREATE TABLE map_tiles (
     PRIMARY KEY (world, x, y)
 );
 CREATE INDEX map_tiles_by_stream ON map_tiles (stream);
+
+-- What a frame added to the map. They are kept so that corrected poses can draw it again.
+CREATE TABLE scans (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    time REAL NOT NULL,
+    last_write INTEGER NOT NULL,
+    pose TEXT NOT NULL,
+    turn REAL NOT NULL,
+    ranges BLOB NOT NULL
+);
+CREATE INDEX scans_in_order ON scans (stream, time);
+
+-- A task that was tried during a time range. `key` is the sentence embedding of `task`.
+CREATE TABLE experiences (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    task TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    succeeded INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    key BLOB NOT NULL,
+    demonstration BLOB NOT NULL
+);
+CREATE INDEX experiences_by_stream ON experiences (stream);
 
 -- An archived slot is in no tier, and is read only when it is retrieved.
 CREATE TABLE latent_slots (

@@ -22,6 +22,7 @@ from mmmem.store.passes import Passes
 from mmmem.store.streams import Stream, Streams
 from mmmem.store.tiers import Tier
 from mmmem.store.tiers.alert_clips import AlertClips
+from mmmem.store.tiers.experiences import Experiences
 from mmmem.store.tiers.keyframes import Keyframes
 from mmmem.store.tiers.latent import LatentSlots
 from mmmem.store.tiers.states import States
@@ -98,6 +99,7 @@ class Store:
         self.texts, self.tracks = self.tier(Texts), self.tier(Tracks)
         self.worlds, self.latent = self.tier(Worlds), self.tier(LatentSlots)
         self.summaries, self.alert_clips = self.tier(Summaries), self.tier(AlertClips)
+        self.experiences = self.tier(Experiences)
         for tier in self.tiers:
             if tier.schema and not all(map(self.database.columns, tier.tables)):
                 self.database.add_tables(tier.schema)

@@ -5,12 +5,12 @@ from gymnasium.utils.env_checker import check_env
 
 from mmmem.embodied.env import HouseEnv
 from mmmem.embodied.episode import episode_metrics
-from mmmem.embodied.paths import distances
 from mmmem.embodied.rules import RULES, TASKS, Action
 from mmmem.embodied.world.body import in_line_of_sight
 from mmmem.embodied.world.house import make_house
 from mmmem.embodied.world.tour import first_seen, make_tour
 from mmmem.geometry import as_depth, world_points
+from mmmem.memory.spatial.paths import distances
 from mmmem.types import Pose
 from tests.support import run_python
 

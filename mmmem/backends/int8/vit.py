@@ -1,4 +1,4 @@
-"""Converts the blocks of a SigLIP-like vision transformer to int8, calibrating as it goes.
+"""Converts the blocks of a SigLIP- or CLIP-like vision transformer to int8, calibrating as it goes.
 
 Plain quantisation breaks these models, because a few channels are a thousand times larger than the
 rest. Two rewrites, each exact in floating point, keep these outliers out of int8:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mmmem.backends.int8.graph import Graph
 
 FLOAT_NEURONS = 64
+_QUICK_GELU_SLOPE = 1.702
 
 
 class Linear(NamedTuple):
@@ -63,17 +64,24 @@ class VisionTransformer:
         self._graph, self._weights = graph, weights
         self.heads: int = config.get("num_attention_heads", 12)
         self._epsilon = config.get("layer_norm_eps", 1e-6)
+        self._is_quick = config.get("hidden_act") == "quick_gelu"
 
     def features(self, patches: Tokens, positions: Tokens, merges: Mapping[int, str]) -> Tokens:
         """From the pixels of patches and their position embeddings to the last layer's output.
 
         `merges` has the inputs that say how many tokens to merge, by the number of the block.
         """
-        graph, weights = self._graph, self._weights
-        kernel = weights["embeddings.patch_embedding.weight"].transpose(2, 3, 1, 0)
-        bias = weights["embeddings.patch_embedding.bias"]
+        return self.encoded(self.embedded(patches, positions), merges)
+
+    def embedded(self, patches: Tokens, positions: Tokens) -> Tokens:
+        weights = self._weights.under("embeddings.patch_embedding")
+        kernel = weights["weight"].transpose(2, 3, 1, 0)
+        bias = weights["bias"] if "bias" in weights else np.zeros(kernel.shape[-1], np.float32)
         embedding = Linear(kernel.reshape(-1, len(bias)), bias)
-        tokens = self.add(self.linear(patches, embedding), positions)
+        return self.add(self.linear(patches, embedding), positions)
+
+    def encoded(self, tokens: Tokens, merges: Mapping[int, str]) -> Tokens:
+        graph, weights = self._graph, self._weights
         merging = TokenMerging(graph, tokens.name) if merges else None
         for number, block in enumerate(weights.numbered("encoder.layers")):
             update, keys = self._attention(tokens, block, merging.attention_bias if merging else "")
@@ -94,7 +102,7 @@ class VisionTransformer:
         return Tokens(self._norm_node(tokens.name, norm), self._normed(tokens.samples, norm))
 
     def gelu(self, tokens: Tokens) -> Tokens:
-        return Tokens(self._graph.op("com.microsoft.FastGelu", tokens.name), _gelu(tokens.samples))
+        return Tokens(self._gelu_node(tokens.name), self._gelu(tokens.samples))
 
     def _attention(self, tokens: Tokens, block: Weights, bias: str) -> tuple[Tokens, str]:
         """Returns the update of the tokens, and their keys."""
@@ -121,17 +129,28 @@ class VisionTransformer:
     def _mlp(self, tokens: Tokens, block: Weights) -> Tokens:
         graph, norm = self._graph, block.under("layer_norm2")
         up, down = linear(block, "mlp.fc1"), linear(block, "mlp.fc2")
-        hidden = _gelu(applied(up, normed := self._normed(tokens.samples, norm)))
+        hidden = self._gelu(applied(up, normed := self._normed(tokens.samples, norm)))
         up, mean, scale = _smoothed(up, normed)
         inputs = self._norm_node(tokens.name, norm, mean, scale)
         by_size = np.argsort(hidden[:-1].max(axis=(0, 1)))
         small, large = by_size[:-FLOAT_NEURONS], by_size[-FLOAT_NEURONS:]
-        gelu = "com.microsoft.FastGelu"
-        in_bytes = graph.op(gelu, graph.int8_product(inputs, up.weight[:, small]), up.bias[small])
-        in_floats = graph.op(gelu, graph.op("MatMul", inputs, up.weight[:, large]), up.bias[large])
+        in_bytes = self._gelu_node(graph.int8_product(inputs, up.weight[:, small]), up.bias[small])
+        in_floats = self._gelu_node(graph.op("MatMul", inputs, up.weight[:, large]), up.bias[large])
         from_bytes = graph.int8_product(in_bytes, down.weight[small], after_gelu=True)
         from_floats = graph.linear(in_floats, down.weight[large], down.bias)
         return Tokens(graph.op("Add", from_bytes, from_floats), applied(down, hidden))
+
+    def _gelu_node(self, tokens: str, *bias: Floats) -> str:
+        if not self._is_quick:
+            return self._graph.op("com.microsoft.FastGelu", tokens, *bias)
+        biased = self._graph.op("Add", tokens, *bias) if bias else tokens
+        return self._graph.op("com.microsoft.QuickGelu", biased, alpha=_QUICK_GELU_SLOPE)
+
+    def _gelu(self, samples: Floats) -> Floats:
+        values = torch.from_numpy(samples)
+        if self._is_quick:
+            return (values * torch.sigmoid(_QUICK_GELU_SLOPE * values)).numpy()
+        return functional.gelu(values, approximate="tanh").numpy()
 
     def _norm_node(self, tokens: str, norm: Weights, mean: Any = 0, scale: Any = 1) -> str:
         weight, bias = norm["weight"] / scale, (norm["bias"] - mean) / scale
@@ -150,7 +169,3 @@ def _smoothed(layer: Linear, samples: Floats) -> tuple[Linear, Floats, Floats]:
     spread = np.abs(samples[:-1] - mean).max(axis=(0, 1))
     scale = np.sqrt(spread.clip(0.05) / np.abs(layer.weight).max(axis=1).clip(1e-5))
     return Linear(layer.weight * scale[:, None], layer.bias + mean @ layer.weight), mean, scale
-
-
-def _gelu(samples: Floats) -> Floats:
-    return functional.gelu(torch.from_numpy(samples), approximate="tanh").numpy()

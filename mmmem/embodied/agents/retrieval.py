@@ -8,10 +8,11 @@ from scipy import ndimage
 
 from mmmem.api import Memory
 from mmmem.embodied.observations import Observation, goal_of, remember
-from mmmem.embodied.paths import Grid, Mask, best_turn, distances
 from mmmem.embodied.rules import ROBOT, RULES, Action
+from mmmem.embodied.steering import best_turn
 from mmmem.geometry import Array, heading, wrapped
 from mmmem.memory.spatial.occupancy import Map
+from mmmem.memory.spatial.paths import Grid, Mask, distances
 from mmmem.types import Location, Pose
 
 _UNKNOWN_COST, _TIGHT_COST, _SAFE_CLEARANCE = 1.5, 30, 0.4
@@ -20,7 +21,7 @@ _SUCCESS_MARGIN = 0.2
 _VIEWPOINT_SPACING = 2.5
 
 _STEPS_ON_ONE_PLAN, _SAME_TARGET, _AT_A_FRONTIER = 4, 0.3, 0.5
-_OUT_OF_REACH, _NEAR_MATCH_SHARE = 100, 0.85
+_OUT_OF_REACH, _NEAR_MATCH = 100, 0.015
 
 
 class CostMap:
@@ -92,6 +93,8 @@ class RetrievalAgent:
         self._position, self._yaw = np.array(pose.position), heading(pose)
         before = self.recalled
         self._match = self._memory.locate(**goal_of(observation), always=self._is_guessing)
+        if self._match and not self._match.position:  # it has to stop beside the thing itself
+            self._match = None
         self.recalled = self._match or self._near_match(observation)
         if observation["collided"]:
             forward = np.array([math.cos(self._yaw), math.sin(self._yaw), 0])
@@ -106,9 +109,7 @@ class RetrievalAgent:
     def _near_match(self, observation: Observation) -> Location | None:
         """Returns a thing that scores just under the threshold, which is worth a closer look."""
         nearest = self._memory.locate(**goal_of(observation), always=True)
-        recall, is_text = self._memory.settings.recall, bool(observation["goal"])
-        needed = recall.min_thing_similarity if is_text else recall.min_thing_image_similarity
-        if nearest is None or nearest.evidence.score < _NEAR_MATCH_SHARE * needed:
+        if nearest is None or nearest.confidence < _NEAR_MATCH:
             return None
         return nearest if all(_has_changed(each, nearest) for each in self._dismissed) else None
 

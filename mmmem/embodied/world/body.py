@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.random import Generator
 
-from mmmem.embodied.paths import best_turn
 from mmmem.embodied.rules import ROBOT, RULES, Action
+from mmmem.embodied.steering import best_turn
 from mmmem.embodied.world.house import House, Item
 from mmmem.embodied.world.layout import wall_boxes
 from mmmem.geometry import Array, looking, rotation
@@ -19,7 +19,7 @@ from mmmem.types import Pose
 class AgentState:
     x: float
     y: float
-    turns: int
+    turns: float
     """The heading, as a number of left turns from the x axis."""
 
     @classmethod
@@ -39,12 +39,12 @@ class AgentState:
     def pose(self) -> Pose:
         return looking(self.position, self.yaw, math.radians(ROBOT.camera_tilt))
 
-    def after(self, action: Action, house: House) -> "AgentState":
+    def after(self, action: Action, house: House, metres: float = ROBOT.step) -> "AgentState":
         """Returns the state after `action`. A step into an obstacle changes nothing."""
         if action != Action.FORWARD:
             turns = self.turns + (action == Action.LEFT) - (action == Action.RIGHT)
             return replace(self, turns=turns % ROBOT.headings)
-        step = ROBOT.step * np.array([math.cos(self.yaw), math.sin(self.yaw)])
+        step = metres * np.array([math.cos(self.yaw), math.sin(self.yaw)])
         way = self.position[:2] + np.arange(1, 4)[:, None] / 3 * step
         if not house.walkable[house.grid.index(way)].all():
             return self

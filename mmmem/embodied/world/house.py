@@ -9,11 +9,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from mmmem.embodied.paths import Grid, Mask, distances
 from mmmem.embodied.rules import ROBOT, RULES
 from mmmem.embodied.world.catalogue import FURNITURE, OBJECTS, STYLE, Kind
 from mmmem.embodied.world.layout import WALL, Door, Room, make_layout, overlap, wall_boxes
 from mmmem.geometry import Array
+from mmmem.memory.spatial.paths import Grid, Mask, distances
 
 CELL = 0.05
 _TRIES, _FLOOR_SPOTS, _SPOT_WIDTH, _DOORWAY = 60, 2, 0.7, 1.1

@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 from numpy.random import Generator
 
-from mmmem.embodied.paths import Mask
 from mmmem.embodied.world.catalogue import STYLE
 from mmmem.geometry import Array
+from mmmem.memory.spatial.paths import Mask
 
 WALL = 0.06
 """Half of a wall's thickness: each room has its own half, in its own colour."""

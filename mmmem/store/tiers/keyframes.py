@@ -32,7 +32,7 @@ from mmmem.store.marks import touches
 from mmmem.store.streams import Stream, Stretch
 from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids, is_readable
 from mmmem.store.tiers.texts import EventId
-from mmmem.types import Box, Features, Floats, Frame, Gap, RGBImage, TimeRange, unit_length
+from mmmem.types import Box, Features, Floats, Frame, Gap, Pose, RGBImage, TimeRange, unit_length
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
@@ -76,6 +76,14 @@ class Keyframes(Tier):
     def set_embeddings(self, keyframe: int, embedding: bytes, crop_embeddings: bytes) -> None:
         sql = "UPDATE keyframes SET key = ?, crop_keys = ? WHERE id = ?"
         self._database.run(sql, embedding, crop_embeddings, keyframe)
+
+    def poses(self, stream: Stream) -> dict[float, Pose]:
+        sql = "SELECT time, pose FROM keyframes WHERE stream = ? AND pose IS NOT NULL"
+        return {t: Pose.of(json.loads(pose)) for t, pose in self._database.run(sql, stream.id)}
+
+    def set_pose(self, stream: Stream, time: float, pose: Pose) -> None:
+        sql = "UPDATE keyframes SET pose = ? WHERE stream = ? AND time = ?"
+        self._database.run(sql, json.dumps(pose.numbers()), stream.id, time)
 
     def hold_last_until(self, stream: int, time: float) -> None:
         """Extends the last keyframe before `time` up to it, but not into a forgotten range."""

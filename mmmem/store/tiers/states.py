@@ -6,7 +6,7 @@ are rebuilt outside that transaction. Until then, each reader computes them for 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from mmmem.memory.slots import Slot, in_stream, slots_from_tensors, slots_to_ten
 from mmmem.store.compression import SMALLEST, no_larger_than, pack, unpack
 from mmmem.store.streams import Stream, Stretch
 from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier, as_ids, is_readable
+from mmmem.types import Pose
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
@@ -31,6 +32,8 @@ _ENDED = "SELECT count(*), total(last_write) FROM streams WHERE complete"
 _KEYFRAMES = "(SELECT count(*) FROM keyframes WHERE keyframes.stream = streams.id)"
 _FEW_KEYFRAMES = 32
 """With at most this many keyframes, an ended stream's state is quickly rebuilt when it is read."""
+_TIME_COLUMNS = {"spatial.entries": 0, "abstract.slots": 1, "places.nodes": 0}
+"""The tensors of a state whose rows end in a pose, each with the column of that pose's time."""
 _COLUMNS = ("stream_states", "tensors"), ("newest_pictures", "jpeg")
 
 
@@ -72,6 +75,19 @@ class States(Tier):
         self.save(stream, self._rebuilt(stream))
         if self._store.marks.is_forgotten(stream.id, stream.last_time):
             self._renew_newest(stream)
+
+    def move(self, stream: Stream, moved: Callable[[float, Pose], Pose]) -> None:
+        """Replaces every pose in the stream's state by `moved(time, pose)`."""
+        state = {name: tensor.clone() for name, tensor in self.get(stream).items()}
+        for name, column in _TIME_COLUMNS.items():
+            for row in state.get(name, ()):
+                if row[-7:].any():
+                    pose = moved(float(row[column]), Pose.of(row[-7:].tolist()))
+                    row[-7:] = row.new_tensor(pose.numbers())
+        state.pop("things.view", None)
+        self.save(stream, state)
+        if stream.complete:
+            self._store.meta.discard_consolidated_slots()
 
     def consolidated(self) -> list[Slot]:
         """Returns the slots of all streams that have ended."""

@@ -1,22 +1,34 @@
-"""The things and the occupancy map of each world on disk."""
+"""The things, the occupancy map and its scans of each world on disk."""
 
 import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mmmem.backends.models import Models
 from mmmem.backends.protocols import Encoder
 from mmmem.errors import stored_content
+from mmmem.geometry import Array, moved_pose
 from mmmem.io.images import from_jpeg, shrink, to_jpeg
-from mmmem.memory.spatial.occupancy import RANGE, TILE, Cells, Tiles, tiles_around
-from mmmem.memory.spatial.things import Thing, World
+from mmmem.memory.spatial.occupancy import (
+    BEARINGS,
+    CELL,
+    RANGE,
+    TILE,
+    Cells,
+    Scan,
+    Tiles,
+    redrawn,
+    tiles_around,
+)
+from mmmem.memory.spatial.things import Thing
+from mmmem.memory.spatial.world import World
 from mmmem.store.compression import IMAGE_LEVELS, SMALLEST
 from mmmem.store.embeddings import load_table, packed_embedding, unpacked_embedding
 from mmmem.store.streams import Stream, Stretch
@@ -28,15 +40,19 @@ if TYPE_CHECKING:
 
 _CROP_SIDE, _CROP_QUALITY = 112, 70
 _SMALL_CROP_SIDE, _SMALL_CROP_BYTES = 56, 900
+_ORIGIN = Pose((0, 0, 0))
 _EVERYWHERE = (-math.inf, -math.inf), (math.inf, math.inf)
 # The other fields of a thing are stored as they are, in columns of the same names.
-_CONVERTED = "position", "seen_from", "embedding", "crop"
+_CONVERTED = "position", "points", "seen_from", "embedding", "crop"
 _PLAIN = [field.name for field in fields(Thing) if field.name not in _CONVERTED]
-# Things that are gone are evicted first, then those seen once, then the rest by age.
-_ROWS = f"""(SELECT 'things' AS name, id AS row, length(key) + length(jpeg) AS size, stream,
-                    (misses = 0) * (1 + (sightings > 1)) AS rank, last_write FROM things
+# Things that are gone are evicted first, then scans and things seen once, then the rest by age.
+_ROWS = f"""(SELECT 'things' AS name, id AS row,
+                    length(key) + length(jpeg) + length(points) AS size,
+                    stream, (misses = 0) * (1 + (sightings > 1)) AS rank, last_write FROM things
              UNION ALL
-             SELECT 'map_tiles', rowid, length(cells) + 30, stream, 2, last_write FROM map_tiles)
+             SELECT 'map_tiles', rowid, length(cells) + 30, stream, 2, last_write FROM map_tiles
+             UNION ALL
+             SELECT 'scans', id, length(ranges) + 100, stream, 1, last_write FROM scans)
             WHERE {OF_STREAMS}"""
 
 
@@ -44,13 +60,13 @@ class Worlds(Tier):
     """A row counts towards the budget of the last stream that saw it."""
 
     # It comes first, because forgetting needs the poses of the keyframes that are to go.
-    tables, order, share = ("things", "map_tiles"), 1, 0.8
+    tables, order, share = ("things", "map_tiles", "scans"), 1, 0.8
 
     def things(self, world: str, box: Sequence[Sequence[float]] = _EVERYWHERE) -> list[Thing]:
         """Returns the things between the box's two corners, least recently seen first."""
         (left, front), (right, back) = box
         rows = self._database.run(
-            f"""SELECT x, y, z, seen_from, key, {", ".join(_PLAIN)} FROM things
+            f"""SELECT x, y, z, points, seen_from, key, {", ".join(_PLAIN)} FROM things
                 WHERE world = ? AND x BETWEEN ? AND ? AND y BETWEEN ? AND ?
                 ORDER BY last_write, time, id""",
             *(world, left, right, front, back),
@@ -58,12 +74,16 @@ class Worlds(Tier):
         return [
             Thing(
                 position=np.array([x, y, z]),
+                points=np.add(_as_metres(points or bytes(6)).reshape(-1, 3), [x, y, z]),
                 seen_from=Pose.of(json.loads(seen_from), world),
                 embedding=unpacked_embedding(embedding),
                 **dict(zip(_PLAIN, plain, strict=True)),
             )
-            for x, y, z, seen_from, embedding, *plain in rows
+            for x, y, z, points, seen_from, embedding, *plain in rows
         ]
+
+    def has_things(self) -> bool:
+        return bool(self._database.value("SELECT 1 FROM things LIMIT 1"))
 
     def tiles(self, world: str, names: Iterable[tuple[int, int]] | None = None) -> Tiles:
         sql = "SELECT x, y, cells FROM map_tiles WHERE world = ?"
@@ -78,19 +98,18 @@ class Worlds(Tier):
         """Loads the part of a world that frames from these poses could change."""
         visited = np.array([pose.position[:2] for pose in poses])
         box = np.stack([visited.min(axis=0) - 2 * RANGE, visited.max(axis=0) + 2 * RANGE])
-        names = {name for pose in poses for name in tiles_around(pose.position)}
-        return World(self.things(world, box.tolist()), self.tiles(world, names))
+        names = {name for pose in poses for name in tiles_around(pose.position, RANGE + CELL)}
+        return World(self.things(world, box.tolist()), self.tiles(world, names), scans={})
 
     def save(self, world: World, stream: Stream) -> None:
-        for name, cells in world.tiles.items():
-            sql = "INSERT OR REPLACE INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)"
-            packed = zlib.compress(cells.tobytes())
-            self._database.run(sql, stream.world, *name, stream.id, stream.last_write, packed)
+        self._save_tiles(world.tiles, stream)
+        for time, scan in (world.scans or {}).items():
+            ranges = zlib.compress(_packed_metres(scan.nearest, scan.clear, scan.hits))
+            sql = "INSERT INTO scans VALUES (NULL, ?, ?, ?, ?, 0, ?)"
+            self._database.run(sql, stream.id, time, stream.last_write, _json(scan.pose), ranges)
         for thing in world.changed:
-            row = {name: getattr(thing, name) for name in _PLAIN}
-            row |= dict(zip("xyz", thing.position.tolist(), strict=True))
+            row = {name: getattr(thing, name) for name in _PLAIN} | _place_of(thing)
             row["world"], row["key"] = thing.seen_from.world, packed_embedding(thing.embedding)
-            row["seen_from"] = json.dumps(np.round(thing.seen_from.numbers(), 6).tolist())
             if not thing.misses or thing.id is None:
                 row["last_write"] = stream.last_write
             if thing.crop is not None:
@@ -98,8 +117,40 @@ class Worlds(Tier):
             if thing.id is None:
                 self._database.insert("things", row)
             else:
-                sql = f"UPDATE things SET {', '.join(f'{c} = ?' for c in row)} WHERE id = ?"
-                self._database.run(sql, *row.values(), thing.id)
+                self._update(thing, row)
+
+    def poses(self, stream: Stream) -> dict[float, Pose]:
+        """The poses that its things and scans were seen from, by time."""
+        sql = """SELECT time, pose FROM scans WHERE stream = ?1
+                 UNION ALL SELECT crop_time, seen_from FROM things WHERE stream = ?1"""
+        return {t: Pose.of(json.loads(pose)) for t, pose in self._database.run(sql, stream.id)}
+
+    def move(self, stream: Stream, correction: Callable[[float], Array]) -> None:
+        """Moves all that the stream saw by the transform for its time, and draws the map again."""
+        world, run = stream.world or "", self._database.run
+        for thing in self.things(world):
+            if thing.stream == stream.id:
+                thing.move(correction(thing.crop_time))
+                self._update(thing, _place_of(thing))
+        sql = """SELECT scans.id, stream, time, pose, turn, ranges
+                 FROM scans JOIN streams ON streams.id = stream WHERE world = ?
+                 ORDER BY scans.last_write, time"""
+        before, after = [], []
+        for row, seen_by, time, pose, turn, ranges in run(sql, world):
+            before.append(scan := _as_scan(ranges, Pose.of(json.loads(pose)), turn))
+            if seen_by == stream.id:
+                transform = correction(time)
+                turn += math.atan2(transform[1, 0], transform[0, 0])
+                scan = replace(scan, pose=moved_pose(scan.pose, transform), turn=turn)
+                run("UPDATE scans SET pose = ?, turn = ? WHERE id = ?", _json(scan.pose), turn, row)
+            after.append(scan)
+        tiles = redrawn(old := self.tiles(world), before, after)
+        for name in old.keys() - tiles.keys():
+            run("DELETE FROM map_tiles WHERE world = ? AND x = ? AND y = ?", world, *name)
+        changed = {
+            n: cells for n, cells in tiles.items() if not np.array_equal(cells, old.get(n, 0))
+        }
+        self._save_tiles(changed, stream)
 
     def jpeg(self, thing: Thing) -> bytes:
         return bytes(self._database.value("SELECT jpeg FROM things WHERE id = ?", thing.id))
@@ -122,6 +173,8 @@ class Worlds(Tier):
     def forget(self, span: Stretch) -> None:
         """Things and tiles mix many frames, so all within sight of the range's poses go."""
         stream, run = span.stream, self._database.run
+        sql = "DELETE FROM scans WHERE stream = ? AND time BETWEEN ? AND ?"
+        run(sql, stream.id, span.start, span.end)
         condition = "stream = ? AND pose IS NOT NULL AND end_time >= ? AND start_time <= ?"
         poses = load_table(self._database, condition, stream.id, span.start, span.end).pose
         for x, y in poses[:, :2].tolist():
@@ -134,7 +187,8 @@ class Worlds(Tier):
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
         changes = {"stream": ours.id, "world": ours.world, "last_write": ours.last_write}
         for table in self.tables:
-            self._database.copy_rows(other.database, table, "stream = ?", theirs.id, **changes)
+            own = {name: changes[name] for name in changes.keys() & self._database.columns(table)}
+            self._database.copy_rows(other.database, table, "stream = ?", theirs.id, **own)
 
     def check(self, stream: Stream, models: Models) -> Iterator[Finding]:
         """Depth images are not stored, so a damaged row can only be removed."""
@@ -142,6 +196,7 @@ class Worlds(Tier):
         for table, column, read, name in (
             ("things", "jpeg", from_jpeg, "the image of a thing"),
             ("map_tiles", "cells", _as_cells, "a tile of the map"),
+            ("scans", "ranges", _as_scan, "a scan of the map"),
         ):
             sql = f"SELECT rowid, {column} FROM {table} WHERE stream = ?"
             for row, content in run(sql, stream.id):
@@ -152,6 +207,16 @@ class Worlds(Tier):
     def contents(self) -> Counter[str]:
         counts = self._counts({"things": "things", "map tiles": "map_tiles"})
         return counts + self._image_bytes("things")
+
+    def _save_tiles(self, tiles: Tiles, stream: Stream) -> None:
+        for name, cells in tiles.items():
+            sql = "INSERT OR REPLACE INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)"
+            packed = zlib.compress(cells.tobytes())
+            self._database.run(sql, stream.world, *name, stream.id, stream.last_write, packed)
+
+    def _update(self, thing: Thing, row: dict[str, Any]) -> None:
+        sql = f"UPDATE things SET {', '.join(f'{c} = ?' for c in row)} WHERE id = ?"
+        self._database.run(sql, *row.values(), thing.id)
 
     def _lower_crops(self, streams: Sequence[Stream]) -> Iterator[int]:
         sql = f"""SELECT id, jpeg FROM things WHERE {OF_STREAMS} AND length(jpeg) > ?2
@@ -167,6 +232,30 @@ class Worlds(Tier):
         for table, row, size in self._database.run(sql, as_ids(streams)):
             self._database.run(f"DELETE FROM {table} WHERE rowid = ?", row)
             yield size
+
+
+def _json(pose: Pose) -> str:
+    return json.dumps(np.round(pose.numbers(), 6).tolist())
+
+
+def _place_of(thing: Thing) -> dict[str, Any]:
+    points = _packed_metres(thing.points - thing.position)
+    position = dict(zip("xyz", thing.position.tolist(), strict=True))
+    return position | {"points": points, "seen_from": _json(thing.seen_from)}
+
+
+def _packed_metres(*arrays: Array) -> bytes:
+    return b"".join(np.round(each * 1000).astype("<i2").tobytes() for each in arrays)
+
+
+def _as_metres(content: bytes) -> Array:
+    return np.asarray(np.frombuffer(content, "<i2") / 1000)
+
+
+@stored_content("the map")
+def _as_scan(content: bytes, pose: Pose = _ORIGIN, turn: float = 0) -> Scan:
+    nearest, clear, hits = np.split(_as_metres(zlib.decompress(content)), [BEARINGS, 2 * BEARINGS])
+    return Scan(pose, nearest, clear, hits.reshape(-1, 2), turn)
 
 
 @stored_content("the map")

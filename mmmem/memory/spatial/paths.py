@@ -4,11 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
-from mmmem.embodied.rules import ROBOT
 from mmmem.geometry import Array
 
 Mask = NDArray[np.bool_]
@@ -53,20 +51,29 @@ def distances(costs: Array, goals: Mask) -> Array:
         ends.append(shifted(numbers, x, y)[passable])
         lengths.append(length[passable])
     edges = np.concatenate(starts), np.concatenate(ends)
-    graph = csr_array((np.concatenate(lengths), edges), shape=(padded.size,) * 2)
-    found = dijkstra(graph, False, shifted(numbers, 0, 0)[goals], min_only=True)
+    graph = scipy.sparse.csr_array((np.concatenate(lengths), edges), shape=(padded.size,) * 2)
+    found = scipy.sparse.csgraph.dijkstra(
+        graph, False, shifted(numbers, 0, 0)[goals], min_only=True
+    )
     return shifted(found.reshape(padded.shape), 0, 0)
 
 
-def best_turn(grid: Grid, field: Array, position: ArrayLike, yaw: float) -> int | None:
-    """Returns how many left turns (negative: right) face the best step down a distance field."""
-    count, step, turn = ROBOT.headings, ROBOT.step, ROBOT.turn_radians
-    turns = np.arange(count) - (count - 1) // 2
-    directions = np.stack([np.cos(yaw + turns * turn), np.sin(yaw + turns * turn)], axis=1)
-    along = np.arange(1, 7)[:, None, None] * step / 3
-    ahead = field[grid.index(np.asarray(position)[:2] + along * directions)]
-    # Looking two steps ahead, and a cost for turning, keep the path from zigzagging.
-    further = np.where(np.isfinite(ahead).all(axis=0), ahead[5], ahead[2])
-    cost = (ahead[2] + np.minimum(further, ahead[2])) / 2 + step / 8 * np.minimum(abs(turns), 2)
-    cost[~np.isfinite(ahead[:3]).all(axis=0)] = np.inf
-    return int(turns[cost.argmin()]) if np.isfinite(cost.min()) else None
+def descent(field: Array, start: tuple[int, ...]) -> NDArray[np.intp]:
+    """The cells from `start` down a distance field to a goal, [cells, 2]."""
+    padded, path = np.pad(field, 1, constant_values=np.inf), [np.array(start)]
+    while True:
+        x, y = path[-1]
+        around = padded[x : x + 3, y : y + 3]
+        if around.min() >= around[1, 1]:
+            return np.array(path)
+        path.append(path[-1] + np.unravel_index(around.argmin(), (3, 3)) - 1)
+
+
+def straightened(grid: Grid, path: Array, clearance: Array, enough: float) -> Array:
+    """Keeps the points where it must bend to stay as clear of obstacles as it was, or `enough`."""
+    own, kept = clearance[grid.index(path)].clip(max=enough), [0]
+    for end in range(2, len(path)):
+        line = np.linspace(path[kept[-1]], path[end], 2 * (end - kept[-1]) + 1)
+        if clearance[grid.index(line)].min() < own[kept[-1] : end + 1].min():
+            kept.append(end - 1)
+    return np.asarray(path[list(dict.fromkeys([*kept, len(path) - 1]))])

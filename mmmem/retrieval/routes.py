@@ -1,0 +1,107 @@
+"""Plans a route over the occupancy map, between things, rooms and points."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+import scipy
+
+from mmmem.errors import InputError
+from mmmem.geometry import Array
+from mmmem.memory.spatial.paths import Mask, descent, distances, straightened
+from mmmem.retrieval.query import checked_text
+from mmmem.retrieval.scene import Area, Scene
+from mmmem.retrieval.things import Sighted
+from mmmem.types import Location, Pose, Route
+
+Waypoint = str | Sequence[float] | Location | Pose
+Spot = Area | Sighted | Array
+
+ROBOT_RADIUS, _LARGEST_RADIUS = 0.2, 5
+_SAFE_METRES, _TIGHT_COST, _UNKNOWN_COST = 0.45, 6, 3
+_BESIDE, _AS_SURE = 0.25, 2
+_BLIND_METRES = 1.0
+"""A camera does not see the floor at its own feet, so unknown floor this near its path is free."""
+
+
+def plan_route(scene: Scene, goal: Waypoint, start: Waypoint | None, radius: float) -> Route | None:
+    if not 0 <= radius <= _LARGEST_RADIUS:
+        raise InputError(f"a radius cannot be {radius}; give 0 to {_LARGEST_RADIUS} metres")
+    goals, origin = spots_for(scene, goal), scene.here if start is None else start
+    starts = [] if origin is None else spots_for(scene, origin)
+    return route_between(scene, starts[0], goals, radius) if starts else None
+
+
+def spots_for(scene: Scene, place: Waypoint) -> list[Spot]:
+    """All that a text may mean, or the one point."""
+    if isinstance(place, str):
+        text = checked_text(place, "place")
+        found = [] if (areas := scene.areas_called(text)) else scene.on_the_map(text)
+        return [*areas, *(each for each in found if each.odds >= found[0].odds - _AS_SURE)]
+    pose = place.seen_from if isinstance(place, Location) else place
+    if isinstance(pose, Pose) and scene.map and pose.world != scene.map.world:
+        raise InputError(
+            f"that place is in {pose.world!r} and the map in {scene.map.world!r}; choose a source"
+        )
+    point = (place.position or place.seen_from.position) if isinstance(place, Location) else pose
+    try:
+        numbers = np.array(point.position if isinstance(point, Pose) else point, float)
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    if numbers.shape not in ((2,), (3,)) or not np.isfinite(numbers).all():
+        raise InputError("give a place as a text, or as its x and y in metres")
+    return [numbers]
+
+
+def route_between(
+    scene: Scene, start: Spot, goals: Sequence[Spot], radius: float = ROBOT_RADIUS
+) -> Route | None:
+    """Leads to the nearest goal on foot. Returns None if the known floor does not connect them."""
+    if not (known := scene.map) or not goals:
+        return None
+    grid = scene.grid
+    clearance = (scipy.ndimage.distance_transform_edt(known.cells <= 0) - 0.5) * known.cell
+    passable = ((known.cells < 0) | _near_the_camera(scene)) & (clearance >= radius)
+    cost = 1 + _TIGHT_COST * (_SAFE_METRES - clearance).clip(0) + _UNKNOWN_COST * (known.cells == 0)
+    passable = _large_parts(passable)
+    first, *last = (_cells_at(scene, each, passable) for each in (start, *goals))
+    field = distances(np.where(passable, cost * known.cell, np.inf), np.any(last, axis=0))
+    if not np.isfinite(field[first]).any():
+        return None
+    begin = np.argwhere(first)[field[first].argmin()]
+    path = (descent(field, tuple(begin)) + 0.5) * known.cell + known.corner
+    bends = straightened(grid, path, clearance * passable, _SAFE_METRES)
+    if isinstance(start, np.ndarray):
+        bends = np.vstack([start[:2], bends[int(first[grid.index(start)]) :]])
+    areas = [area.name for point in path if (area := scene.area_at(point))]
+    return Route(
+        waypoints=list(map(tuple, bends.round(2).tolist())),
+        metres=round(float(np.linalg.norm(np.diff(bends, axis=0), axis=1).sum()), 2),
+        rooms=[name for name, _ in groupby(areas)],
+        world=known.world,
+    )
+
+
+def _near_the_camera(scene: Scene) -> Mask:
+    visited, own = np.zeros(scene.grid.shape, bool), scene.posed_in([scene.world])
+    visited[scene.grid.index(scene.view.table.pose[own])] = True
+    away = scipy.ndimage.distance_transform_edt(~visited) * scene.grid.cell
+    return np.asarray(away <= _BLIND_METRES)
+
+
+def _large_parts(passable: Mask) -> Mask:
+    """Leaves out pockets of floor, such as one that was seen under a table."""
+    parts, _ = scipy.ndimage.label(passable)
+    cells = np.bincount(parts[passable], minlength=1)
+    return np.asarray(passable & (cells[parts] >= cells.max() / 10))
+
+
+def _cells_at(scene: Scene, spot: Spot, passable: Mask) -> Mask:
+    """The passable cells nearest to it. For a thing they are in its own room."""
+    area = scene.area_of(spot.best) if isinstance(spot, Sighted) else None
+    allowed = passable & area.floor if area and (passable & area.floor).any() else passable
+    point = spot if isinstance(spot, np.ndarray) else spot.position
+    away = np.where(allowed, np.linalg.norm(scene.grid.centres() - point[:2], axis=2), np.inf)
+    if isinstance(spot, np.ndarray) and away.min() > 2 * _BLIND_METRES:
+        return np.zeros_like(passable)
+    return np.asarray(allowed & (away <= away.min() + _BESIDE * isinstance(spot, Sighted)))

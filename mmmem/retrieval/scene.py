@@ -1,0 +1,295 @@
+"""The things of a view together with its newest map: named rooms, and what is where."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from mmmem.backends.calibration import room_names
+from mmmem.backends.models import Models
+from mmmem.backends.search_prompts import query_prompt, split_at_landmark
+from mmmem.config.settings import RecallSettings
+from mmmem.geometry import Array
+from mmmem.memory.spatial.occupancy import Map, as_map
+from mmmem.memory.spatial.paths import Grid, Mask
+from mmmem.memory.spatial.relations import MISFITS, TOLERANCE, heights
+from mmmem.memory.spatial.rooms import Labels, adjacent, segment
+from mmmem.memory.spatial.things import Thing
+from mmmem.retrieval.things import Sighted, Things, text_odds
+from mmmem.retrieval.view import View
+from mmmem.store.streams import Stream
+from mmmem.types import Floats, Instance, Location, Moment, Pose, Relation, Room, unit_length
+
+_BY_FRAMES, _BY_THINGS, _ENOUGH_ODDS = 100, 0.5, 6
+_AHEAD_METRES = 1.5
+_SAME_KIND, _LIKELY_KIND = 0.012, 0.1
+_ODDS_AT_A_LANDMARK, _ODDS_ELSEWHERE = 1, -6
+_OFF_THE_FLOOR = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """A room, with its cells."""
+
+    name: str
+    kinds: Array
+    """The probability of each of `room_names`."""
+    number: int
+    floor: Mask
+    position: Array
+    """The middle of its open floor."""
+    rows: list[int]
+    """The keyframes that show it, the most typical first."""
+
+
+class Scene:
+    def __init__(self, view: View, models: Models, settings: RecallSettings) -> None:
+        self.view, self.models, self._settings = view, models, settings
+        self.things = Things.of(view, models, settings)
+
+    @cached_property
+    def stream(self) -> Stream | None:
+        """The last written of those with poses."""
+        posed = (stream for stream in self.view.streams.values() if stream.world)
+        return max(posed, key=lambda stream: stream.last_write, default=None)
+
+    @cached_property
+    def map(self) -> Map | None:
+        world = self.world
+        tiles = self.view.store.worlds.tiles(world) if world else None
+        return as_map(tiles, world) if world and tiles else None
+
+    @cached_property
+    def grid(self) -> Grid:
+        assert self.map
+        return Grid(self.map.corner, self.map.cell, self.map.cells.shape)
+
+    @cached_property
+    def here(self) -> Pose | None:
+        """Where the camera was last."""
+        recent = self.view.store.states.hierarchy(self.stream).recent if self.stream else []
+        posed = [slot.pose for slot in recent if any(slot.pose)]
+        return Pose.of(posed[-1], self.world or "") if posed else None
+
+    @cached_property
+    def world(self) -> str | None:
+        return self.stream.world if self.stream else None
+
+    @cached_property
+    def labels(self) -> Labels:
+        assert self.map
+        return segment(self.map)
+
+    @cached_property
+    def areas(self) -> list[Area]:
+        if not self.map:
+            return []
+        areas, counts, centres = [], Counter[str](), self.grid.centres()
+        for number in range(1, self.labels.max() + 1):
+            floor, rows = (
+                self.labels == number,
+                np.flatnonzero(self._room_in_view == number).tolist(),
+            )
+            kinds, rows = self._kinds_of(number, rows)
+            counts[kind := list(room_names())[kinds.argmax()]] += 1
+            name = f"{kind} {counts[kind]}" if counts[kind] > 1 else kind
+            clearance = scipy.ndimage.distance_transform_edt(floor)[floor] * self.map.cell
+            off_centre = np.linalg.norm(centres[floor] - centres[floor].mean(axis=0), axis=1)
+            middle = centres[floor][(clearance.clip(max=0.6) * 4 - off_centre).argmax()]
+            areas.append(Area(name, kinds, number, floor, middle, rows))
+        return areas
+
+    def area_at(self, point: Array) -> Area | None:
+        number = self.labels[self.grid.index(point)] if self.map else 0
+        return self.areas[number - 1] if number else None
+
+    def area_near(self, point: Array) -> Area | None:
+        """The room of the nearest free floor, since a camera does not see what is at its feet."""
+
+        def metres(area: Area) -> float:
+            return float(np.linalg.norm(self.grid.centres()[area.floor] - point[:2], axis=1).min())
+
+        return self.area_at(point) or min(self.areas, key=metres, default=None)
+
+    def are_adjacent(self, one: Area | None, other: Area | None) -> bool:
+        return bool(one and other and (one.number, other.number) in self._doorways)
+
+    def area_of(self, thing: Thing) -> Area | None:
+        return self.areas[number - 1] if (number := self._number_of(thing)) else None
+
+    def kinds_meant_by(self, text: str) -> Mask:
+        """Which of `room_names` the text is, in any words. None is, if it is more like a thing."""
+        embedding = self.models.encoder.encode_texts([query_prompt(text)])[0]
+        cosines = self.models.room_embeddings @ embedding
+        least = max(cosines.max() - _SAME_KIND, (self.models.name_embeddings @ embedding).max())
+        return np.asarray(cosines >= least)
+
+    def areas_called(self, text: str) -> list[Area]:
+        """The rooms of that name or kind, or else the one that is likeliest to be such a room."""
+        name = query_prompt(text).removeprefix("a ")
+        if name[-1].isdigit() or not self.areas:
+            return [area for area in self.areas if area.name == name]
+        meant = self.kinds_meant_by(text)
+        if surely := [area for area in self.areas if meant[area.kinds.argmax()]]:
+            return sorted(surely, key=lambda area: -area.kinds[meant].sum())
+        likeliest = max(self.areas, key=lambda area: area.kinds[meant].sum())
+        return [likeliest] if likeliest.kinds[meant].sum() >= _LIKELY_KIND else []
+
+    def odds(self, text: str) -> Array:
+        """As `Things.odds`, but in "the mug on the desk" geometry judges the desk."""
+        whole = self.things.odds(text)
+        if not (parts := split_at_landmark(text)):
+            return whole
+        thing, relation, landmark = parts
+        areas = self.areas_called(landmark) if relation == "in" else []
+        anchors = [] if areas else self.matching(landmark)
+        odds = np.maximum(whole, self.things.odds(thing))
+        if not (areas or anchors):
+            is_unplaced = relation == "in" or self.kinds_meant_by(landmark).any()
+            return whole if is_unplaced else np.maximum(whole, odds - _ODDS_AT_A_LANDMARK)
+        for row in np.flatnonzero(odds > _ODDS_ELSEWHERE).tolist():
+            own = self.things.all[row]
+            holds = self.area_of(own) in areas if areas else self.is_related(own, relation, anchors)
+            odds[row] = odds[row] + _ODDS_AT_A_LANDMARK if holds else whole[row] + _ODDS_ELSEWHERE
+        return np.asarray(odds)
+
+    def matching(self, text: str, least_odds: float = 0) -> list[Sighted]:
+        things = self.things
+        return (
+            things.joined([text] * len(things.all), self.odds(text), least_odds)
+            if things.all
+            else []
+        )
+
+    def on_the_map(self, text: str, least_odds: float = 0) -> list[Sighted]:
+        return [e for e in self.matching(text, least_odds) if e.best.seen_from.world == self.world]
+
+    def seen_in_a_frame(self, text: str) -> Location | None:
+        """What has no depth, such as glass, still has the pose that it was seen from.
+
+        A whole frame matches too easily, so it must fit the text better than any everyday name.
+        """
+        view, models = self.view, self.models
+        mapped = {thing.seen_from.world for thing in self.things.all}
+        if not (rows := np.flatnonzero(view.inside & self.posed_in(mapped))).size:
+            return None
+        embeddings = view.table.embeddings(rows)
+        odds = text_odds(embeddings, text, models, self._settings, np.ones(len(rows), bool))
+        cosines = embeddings @ models.encoder.encode_texts([query_prompt(text)])[0]
+        if odds.max() >= 0:
+            odds[cosines < (embeddings @ models.name_embeddings.T).max(axis=1) - 1e-3] = -np.inf
+        if odds[best := odds.argmax()] < 0 or (self.things.odds(text) >= 0).any():
+            return None
+        moment = view.moment(int(rows[best]), float(cosines[best]))
+        assert moment.pose
+        confidence = round(float(scipy.special.expit(odds[best])), 3)
+        return Location(None, moment.pose, moment.start, moment.end, moment, confidence)
+
+    def posed_in(self, worlds: Collection[str | None]) -> Mask:
+        """Which keyframes have a pose in one of these worlds."""
+        table, streams = self.view.table, self.view.streams.values()
+        own = np.isin(table.stream, [each.id for each in streams if each.world in worlds])
+        return np.asarray(own & table.pose.any(axis=1))
+
+    def is_related(self, thing: Thing, relation: Relation, anchors: list[Sighted]) -> bool:
+        others = (a for a in anchors if a.best.seen_from.world == thing.seen_from.world)
+        return any(
+            thing not in a.things and MISFITS[relation](thing, a) <= TOLERANCE for a in others
+        )
+
+    def support_of(self, body: Sighted) -> Sighted | None:
+        """The named thing that it stands on. Of several, that is the surest."""
+        floor = self.stream.settings.map.floor if self.stream else 0
+        if heights(body)[0] < floor + _OFF_THE_FLOOR:
+            return None
+        larger = (each for each in self.things.named if each.size > 1.5 * body.size)
+        return next((each for each in larger if self.is_related(body.best, "on", [each])), None)
+
+    def location(self, found: Sighted, score: float) -> Location:
+        best, store = found.best, self.view.store
+        stream = store.streams.with_id(best.stream)
+        assert stream
+        own = [thing for thing in found.things if thing.stream == best.stream]
+        first, last = min(t.first_time for t in own), max(t.time for t in own)
+        shown, last = round(best.crop_time, 3), round(last, 3)
+        about = stream.date_of(shown), round(score, 4), found.name
+        evidence = Moment(
+            stream.name, shown, last, shown, *about, "things", store.worlds.jpeg(best)
+        )
+        position = tuple(best.position.round(3).tolist())
+        return Location(position, best.seen_from, round(first, 3), last, evidence, found.confidence)
+
+    def instance(self, found: Sighted) -> Instance:
+        area, support = self.area_of(found.best), self.support_of(found)
+        embedding = self.models.encoder.encode_texts([query_prompt(found.name)])[0]
+        return Instance(
+            **vars(self.location(found, float(unit_length(found.best.embedding) @ embedding))),
+            name=found.name,
+            size=round(found.size, 2),
+            room=area.name if area else None,
+            on=support.name if support else None,
+        )
+
+    def contents(self, area: Area) -> list[Sighted]:
+        inside = (each for each in self.things.named if self._number_of(each.best) == area.number)
+        return sorted(inside, key=lambda each: -each.size)
+
+    def rooms(self) -> list[Room]:
+        return [
+            Room(
+                name=area.name,
+                confidence=round(float(area.kinds.max()), 3),
+                centre=tuple(area.position.round(2).tolist()),
+                area=round(float(area.floor.sum()) * self.grid.cell**2, 1),
+                neighbours=[each.name for each in self.areas if self.are_adjacent(area, each)],
+                things=[each.name for each in self.contents(area)],
+                world=self.map.world,
+            )
+            for area in self.areas
+            if self.map
+        ]
+
+    @cached_property
+    def _doorways(self) -> set[tuple[int, int]]:
+        return adjacent(self.labels)
+
+    def _number_of(self, thing: Thing) -> int:
+        """The first floor on the way back to the camera, so that no wall is crossed."""
+        if not self.map or thing.seen_from.world != self.map.world:
+            return 0
+        way = self.labels[
+            self.grid.index(np.linspace(thing.position, thing.seen_from.position, 60))
+        ]
+        return int(way[(way > 0).argmax()])
+
+    @cached_property
+    def _room_in_view(self) -> Labels:
+        """For each keyframe, the room that both its camera and what is ahead are in, or 0."""
+        table = self.view.table
+        numbers = np.zeros(len(table.id), np.int32)
+        if self.map and (own := self.posed_in([self.map.world])).any():
+            eyes = table.pose[own, :3]
+            axes = scipy.spatial.transform.Rotation.from_quat(table.pose[own, 3:]).apply([0, 0, 1])
+            at, ahead = (self.labels[self.grid.index(eyes + m * axes)] for m in (0, _AHEAD_METRES))
+            numbers[own] = np.where(
+                (at == ahead) | (at == 0) | (ahead == 0), np.maximum(at, ahead), 0
+            )
+        return numbers
+
+    def _kinds_of(self, number: int, rows: list[int]) -> tuple[Array, list[int]]:
+        """By how its frames look, and by the things that are typical of each kind."""
+        sureness = defaultdict[str, float](float)
+        for each in self.things.named:
+            if self._number_of(each.best) == number:
+                sureness[each.name] = max(sureness[each.name], min(each.odds, _ENOUGH_ODDS))
+        odds = _BY_THINGS * np.array(
+            [sum(sureness[n] for n in own) for own in room_names().values()]
+        )
+        if rows:
+            cosines: Floats = self.view.table.embeddings(rows) @ self.models.room_embeddings.T
+            odds = odds + _BY_FRAMES * cosines.mean(axis=0)
+            rows = [rows[each] for each in np.argsort(-cosines[:, odds.argmax()])]
+        return np.asarray(scipy.special.softmax(odds)), rows

@@ -1,0 +1,30 @@
+-- From format 3 to format 4. schema.sql explains the tables.
+
+ALTER TABLE things ADD COLUMN points BLOB NOT NULL DEFAULT x'';
+ALTER TABLE things ADD COLUMN looks INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE things ADD COLUMN objectness REAL;
+
+CREATE TABLE scans (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    time REAL NOT NULL,
+    last_write INTEGER NOT NULL,
+    pose TEXT NOT NULL,
+    turn REAL NOT NULL,
+    ranges BLOB NOT NULL
+);
+CREATE INDEX scans_in_order ON scans (stream, time);
+
+CREATE TABLE experiences (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    task TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    succeeded INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    key BLOB NOT NULL,
+    demonstration BLOB NOT NULL
+);
+CREATE INDEX experiences_by_stream ON experiences (stream);
