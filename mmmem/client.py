@@ -100,6 +100,22 @@ class Client:
         location: Optional[Json] = self._json("locate", q=text, **filters)["location"]
         return location
 
+    def things(self, text: Optional[str] = None, source: Optional[str] = None) -> List[Json]:
+        """Lists every instance of `text`, or every named thing, in the world of `source`."""
+        return list(self._json("things", q=text, source=source)["things"])
+
+    def rooms(self, source: Optional[str] = None) -> List[Json]:
+        """Lists the rooms on the map of `source`."""
+        return list(self._json("rooms", source=source)["rooms"])
+
+    def route(self, goal: str, **options: Any) -> Optional[Json]:
+        """Returns the way to `goal`, which is a thing, a room or "X,Y", or None.
+
+        The `options` are `start`, in the same forms, and `source`.
+        """
+        route: Optional[Json] = self._json("route", goal=goal, **options)["route"]
+        return route
+
     def visits(self, text: str, **filters: Any) -> List[Json]:
         """Lists each time that what `text` names came into view and left, oldest first.
 

@@ -376,7 +376,7 @@ class Room(_Result):
     """The square metres of its free floor."""
     neighbours: list[str]
     things: list[str]
-    """The names of its things, the largest first."""
+    """The names of its things, the surest first."""
     world: str
 
 

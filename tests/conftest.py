@@ -173,6 +173,7 @@ def toy_command(mmmem, monkeypatch, own_cache):
     monkeypatch.setattr(models, "check_video_llm", lambda _: None)
     monkeypatch.setattr(models, "shared_sentence_encoder", lambda _: WordCounts())
     monkeypatch.setattr(models, "shared_screen_reader", Blind)
+    monkeypatch.setattr(models, "shared_proposer", lambda *_: None)
 
     def run(*arguments, status=0, typed=None):
         terminal = SimpleNamespace(isatty=lambda: typed is not None, readline=lambda: typed)

@@ -149,6 +149,7 @@ class WiderEncoder(ColourEncoder):
 def toy_memory(path=None, preset="fast", **options):
     options = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()} | options
     memory = Memory.open(path, preset=preset, **options)
+    memory.models.proposer = None
     memory.models.sentence_encoder, memory.models.screen_reader = WordCounts(), Blind()
     return memory
 

@@ -64,10 +64,14 @@ def thing_names() -> dict[str, float]:
 
 
 @cache
-def room_names() -> dict[str, list[str]]:
-    """Kinds of room, each with those of `thing_names` that are typical of it."""
-    lines = Path(__file__).with_name("room_names.txt").read_text("utf-8").splitlines()
-    return {kind: things.split(", ") for kind, things in (line.split(": ") for line in lines)}
+def room_names() -> dict[str, dict[str, float]]:
+    """Kinds of room, each with the `thing_names` that mark it (1) or that are usual in it (0.5)."""
+    kinds = {}
+    for line in Path(__file__).with_name("room_names.txt").read_text("utf-8").splitlines():
+        kind, *groups = re.split(r"[:;] ", line)
+        weighted = zip(groups, (1, 0.5), strict=True)
+        kinds[kind] = {name: w for names, w in weighted for name in names.split(", ") if name}
+    return kinds
 
 
 def calibration_path(identity: EncoderIdentity, texts: Sequence[str] = ()) -> Path:

@@ -1,7 +1,6 @@
 """The commands for a memory with poses: its things, its rooms, its map and its routes."""
 
 import logging
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +14,6 @@ from mmmem.io.times import format_seconds
 log = logging.getLogger(__name__)
 
 World = Annotated[str | None, Option("--source", metavar="NAME", help="Only this stream's world.")]
-_NUMBERS = re.compile(r"[-+\d.,\s]+")
 
 
 def locate(
@@ -104,7 +102,9 @@ def route(
     as_json: options.Json = False,
 ) -> None:
     """Plan a way over the map, as waypoints."""
-    places = _place(goal), start and _place(start)
+    from mmmem.retrieval.query import parse_place
+
+    places = parse_place(goal), start and parse_place(start)
     with opening.memory() as memory, busy("Planning"):
         found = memory.route(*places, source=source, radius=radius)
     if as_json:
@@ -118,12 +118,6 @@ def route(
         print("\n".join(map(_point, found.waypoints)))
     if not found:
         log.info("No way is known: a place is not on the map, or no free floor leads there.")
-
-
-def _place(text: str) -> str | list[float]:
-    from mmmem.retrieval.query import parse_point
-
-    return (_NUMBERS.fullmatch(text) and parse_point(text)) or text
 
 
 def save_map(

@@ -1,6 +1,6 @@
 """Gives any Gymnasium environment with images a memory, whose tokens join the observation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -26,6 +26,7 @@ from mmmem.memory.spatial.world import World
 from mmmem.memory.tokens import TIERS, tier_sizes
 from mmmem.types import Frame, Pose
 
+PoseReader = Callable[[Mapping[str, Any]], Pose]
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -53,6 +54,7 @@ class MemoryBank:
         forget: "episode" (the default), or "scene" to keep a memory until `info["scene"]` changes.
         image: The key of the image in a dict observation. By default "rgb", or the only image.
         pose: The key of the pose, which is a position and a quaternion. By default "pose".
+            It may also be a function from an observation to its `Pose`, or False for none.
         depth: The key of the depth. By default "depth".
         intrinsics: The key of fx, fy, cx and cy, or those numbers. By default "intrinsics".
         map_cells: The side in cells of `memory_map`, the occupancy around the agent. 0 is none.
@@ -69,7 +71,7 @@ class MemoryBank:
         overrides: Overrides | None = None,
         forget: Literal["episode", "scene"] = "episode",
         image: str | None = None,
-        pose: str | None = None,
+        pose: str | PoseReader | Literal[False] | None = None,
         depth: str | None = None,
         intrinsics: Any = "intrinsics",
         map_cells: int = 0,
@@ -83,10 +85,7 @@ class MemoryBank:
         self._is_dict = isinstance(space, spaces.Dict)
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
         self._image, self._forget = _image_key(parts, image), forget
-        poses = [name for name, part in parts.items() if part.shape == (7,)]
-        if pose is not None and pose not in poses:
-            raise InputError(f"the observations have no {pose!r} of seven numbers; check pose=")
-        self._pose = pose or ("pose" if "pose" in poses else None)
+        self._pose = _pose_reader(parts, pose)
         self._settings = settings = load_settings(preset, overrides=overrides)
         self._encoder = as_encoder(encoder) or shared_encoder(settings.encoder, device)
         self._width = embedding_width(self._encoder)
@@ -151,12 +150,29 @@ class MemoryBank:
 
     def _frame(self, env: int, observation: Mapping[str, Any]) -> Frame:
         self._frame_counts[env] += 1
-        pose = Pose.of(observation[self._pose]) if self._pose else None
+        pose = self._pose(observation) if self._pose else None
         image, intrinsics, depth = as_image(observation[self._image]), self._intrinsics, None
         if self._depth:
             intrinsics = observation[intrinsics] if isinstance(intrinsics, str) else intrinsics
             depth = as_depth(observation[self._depth], intrinsics, image.shape)
         return Frame(self._frame_counts[env] - 1, image, 1, pose, depth)
+
+
+def _pose_reader(
+    parts: Mapping[str, spaces.Space[Any]], pose: str | PoseReader | Literal[False] | None
+) -> PoseReader | None:
+    """Three numbers may be x, y and a heading or a height, so only the user can read them."""
+    if callable(pose):
+        return pose
+    if pose is False or (pose is None and "pose" not in parts):
+        return None
+    key = pose or "pose"
+    if key not in parts or parts[key].shape != (7,):
+        raise InputError(
+            f"the observations have no {key!r} of seven numbers; give pose= a function that makes "
+            "the camera's mmmem.Pose, as mmmem.geometry.looking does, or pose=False"
+        )
+    return lambda observation: Pose.of(observation[key])
 
 
 def _image_key(parts: Mapping[str, spaces.Space[Any]], wanted: str | None) -> str:

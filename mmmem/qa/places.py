@@ -12,7 +12,8 @@ import numpy as np
 from mmmem.geometry import Array, wrapped
 from mmmem.memory.spatial.relations import MISFITS, TOLERANCE, centre
 from mmmem.qa.evidence import Evidence
-from mmmem.retrieval.scene import Area, Scene
+from mmmem.retrieval.rooms import Area
+from mmmem.retrieval.scene import Scene
 from mmmem.retrieval.things import Sighted
 from mmmem.types import Moment, PlacePlan, Relation, Route
 
@@ -21,7 +22,7 @@ Place = Area | Sighted
 _LISTED, _CITED = 10, 4
 GUESS = -8
 """Log-odds. An option is known to be plausible, so a far weaker match than usual counts for it."""
-_AS_SURE, _SURE, _METRES_A_DOUBT = 2.5, 2, 0.025
+_AS_SURE, _SURE, _CERTAIN, _METRES_A_DOUBT = 2.5, 2, 10, 0.02
 _STRAIGHT_ON = math.radians(20)
 _DETERMINER = re.compile(r"^(?:(?:the|an?|my|our|your|any|some|both|two|all) )+", re.I)
 
@@ -43,9 +44,7 @@ class PlaceQuestion:
 
     def find(self, text: str, least_odds: float = 0) -> list[Place]:
         """The rooms or the instances that the text may mean, the surest first."""
-        return [*self.scene.areas_called(bare(text))] or [
-            *self.scene.on_the_map(bare(text), least_odds)
-        ]
+        return [*self.scene.places_called(bare(text), least_odds)]
 
     def likeliest(self, text: str, least_odds: float = 0) -> list[Place]:
         """Leaves out the instances that fit much worse than the best."""
@@ -57,6 +56,9 @@ class PlaceQuestion:
             raise NotOnTheMapError(the(text))
         self.note(f"{the(text)}: {', '.join(at(each.position) for each in found[:_LISTED])}")
         return found
+
+    def doubt_about(self, text: str) -> float:
+        return min(map(_doubt, self.find(text, GUESS)), default=math.inf)
 
     def said(self, text: str, places: Sequence[Place]) -> Evidence:
         return Evidence(self._moments(places), told=text[0].upper() + text[1:])
@@ -83,7 +85,7 @@ class PlaceQuestion:
         def to(other: Place) -> float:
             rooms = self.area_of(one), self.area_of(other)
             if isinstance(one, Area):
-                return float(relation != "beside" or not self.scene.are_adjacent(*rooms))
+                return float(relation != "beside" or not one.touches(rooms[1]))
             if isinstance(other, Area):
                 return float(rooms[0] is not other)
             if one.best in other.things or other.best in one.things:
@@ -96,7 +98,7 @@ class PlaceQuestion:
     def whereabouts(self, place: Place) -> str:
         scene, parts = self.scene, []
         if isinstance(place, Area):
-            beside = [the(each.name) for each in scene.areas if scene.are_adjacent(place, each)]
+            beside = [the(each.name) for each in scene.areas if place.touches(each)]
             parts += [f"next to {listed(beside)}"] * bool(beside)
         elif support := scene.support_of(place):
             parts.append(f"on {the(support.name)}")
@@ -119,11 +121,12 @@ class PlaceQuestion:
 
 
 def _odds(place: Place) -> float:
-    return place.odds if isinstance(place, Sighted) else _SURE
+    return place.odds if isinstance(place, Sighted) else _CERTAIN
 
 
 def _doubt(place: Place) -> float:
-    return _METRES_A_DOUBT * max(_SURE - _odds(place), 0)
+    odds = min(_odds(place), _CERTAIN)
+    return _METRES_A_DOUBT * (max(_SURE - odds, 0) + (_CERTAIN - odds) / 6)
 
 
 def middle(place: Place) -> Array:

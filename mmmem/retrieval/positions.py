@@ -52,7 +52,9 @@ def locate(
         for t in (things.all[r] for r in np.flatnonzero(there).tolist())
         if is_one_with(thing, t, True)
     ]
-    return scene.location(Sighted("", float(odds[best]), [thing, *views]), float(scores[best]))
+    return scene.location(
+        Sighted("", float(odds[best]), [thing, *views], [thing]), float(scores[best])
+    )
 
 
 def _odds(scene: Scene, query: Query) -> tuple[Array, Floats, float]:

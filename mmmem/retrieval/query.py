@@ -1,6 +1,7 @@
 """Validates the user's arguments, and makes a `Query` of them."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypedDict
@@ -82,3 +83,8 @@ def checked_text(text: str, what: str) -> str:
     if not text:
         raise InputError(f"the {what} is empty; write a few words")
     return text
+
+
+def parse_place(text: str) -> str | list[float]:
+    """A point if it is written as X,Y, and otherwise the words for a thing or a room."""
+    return (re.fullmatch(r"[-+\d.,\s]+", text) and parse_point(text)) or text

@@ -10,7 +10,8 @@ from mmmem.errors import InputError
 from mmmem.geometry import Array
 from mmmem.memory.spatial.paths import Mask, descent, distances, straightened
 from mmmem.retrieval.query import checked_text
-from mmmem.retrieval.scene import Area, Scene
+from mmmem.retrieval.rooms import Area
+from mmmem.retrieval.scene import Scene
 from mmmem.retrieval.things import Sighted
 from mmmem.types import Location, Pose, Route
 
@@ -24,7 +25,9 @@ _BLIND_METRES = 1.0
 """A camera does not see the floor at its own feet, so unknown floor this near its path is free."""
 
 
-def plan_route(scene: Scene, goal: Waypoint, start: Waypoint | None, radius: float) -> Route | None:
+def plan_route(
+    scene: Scene, goal: Waypoint, start: Waypoint | None, radius: float = ROBOT_RADIUS
+) -> Route | None:
     if not 0 <= radius <= _LARGEST_RADIUS:
         raise InputError(f"a radius cannot be {radius}; give 0 to {_LARGEST_RADIUS} metres")
     goals, origin = spots_for(scene, goal), scene.here if start is None else start
@@ -35,9 +38,11 @@ def plan_route(scene: Scene, goal: Waypoint, start: Waypoint | None, radius: flo
 def spots_for(scene: Scene, place: Waypoint) -> list[Spot]:
     """All that a text may mean, or the one point."""
     if isinstance(place, str):
-        text = checked_text(place, "place")
-        found = [] if (areas := scene.areas_called(text)) else scene.on_the_map(text)
-        return [*areas, *(each for each in found if each.odds >= found[0].odds - _AS_SURE)]
+        found = scene.places_called(checked_text(place, "place"))
+        least = (
+            max((each.odds for each in found if isinstance(each, Sighted)), default=0) - _AS_SURE
+        )
+        return [each for each in found if isinstance(each, Area) or each.odds >= least]
     pose = place.seen_from if isinstance(place, Location) else place
     if isinstance(pose, Pose) and scene.map and pose.world != scene.map.world:
         raise InputError(

@@ -1,14 +1,11 @@
 """The things of a view together with its newest map: named rooms, and what is where."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 import scipy
 
-from mmmem.backends.calibration import room_names
 from mmmem.backends.models import Models
 from mmmem.backends.search_prompts import query_prompt, split_at_landmark
 from mmmem.config.settings import RecallSettings
@@ -16,33 +13,16 @@ from mmmem.geometry import Array
 from mmmem.memory.spatial.occupancy import Map, as_map
 from mmmem.memory.spatial.paths import Grid, Mask
 from mmmem.memory.spatial.relations import MISFITS, TOLERANCE, heights
-from mmmem.memory.spatial.rooms import Labels, adjacent, segment
 from mmmem.memory.spatial.things import Thing
+from mmmem.retrieval.rooms import Area, PosedFrames, rooms_on
 from mmmem.retrieval.things import Sighted, Things, text_odds
 from mmmem.retrieval.view import View
 from mmmem.store.streams import Stream
-from mmmem.types import Floats, Instance, Location, Moment, Pose, Relation, Room, unit_length
+from mmmem.types import Instance, Location, Moment, Pose, Relation, Room, unit_length
 
-_BY_FRAMES, _BY_THINGS, _ENOUGH_ODDS = 100, 0.5, 6
-_AHEAD_METRES = 1.5
 _SAME_KIND, _LIKELY_KIND = 0.012, 0.1
 _ODDS_AT_A_LANDMARK, _ODDS_ELSEWHERE = 1, -6
 _OFF_THE_FLOOR = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class Area:
-    """A room, with its cells."""
-
-    name: str
-    kinds: Array
-    """The probability of each of `room_names`."""
-    number: int
-    floor: Mask
-    position: Array
-    """The middle of its open floor."""
-    rows: list[int]
-    """The keyframes that show it, the most typical first."""
 
 
 class Scene:
@@ -79,32 +59,12 @@ class Scene:
         return self.stream.world if self.stream else None
 
     @cached_property
-    def labels(self) -> Labels:
-        assert self.map
-        return segment(self.map)
-
-    @cached_property
     def areas(self) -> list[Area]:
-        if not self.map:
-            return []
-        areas, counts, centres = [], Counter[str](), self.grid.centres()
-        for number in range(1, self.labels.max() + 1):
-            floor, rows = (
-                self.labels == number,
-                np.flatnonzero(self._room_in_view == number).tolist(),
-            )
-            kinds, rows = self._kinds_of(number, rows)
-            counts[kind := list(room_names())[kinds.argmax()]] += 1
-            name = f"{kind} {counts[kind]}" if counts[kind] > 1 else kind
-            clearance = scipy.ndimage.distance_transform_edt(floor)[floor] * self.map.cell
-            off_centre = np.linalg.norm(centres[floor] - centres[floor].mean(axis=0), axis=1)
-            middle = centres[floor][(clearance.clip(max=0.6) * 4 - off_centre).argmax()]
-            areas.append(Area(name, kinds, number, floor, middle, rows))
-        return areas
+        """The largest first."""
+        return rooms_on(self.map, self.things, self._frames(), self.models) if self.map else []
 
     def area_at(self, point: Array) -> Area | None:
-        number = self.labels[self.grid.index(point)] if self.map else 0
-        return self.areas[number - 1] if number else None
+        return next((each for each in self.areas if each.floor[self.grid.index(point)]), None)
 
     def area_near(self, point: Array) -> Area | None:
         """The room of the nearest free floor, since a camera does not see what is at its feet."""
@@ -114,20 +74,17 @@ class Scene:
 
         return self.area_at(point) or min(self.areas, key=metres, default=None)
 
-    def are_adjacent(self, one: Area | None, other: Area | None) -> bool:
-        return bool(one and other and (one.number, other.number) in self._doorways)
-
     def area_of(self, thing: Thing) -> Area | None:
-        return self.areas[number - 1] if (number := self._number_of(thing)) else None
+        return next((each for each in self.areas if thing in each.things), None)
 
     def kinds_meant_by(self, text: str) -> Mask:
         """Which of `room_names` the text is, in any words. None is, if it is more like a thing."""
-        embedding = self.models.encoder.encode_texts([query_prompt(text)])[0]
+        embedding = self.models.encoder.encode_texts([query_prompt(text).rstrip(" 0123456789")])[0]
         cosines = self.models.room_embeddings @ embedding
         least = max(cosines.max() - _SAME_KIND, (self.models.name_embeddings @ embedding).max())
         return np.asarray(cosines >= least)
 
-    def areas_called(self, text: str) -> list[Area]:
+    def areas_called(self, text: str, least_chance: float = _LIKELY_KIND) -> list[Area]:
         """The rooms of that name or kind, or else the one that is likeliest to be such a room."""
         name = query_prompt(text).removeprefix("a ")
         if name[-1].isdigit() or not self.areas:
@@ -136,7 +93,7 @@ class Scene:
         if surely := [area for area in self.areas if meant[area.kinds.argmax()]]:
             return sorted(surely, key=lambda area: -area.kinds[meant].sum())
         likeliest = max(self.areas, key=lambda area: area.kinds[meant].sum())
-        return [likeliest] if likeliest.kinds[meant].sum() >= _LIKELY_KIND else []
+        return [likeliest] if likeliest.kinds[meant].sum() >= least_chance else []
 
     def odds(self, text: str) -> Array:
         """As `Things.odds`, but in "the mug on the desk" geometry judges the desk."""
@@ -164,7 +121,10 @@ class Scene:
             else []
         )
 
-    def on_the_map(self, text: str, least_odds: float = 0) -> list[Sighted]:
+    def places_called(self, text: str, least_odds: float = 0) -> Sequence[Area | Sighted]:
+        """The rooms, or else the things on the map, that the text may mean. The surest is first."""
+        if self.kinds_meant_by(text).any():
+            return self.areas_called(text, _LIKELY_KIND * np.exp(least_odds))
         return [e for e in self.matching(text, least_odds) if e.best.seen_from.world == self.world]
 
     def seen_in_a_frame(self, text: str) -> Location | None:
@@ -205,7 +165,7 @@ class Scene:
         floor = self.stream.settings.map.floor if self.stream else 0
         if heights(body)[0] < floor + _OFF_THE_FLOOR:
             return None
-        larger = (each for each in self.things.named if each.size > 1.5 * body.size)
+        larger = (each for each in self.things.named if each.size > 1.3 * body.size)
         return next((each for each in larger if self.is_related(body.best, "on", [each])), None)
 
     def location(self, found: Sighted, score: float) -> Location:
@@ -233,10 +193,6 @@ class Scene:
             on=support.name if support else None,
         )
 
-    def contents(self, area: Area) -> list[Sighted]:
-        inside = (each for each in self.things.named if self._number_of(each.best) == area.number)
-        return sorted(inside, key=lambda each: -each.size)
-
     def rooms(self) -> list[Room]:
         return [
             Room(
@@ -244,52 +200,14 @@ class Scene:
                 confidence=round(float(area.kinds.max()), 3),
                 centre=tuple(area.position.round(2).tolist()),
                 area=round(float(area.floor.sum()) * self.grid.cell**2, 1),
-                neighbours=[each.name for each in self.areas if self.are_adjacent(area, each)],
-                things=[each.name for each in self.contents(area)],
+                neighbours=[each.name for each in self.areas if area.touches(each)],
+                things=[each.name for each in self.things.named if each.best in area.things],
                 world=self.map.world,
             )
             for area in self.areas
             if self.map
         ]
 
-    @cached_property
-    def _doorways(self) -> set[tuple[int, int]]:
-        return adjacent(self.labels)
-
-    def _number_of(self, thing: Thing) -> int:
-        """The first floor on the way back to the camera, so that no wall is crossed."""
-        if not self.map or thing.seen_from.world != self.map.world:
-            return 0
-        way = self.labels[
-            self.grid.index(np.linspace(thing.position, thing.seen_from.position, 60))
-        ]
-        return int(way[(way > 0).argmax()])
-
-    @cached_property
-    def _room_in_view(self) -> Labels:
-        """For each keyframe, the room that both its camera and what is ahead are in, or 0."""
-        table = self.view.table
-        numbers = np.zeros(len(table.id), np.int32)
-        if self.map and (own := self.posed_in([self.map.world])).any():
-            eyes = table.pose[own, :3]
-            axes = scipy.spatial.transform.Rotation.from_quat(table.pose[own, 3:]).apply([0, 0, 1])
-            at, ahead = (self.labels[self.grid.index(eyes + m * axes)] for m in (0, _AHEAD_METRES))
-            numbers[own] = np.where(
-                (at == ahead) | (at == 0) | (ahead == 0), np.maximum(at, ahead), 0
-            )
-        return numbers
-
-    def _kinds_of(self, number: int, rows: list[int]) -> tuple[Array, list[int]]:
-        """By how its frames look, and by the things that are typical of each kind."""
-        sureness = defaultdict[str, float](float)
-        for each in self.things.named:
-            if self._number_of(each.best) == number:
-                sureness[each.name] = max(sureness[each.name], min(each.odds, _ENOUGH_ODDS))
-        odds = _BY_THINGS * np.array(
-            [sum(sureness[n] for n in own) for own in room_names().values()]
-        )
-        if rows:
-            cosines: Floats = self.view.table.embeddings(rows) @ self.models.room_embeddings.T
-            odds = odds + _BY_FRAMES * cosines.mean(axis=0)
-            rows = [rows[each] for each in np.argsort(-cosines[:, odds.argmax()])]
-        return np.asarray(scipy.special.softmax(odds)), rows
+    def _frames(self) -> PosedFrames:
+        rows, table = np.flatnonzero(self.posed_in([self.world])), self.view.table
+        return PosedFrames(rows, table.pose[rows], table.embeddings(rows))

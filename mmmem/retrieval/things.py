@@ -22,11 +22,11 @@ from mmmem.retrieval.view import View
 from mmmem.types import Floats, RGBImage, unit_length
 
 # A logistic regression, fitted on the training houses and on half of one real room's things.
-_BY_COSINE, _BY_COLOUR, _BY_NOUN = 220, 400, 90
-_BY_SIGHTINGS, _BY_OBJECTNESS, _BY_SIZE, _BIAS = 1, 3, 3, 5.6
+_BY_COSINE, _BY_COLOUR, _BY_NOUN = 220, 200, 180
+_BY_SIGHTINGS, _BY_OBJECTNESS, _BY_SIZE, _BIAS = 1, 3, 3, 3.8
 _ENOUGH_SIGHTINGS, _SIZE_DEVIATION, _ANY_SIZE, _SAME_NAME = 8, 0.6, 0.03, 0.02
 _BY_IMAGE_COSINE, _SHARE_FOR_AN_IMAGE = 60, 0.3
-_LISTED_ODDS = 1
+_LISTED_ODDS, _AS_SURE = 1.5, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,8 @@ class Sighted:
     odds: float
     """The log-odds that it is what `name` says."""
     things: list[Thing]
+    surest: list[Thing]
+    """Those that fit nearly as well as the best, which give its shape."""
 
     @property
     def best(self) -> Thing:
@@ -48,7 +50,7 @@ class Sighted:
 
     @property
     def size(self) -> float:
-        return self.best.size
+        return max(thing.size for thing in self.surest)
 
     @property
     def position(self) -> Array:
@@ -56,7 +58,7 @@ class Sighted:
 
     @cached_property
     def points(self) -> Array:
-        return np.concatenate([t.points for t in self.things if t.size < 1.5 * self.size])
+        return np.concatenate([thing.points for thing in self.surest])
 
 
 class Things:
@@ -92,13 +94,18 @@ class Things:
         return np.asarray(_BY_IMAGE_COSINE * lead + _SHARE_FOR_AN_IMAGE * self._quality)
 
     @cached_property
+    def name_odds(self) -> Array:
+        """[things, `thing_names`]."""
+        embeddings = self._models.name_embeddings
+        leads = self.embeddings @ embeddings.T - self._settings.min_thing_similarity
+        return np.asarray(_BY_COSINE * leads + self._priors(embeddings))
+
+    @cached_property
     def named(self) -> list[Sighted]:
         """Every instance that surely has one of the everyday names, the surest first."""
         if not self.all:
             return []
-        names, embeddings = list(thing_names()), self._models.name_embeddings
-        leads = self.embeddings @ embeddings.T - self._settings.min_thing_similarity
-        odds = _BY_COSINE * leads + self._priors(embeddings)
+        names, odds = list(thing_names()), self.name_odds
         return self.joined([names[n] for n in odds.argmax(axis=1)], odds.max(axis=1), _LISTED_ODDS)
 
     def joined(self, names: Sequence[str], odds: Array, least_odds: float) -> list[Sighted]:
@@ -111,8 +118,9 @@ class Things:
                 )
                 if instance := next(same, None):
                     instance.things.append(thing)
+                    instance.surest.extend([thing] if odds[row] >= instance.odds - _AS_SURE else [])
                 else:
-                    instances.append(Sighted(name, float(odds[row]), [thing]))
+                    instances.append(Sighted(name, float(odds[row]), [thing], [thing]))
         return instances
 
     def _embedding(self, text: str) -> Floats:

@@ -20,7 +20,7 @@ from mmmem.qa.chat import Chat
 from mmmem.qa.choice import checked_question
 from mmmem.qa.time_filter import for_search
 from mmmem.qa.tools.toolbox import READING
-from mmmem.retrieval.query import DEFAULT_RADIUS, make_query, parse_point
+from mmmem.retrieval.query import DEFAULT_RADIUS, make_query, parse_place, parse_point
 from mmmem.server.bodies import Question, Search
 from mmmem.server.parameters import Repeated, Watching
 from mmmem.server.views import Json
@@ -74,6 +74,25 @@ def locate(
         found = memory.locate(q, source=source, always=always)
     location = found and found.to_json() | {"evidence": _moment_json(found.evidence, pictures)}
     return {"location": location}
+
+
+@router.get("/things")
+def things(watch: Watching, q: str | None = None, source: str | None = None) -> Json:
+    with watch.searching() as memory:
+        return {"things": [each.to_json() for each in memory.things(q, source=source)]}
+
+
+@router.get("/rooms")
+def rooms(watch: Watching, source: str | None = None) -> Json:
+    with watch.searching() as memory:
+        return {"rooms": [each.to_json() for each in memory.rooms(source)]}
+
+
+@router.get("/route")
+def route(watch: Watching, goal: str, start: str | None = None, source: str | None = None) -> Json:
+    with watch.searching() as memory:
+        found = memory.route(parse_place(goal), start and parse_place(start), source=source)
+    return {"route": found and found.to_json()}
 
 
 @router.get("/visits")

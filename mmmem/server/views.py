@@ -91,7 +91,7 @@ def top_down_map(store: Store, source: str) -> Json:
     path = [numbers[:2] for numbers in store.keyframes.path(stream.id, MOST_PATH_POINTS)]
     tiles = store.worlds.tiles(world, tiles_around(path[-1], MAP_METRES) if path else ())
     known = as_map(tiles, world) if tiles else None
-    things = [each for each in store.worlds.things(world) if not each.is_gone]
+    things = [each for each in store.worlds.things(world) if each.is_confirmed]
     return {
         "world": stream.world,
         "path": np.round(path, 2).tolist(),

@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TransformObservation
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -18,6 +19,7 @@ from mmmem.embodied.observations import remember
 from mmmem.embodied.sb3 import VecMemoryObservation
 from mmmem.embodied.wrappers import GoalAsBytes, MemoryObservation, VectorMemoryObservation
 from mmmem.errors import InputError
+from mmmem.geometry import looking
 from tests.support import COLOURS, ColourEncoder, flat, run_python
 
 
@@ -172,3 +174,18 @@ def test_things_and_the_map_are_those_that_a_memory_keeps(open_toy):
 def test_a_map_needs_depth():
     with pytest.raises(InputError, match="pose, depth and intrinsics"):
         MemoryObservation(Slides(), encoder=ColourEncoder(), map_cells=8)
+
+
+def test_a_pose_of_three_numbers_is_read_by_the_users_function():
+    space = spaces.Dict(rgb=Slides.observation_space, pose=spaces.Box(-9, 9, (3,)))
+    env = TransformObservation(Slides(), lambda rgb: {"rgb": rgb, "pose": [1, 2, 0.5]}, space)
+    with pytest.raises(InputError, match="seven numbers"):
+        MemoryObservation(env, encoder=ColourEncoder())
+
+    def planar(observation):
+        x, y, yaw = observation["pose"]
+        return looking((x, y, 1), yaw)
+
+    for pose, first in (planar, [1, 2, 1]), (False, [0, 0, 0]):
+        observation, _ = MemoryObservation(env, encoder=ColourEncoder(), pose=pose).reset()
+        assert observation["memory_pose"][observation["memory_mask"] == 1][0, :3].tolist() == first

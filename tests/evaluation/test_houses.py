@@ -1,15 +1,20 @@
+import numpy as np
 import pytest
 
+from mmmem import Pose
+from mmmem.embodied.env import HouseEnv
 from mmmem.errors import InputError
 from mmmem.evaluation import cache, houses as runner
+from mmmem.evaluation.house_questions import _drifting
 from mmmem.evaluation.houses import BASELINES
 from mmmem.evaluation.methods import parse_methods
 from mmmem.evaluation.report import as_markdown
+from mmmem.geometry import apart
 from tests.support import ColourEncoder
 
 
 def methods(*baselines, preset="robot"):
-    return parse_methods([preset], baselines, {}, BASELINES, {})
+    return parse_methods([preset], baselines, {"objects.proposer": None}, BASELINES, {})
 
 
 def test_baselines_are_held_to_their_bytes_and_a_run_resumes(monkeypatch, tmp_path):
@@ -26,6 +31,16 @@ def test_baselines_are_held_to_their_bytes_and_a_run_resumes(monkeypatch, tmp_pa
     assert "questions: success (2)" in as_markdown(report)
     monkeypatch.setattr(runner, "HouseEnv", None)
     assert run.report(run.predictions(tmp_path / "predictions.jsonl")) == report
+
+
+def test_drift_adds_up_over_a_tour():
+    with HouseEnv("object", 5) as env:
+        env.reset(seed=0)
+        tour = list(env.tour())
+    believed = list(_drifting(tour, np.random.default_rng(0)))
+    errors = [apart(pose, Pose.of(view["pose"])) for pose, view in zip(believed, tour, strict=True)]
+    assert errors[0] == (0, pytest.approx(0, abs=1e-3))
+    assert errors[-1][0] > 0.3 and 20 < errors[-1][1] < 70
 
 
 @pytest.mark.parametrize(

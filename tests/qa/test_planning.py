@@ -6,6 +6,7 @@ import pytest
 
 from mmmem import QuestionPlan
 from mmmem.backends.models import shared_planner
+from mmmem.backends.planner import Planner
 from mmmem.errors import InputError
 from tests.support import ROOT, run_python, write_video
 
@@ -22,7 +23,7 @@ def test_it_reads_questions_that_were_written_apart_from_its_training(is_english
     monkeypatch.setattr(sys, "path", [str(ROOT / "scripts"), *sys.path])
     import train_planner
 
-    examples = list(train_planner.read_examples(train_planner.HELD_OUT))
+    examples = list(train_planner.read_examples(ROOT / "tests/qa/held_out_questions", Planner))
     own = [each for each in examples if each.labels["is_english"] == is_english]
     scores = train_planner.accuracies(shared_planner(), own)
     assert min(scores[name] for name in examples[0].labels) >= 0.92, scores

@@ -165,3 +165,8 @@ def test_a_map_across_a_jump_of_the_poses_is_refused(memory):
     memory.observe(picture, 100, "head", pose=far, depth=depth, intrinsics=LENS)
     with pytest.raises(InputError, match="poses jump"):
         memory.map()
+
+
+def test_a_text_and_an_image_must_both_fit(memory):
+    assert is_at(memory.locate("blue", image=flat("blue")), -1, 2)
+    assert memory.locate("blue", image=flat("red")) is None

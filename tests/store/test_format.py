@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from mmmem.geometry import looking
 from mmmem.store.database import FILE_NAME, FORMAT_VERSION, connect
 from tests.room import look_around
 from tests.support import flat, found, toy_memory, write_subtitles, write_video
@@ -27,6 +28,7 @@ def write_fixture(folder):
         memory.store.database.run("UPDATE streams SET path = '/videos/talk.mp4'")
     with toy_memory(folder / "m", "robot") as memory:
         look_around(memory, {"yellow": (2, 0)})
+        memory.add_experience("look around", ["turn"], source="head")
         memory.backup(folder / "copy")
     content = lzma.compress((folder / "copy" / FILE_NAME).read_bytes())
     (STORED / f"{FORMAT_VERSION}.sqlite.xz").write_bytes(content)
@@ -51,6 +53,9 @@ def test_a_stored_memory_opens_whole_and_goes_on(open_toy, tmp_path, version):
     assert memory.search("xylophone")[0].at == "2026-05-01T10:00:25+00:00"
     assert memory.locate("yellow").position[:2] == pytest.approx((2, 0), abs=0.3)
     assert memory.map() and memory.places() and memory.tokens().mask.any()
+    assert [each.plan for each in memory.experiences("look")] == [["turn"]] * (version >= 4)
+    memory.correct_poses({0: looking((1, 0, 1), 0, 0.25)})
+    assert memory.locate("yellow").position[:2] == pytest.approx((3, 0), abs=0.3)
     memory.observe(flat("cyan"), 99, "head")
     assert (found(memory, "cyan")[0][:2], memory.check()) == (("head", 99), [])
 

@@ -16,7 +16,7 @@ _EIGHT_WAYS = np.ones((3, 3), bool)
 
 
 def segment(known: Map) -> Labels:
-    """Numbers the free cells by their rooms, from 1 and by falling area. The others are 0."""
+    """Numbers the free cells by their rooms. The others are 0."""
     free = known.cells < 0
     floor = free | _islands(free, _LONGEST_ISLAND / known.cell)
     clearance = (scipy.ndimage.distance_transform_edt(floor) - 0.5) * known.cell
@@ -29,19 +29,12 @@ def segment(known: Map) -> Labels:
         is_new &= widest >= _WIDER_THAN_ITS_DOOR * half_width
         cores = np.where(is_new[parts], parts + cores.max(), cores)
     areas = np.bincount(_grown(cores, floor).ravel(), minlength=cores.max() + 1) * known.cell**2
-    labels = _grown(np.where(areas[cores] >= _LEAST_SQUARE_METRES, cores, 0), floor) * free
-    cells = np.bincount(labels.ravel())
-    by_area = np.argsort(np.argsort(-cells[1:], kind="stable")) + 1
-    return np.asarray(np.append(0, by_area)[labels], np.int32)
+    return _grown(np.where(areas[cores] >= _LEAST_SQUARE_METRES, cores, 0), floor) * free
 
 
-def adjacent(labels: Labels) -> set[tuple[int, int]]:
-    """The pairs of rooms whose floors touch, in both orders."""
-    pairs = set()
-    for one, other in (labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1]):
-        touch = (one != other) & (one > 0) & (other > 0)
-        pairs |= set(zip(one[touch].tolist(), other[touch].tolist(), strict=True))
-    return pairs | {pair[::-1] for pair in pairs}
+def touch(one: Mask, other: Mask) -> bool:
+    """Whether two floors are joined by a doorway."""
+    return bool((scipy.ndimage.binary_dilation(one) & other).any())
 
 
 def _islands(free: Mask, longest: float) -> Mask:

@@ -58,6 +58,11 @@ class Thing:
     def is_gone(self) -> bool:
         return self.misses >= _MISSES
 
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it is there, and more than a detector's box in a single frame."""
+        return not self.is_gone and (self.sightings > 1 or not self.objectness)
+
     def move(self, transform: Array) -> None:
         """Moves it together with the camera that saw it."""
         self.position, self.points = moved(self.position, transform), moved(self.points, transform)

@@ -26,8 +26,9 @@ from mmmem.qa.places import (
 )
 from mmmem.qa.quantities import option_for_count, option_for_metres
 from mmmem.qa.scope import Scope
+from mmmem.retrieval.rooms import Area
 from mmmem.retrieval.routes import route_between
-from mmmem.retrieval.scene import Area, Scene
+from mmmem.retrieval.scene import Scene
 from mmmem.types import Relation
 
 _WORDS = {"beside": "next to"}
@@ -174,7 +175,10 @@ def _extreme(question: PlaceQuestion) -> Evidence | None:
 def _journey(question: PlaceQuestion) -> Evidence | None:
     """Gives the distance, or the way."""
     scene, plan = question.scene, question.plan
-    if not (names := [*plan.subjects, *plan.landmarks][:2]):
+    names = [*plan.subjects, *plan.landmarks]
+    if len(names) > 2:  # the planner may take an idiom for a thing
+        names = [each for each in names if each in sorted(names, key=question.doubt_about)[:2]]
+    if not names:
         return Evidence([], told="Say which thing or room you mean.", abstains=True)
     goals, *starts = (question.needed(each) for each in names)
     start = starts[0][0] if starts else question.here
