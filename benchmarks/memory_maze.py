@@ -111,13 +111,17 @@ class Agent:
         if (known := self._env.bank.map()) is None:
             return np.empty((0, 2))
         costs = CostMap(known, [])
-        here, centres = costs.grid.index(self._position), costs.grid.centres()
+        centres = costs.grid.centres()
+        away = np.linalg.norm(centres - self._position, axis=2)
         goals = [costs.frontiers(self._visited), costs.viewpoints(self._visited)]
         if self._ball is not None:
-            goals.insert(0, np.linalg.norm(centres - self._ball, axis=2) < _AT_THE_BALL / 2)
+            goals.insert(0, np.linalg.norm(centres - self._ball, axis=2) < _AT_THE_BALL * 0.6)
         for cells in filter(np.any, goals):
-            if np.isfinite((field := costs.distances_to(cells))[here]):
-                return np.asarray(centres[tuple(descent(field, tuple(map(int, here))).T)])
+            # It can roll into a ball, which is an obstacle on the map.
+            exits = np.where(np.isfinite(field := costs.distances_to(cells)), away, np.inf)
+            if exits.min() < _AT_THE_BALL:
+                here = tuple(np.argwhere(exits == exits.min())[0])
+                return np.asarray(centres[tuple(descent(field, here).T)])
         return np.empty((0, 2))
 
     def _towards(self, point: Array) -> int:

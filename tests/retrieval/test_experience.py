@@ -49,7 +49,7 @@ def test_the_task_chooses_and_the_view_ranks(memory, open_toy, tmp_path):
     assert plans("fetch a mug", image=flat("red")) == ["open the door", "go upstairs"]
     assert plans("fetch a mug", image=flat("blue")) == ["go upstairs", "open the door"]
     assert plans("fetch a mug", image=flat("blue"), succeeded=True) == ["open the door"]
-    assert (plans("juggle"), plans(k=1), plans(image=flat("lime"))[0]) == (
+    assert (plans("dance"), plans(k=1), plans(image=flat("lime"))[0]) == (
         [],
         *[["fill a can"]],
         "fill a can",

@@ -72,7 +72,8 @@ def scan_of(depth: Depth, pose: Pose, settings: MapSettings) -> Scan:
     np.maximum.at(furthest, bearing[low], away[low])
     # Half cells leave no holes in a wall when the scan is turned.
     points = np.stack([x, y], axis=1)[blocks & (away < RANGE)]
-    hits = (np.unique(np.floor(points * 2 / CELL), axis=0) + 0.5) * CELL / 2 - pose.position[:2]
+    halves = np.unique(np.floor(points * 2 / CELL).view(complex)).view(float).reshape(-1, 2)
+    hits = (halves + 0.5) * CELL / 2 - pose.position[:2]
     return Scan(pose, nearest, np.minimum(blocked, furthest), hits)
 
 

@@ -45,15 +45,14 @@ _EVERYWHERE = (-math.inf, -math.inf), (math.inf, math.inf)
 # The other fields of a thing are stored as they are, in columns of the same names.
 _CONVERTED = "position", "points", "seen_from", "embedding", "crop"
 _PLAIN = [field.name for field in fields(Thing) if field.name not in _CONVERTED]
-# Things that are gone are evicted first, then scans and things seen once, then the rest by age.
+# Things that are gone are evicted first, then those seen once, then the rest by age.
 _ROWS = f"""(SELECT 'things' AS name, id AS row,
                     length(key) + length(jpeg) + length(points) AS size,
                     stream, (misses = 0) * (1 + (sightings > 1)) AS rank, last_write FROM things
              UNION ALL
-             SELECT 'map_tiles', rowid, length(cells) + 30, stream, 2, last_write FROM map_tiles
-             UNION ALL
-             SELECT 'scans', id, length(ranges) + 100, stream, 1, last_write FROM scans)
+             SELECT 'map_tiles', rowid, length(cells) + 30, stream, 2, last_write FROM map_tiles)
             WHERE {OF_STREAMS}"""
+_SCANS = f"length(ranges) + length(pose) FROM scans WHERE {OF_STREAMS}"
 
 
 class Worlds(Tier):
@@ -164,9 +163,11 @@ class Worlds(Tier):
             self._database.run(sql, packed_embedding(embedding), thing)
 
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
-        return self._sizes(streams, f"SELECT stream, size FROM {_ROWS}")
+        return self._sizes(streams, f"SELECT stream, size FROM {_ROWS}", f"SELECT stream, {_SCANS}")
 
     def evict(self, streams: Sequence[Stream]) -> Iterator[Eviction]:
+        scans = f"SELECT id, {_SCANS} ORDER BY id"
+        yield Loss.CROPS, self._evict_rows(streams, scans, "DELETE FROM scans")
         yield Loss.CROPS, self._lower_crops(streams)
         yield Loss.CONTENT, self._drop(streams)
 
