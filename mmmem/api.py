@@ -625,8 +625,8 @@ class Memory:
         """Lists every thing that is there now, the surest first, in a memory with depth.
 
         Args:
-            text: Keeps to the instances of this, such as "chair". By default all things that have
-                an everyday name are listed under it.
+            text: Keeps to the instances of this, such as "chair". By default each thing is listed
+                under its likeliest everyday name.
             source: One stream, named as in `search`. Streams in one world share their things.
         """
         text = text if text is None else checked_text(text, "search text")

@@ -142,7 +142,8 @@ class Chat:
             plan = asked_again(plan, last.plan)
             asked = question = plan.text
         elif plan.place:
-            plan = replace(plan, place=with_last_place(plan.place, last)) if last else plan
+            if last and (plan.is_follow_up or plan.place.relation in ("route", "distance")):
+                plan = replace(plan, place=with_last_place(plan.place, last))
         elif last and last.evidence and _follows_up(plan):
             if side := side_asked_for(plan):
                 plan, query = self._beside(last.evidence[0], side, plan, query)

@@ -23,8 +23,9 @@ _LISTED, _CITED = 10, 4
 GUESS = -8
 """Log-odds. An option is known to be plausible, so a far weaker match than usual counts for it."""
 _AS_SURE, _SURE, _CERTAIN, _METRES_A_DOUBT = 2.5, 2, 10, 0.02
-_STRAIGHT_ON = math.radians(20)
-_DETERMINER = re.compile(r"^(?:(?:the|an?|my|our|your|any|some|both|two|all) )+", re.I)
+_NO_FIT, _STRAIGHT_ON, _WIGGLE_METRES = 0.7, math.radians(15), 0.25
+_ARTICLES = "de[rmn]|die|das|eine?|l[aeo]s?|el|il|un[ae]?|het"
+_DETERMINER = re.compile(rf"^(?:(?:the|an?|my|our|your|any|some|both|two|all|{_ARTICLES}) )+", re.I)
 
 
 class NotOnTheMapError(Exception):
@@ -67,14 +68,17 @@ class PlaceQuestion:
         return None if option is None else Evidence(self._moments(places), proven=option)
 
     def chosen(self, cost: Callable[[Place], float], cited: Sequence[Place]) -> Evidence | None:
-        """The option with the instance of the least cost in metres, to which doubt adds."""
+        """The option with the instance of the least cost in metres, to which doubt adds.
+
+        If none comes near, the thing was not detected, and the model may see it in the frames.
+        """
         costs = [
             (cost(each) + _doubt(each), number, each)
             for number, option in enumerate(self.options)
             for each in self.find(option, GUESS)
         ]
         best = min(costs, key=lambda each: each[0], default=None)
-        return self.proven(best[1], [best[2], *cited]) if best and best[0] < math.inf else None
+        return self.proven(best[1], [best[2], *cited]) if best and best[0] < _NO_FIT else None
 
     def area_of(self, place: Place) -> Area | None:
         return place if isinstance(place, Area) else self.scene.area_of(place.best)
@@ -90,7 +94,10 @@ class PlaceQuestion:
                 return float(rooms[0] is not other)
             if one.best in other.things or other.best in one.things:
                 return math.inf
-            is_behind_a_wall = relation == "beside" and rooms[0] is not rooms[1]
+            sides = (e.position - e.best.seen_from.position for e in (one, other))
+            is_behind_a_wall = (
+                relation == "beside" and rooms[0] is not rooms[1] and np.dot(*sides) < 0
+            )
             return MISFITS[relation](one, other) + _doubt(other) + TOLERANCE * is_behind_a_wall
 
         return min(map(to, others))
@@ -103,7 +110,7 @@ class PlaceQuestion:
         elif support := scene.support_of(place):
             parts.append(f"on {the(support.name)}")
         else:
-            furniture = (each for each in scene.things.named if each.best.is_furniture)
+            furniture = (each for each in scene.things.sure if each.best.is_furniture)
             near = (e for e in furniture if self.misfit(place, "beside", [e]) <= TOLERANCE)
             parts += [f"next to {the(each.name)}" for each in near][:1]
         if isinstance(place, Sighted) and (area := scene.area_of(place.best)):
@@ -158,7 +165,7 @@ def counted(places: Sequence[Place]) -> str:
 def directions(route: Route, scene: Scene, heading: float | None) -> Iterator[str]:
     """A step for each straight stretch. Without a `heading`, the first names its end."""
     room = scene.area_near(np.array(route.waypoints[0]))
-    for start, end in pairwise(np.array(route.waypoints)):
+    for start, end in pairwise(_simplified(np.array(route.waypoints))):
         bearing = math.atan2(end[1] - start[1], end[0] - start[0])
         step = f"go {math.dist(start, end):.1f} m"
         if heading is None:
@@ -170,3 +177,12 @@ def directions(route: Route, scene: Scene, heading: float | None) -> Iterator[st
             step, room = f"{step} into {the(now.name)}", now
         heading = bearing
         yield step
+
+
+def _simplified(points: Array) -> Array:
+    """Leaves out the bends that are too slight to mention, as Douglas and Peucker do."""
+    (x, y), offsets = points[-1] - points[0], points - points[0]
+    aside = abs(offsets @ [y, -x]) / (math.hypot(x, y) + 1e-9)
+    if aside[bend := int(aside.argmax())] < _WIGGLE_METRES:
+        return points[sorted({0, len(points) - 1})]
+    return np.vstack([_simplified(points[: bend + 1])[:-1], _simplified(points[bend:])])

@@ -20,7 +20,7 @@ Spot = Area | Sighted | Array
 
 ROBOT_RADIUS, _LARGEST_RADIUS = 0.2, 5
 _SAFE_METRES, _TIGHT_COST, _UNKNOWN_COST = 0.45, 6, 3
-_BESIDE, _AS_SURE = 0.25, 2
+_BESIDE, _AS_SURE, _LONGEST_STEP = 0.25, 2, 1.0
 _BLIND_METRES = 1.0
 """A camera does not see the floor at its own feet, so unknown floor this near its path is free."""
 
@@ -66,7 +66,10 @@ def route_between(
         return None
     grid = scene.grid
     clearance = (scipy.ndimage.distance_transform_edt(known.cells <= 0) - 0.5) * known.cell
-    passable = ((known.cells < 0) | _near_the_camera(scene)) & (clearance >= radius)
+    track = _track(scene)
+    clearance[track] = clearance[track].clip(min=ROBOT_RADIUS)
+    is_blind = scipy.ndimage.distance_transform_edt(~track) * known.cell <= _BLIND_METRES
+    passable = ((known.cells < 0) | is_blind) & (clearance >= radius)
     cost = 1 + _TIGHT_COST * (_SAFE_METRES - clearance).clip(0) + _UNKNOWN_COST * (known.cells == 0)
     passable = _large_parts(passable)
     first, *last = (_cells_at(scene, each, passable) for each in (start, *goals))
@@ -87,11 +90,15 @@ def route_between(
     )
 
 
-def _near_the_camera(scene: Scene) -> Mask:
-    visited, own = np.zeros(scene.grid.shape, bool), scene.posed_in([scene.world])
-    visited[scene.grid.index(scene.view.table.pose[own])] = True
-    away = scipy.ndimage.distance_transform_edt(~visited) * scene.grid.cell
-    return np.asarray(away <= _BLIND_METRES)
+def _track(scene: Scene) -> Mask:
+    """Where the camera has been. That is passable, whatever noise in the depth has drawn there."""
+    table, own = scene.view.table, np.flatnonzero(scene.posed_in([scene.world]))
+    track, points = np.zeros(scene.grid.shape, bool), table.pose[own, :2]
+    is_a_step = np.diff(table.stream[own]) == 0
+    is_a_step &= np.linalg.norm(np.diff(points, axis=0), axis=1) <= _LONGEST_STEP
+    track[scene.grid.index(points)] = True
+    track[scene.grid.index(np.linspace(points[:-1][is_a_step], points[1:][is_a_step], 40))] = True
+    return np.asarray(scipy.ndimage.binary_dilation(track))
 
 
 def _large_parts(passable: Mask) -> Mask:

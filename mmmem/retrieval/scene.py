@@ -21,7 +21,8 @@ from mmmem.store.streams import Stream
 from mmmem.types import Instance, Location, Moment, Pose, Relation, Room, unit_length
 
 _SAME_KIND, _LIKELY_KIND = 0.012, 0.1
-_ODDS_AT_A_LANDMARK, _ODDS_ELSEWHERE = 1, -6
+_ODDS_AT_A_LANDMARK, _ODDS_ELSEWHERE, _ODDS_A_METRE = 1.5, -8, 5
+_ODDS_OF_A_PIECE = -4
 _OFF_THE_FLOOR = 0.25
 
 
@@ -102,15 +103,19 @@ class Scene:
             return whole
         thing, relation, landmark = parts
         areas = self.areas_called(landmark) if relation == "in" else []
-        anchors = [] if areas else self.matching(landmark)
+        # A landmark is often large and seen in pieces, so its less sure pieces count too.
+        pieces = [] if areas else self.matching(landmark, _ODDS_OF_A_PIECE)
+        anchors = pieces if pieces and pieces[0].odds >= 0 else []
         odds = np.maximum(whole, self.things.odds(thing))
         if not (areas or anchors):
             is_unplaced = relation == "in" or self.kinds_meant_by(landmark).any()
             return whole if is_unplaced else np.maximum(whole, odds - _ODDS_AT_A_LANDMARK)
         for row in np.flatnonzero(odds > _ODDS_ELSEWHERE).tolist():
             own = self.things.all[row]
-            holds = self.area_of(own) in areas if areas else self.is_related(own, relation, anchors)
-            odds[row] = odds[row] + _ODDS_AT_A_LANDMARK if holds else whole[row] + _ODDS_ELSEWHERE
+            metres = (
+                2.0 * (self.area_of(own) not in areas) if areas else _off(own, relation, anchors)
+            )
+            odds[row] += max(_ODDS_AT_A_LANDMARK - _ODDS_A_METRE * metres, _ODDS_ELSEWHERE)
         return np.asarray(odds)
 
     def matching(self, text: str, least_odds: float = 0) -> list[Sighted]:
@@ -154,19 +159,13 @@ class Scene:
         own = np.isin(table.stream, [each.id for each in streams if each.world in worlds])
         return np.asarray(own & table.pose.any(axis=1))
 
-    def is_related(self, thing: Thing, relation: Relation, anchors: list[Sighted]) -> bool:
-        others = (a for a in anchors if a.best.seen_from.world == thing.seen_from.world)
-        return any(
-            thing not in a.things and MISFITS[relation](thing, a) <= TOLERANCE for a in others
-        )
-
     def support_of(self, body: Sighted) -> Sighted | None:
         """The named thing that it stands on. Of several, that is the surest."""
         floor = self.stream.settings.map.floor if self.stream else 0
         if heights(body)[0] < floor + _OFF_THE_FLOOR:
             return None
-        larger = (each for each in self.things.named if each.size > 1.3 * body.size)
-        return next((each for each in larger if self.is_related(body.best, "on", [each])), None)
+        larger = (each for each in self.things.sure if each.size > 1.3 * body.size)
+        return next((each for each in larger if _off(body.best, "on", [each]) <= TOLERANCE), None)
 
     def location(self, found: Sighted, score: float) -> Location:
         best, store = found.best, self.view.store
@@ -201,7 +200,7 @@ class Scene:
                 centre=tuple(area.position.round(2).tolist()),
                 area=round(float(area.floor.sum()) * self.grid.cell**2, 1),
                 neighbours=[each.name for each in self.areas if area.touches(each)],
-                things=[each.name for each in self.things.named if each.best in area.things],
+                things=[each.name for each in self.things.sure if each.best in area.things],
                 world=self.map.world,
             )
             for area in self.areas
@@ -211,3 +210,10 @@ class Scene:
     def _frames(self) -> PosedFrames:
         rows, table = np.flatnonzero(self.posed_in([self.world])), self.view.table
         return PosedFrames(rows, table.pose[rows], table.embeddings(rows))
+
+
+def _off(thing: Thing, relation: Relation, anchors: list[Sighted]) -> float:
+    """The metres by which it is not so related to any of the anchors."""
+    others = (each for each in anchors if each.best.seen_from.world == thing.seen_from.world)
+    misfits = (MISFITS[relation](thing, each) for each in others if thing not in each.surest)
+    return min(misfits, default=np.inf)

@@ -26,7 +26,7 @@ _BY_COSINE, _BY_COLOUR, _BY_NOUN = 220, 200, 180
 _BY_SIGHTINGS, _BY_OBJECTNESS, _BY_SIZE, _BIAS = 1, 3, 3, 3.8
 _ENOUGH_SIGHTINGS, _SIZE_DEVIATION, _ANY_SIZE, _SAME_NAME = 8, 0.6, 0.03, 0.02
 _BY_IMAGE_COSINE, _SHARE_FOR_AN_IMAGE = 60, 0.3
-_LISTED_ODDS, _AS_SURE = 1.5, 4
+_LISTED_ODDS, _SURE_ODDS, _AS_SURE = -1.5, 0.5, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +102,16 @@ class Things:
 
     @cached_property
     def named(self) -> list[Sighted]:
-        """Every instance that surely has one of the everyday names, the surest first."""
+        """Every instance under its likeliest everyday name, the surest first."""
         if not self.all:
             return []
         names, odds = list(thing_names()), self.name_odds
         return self.joined([names[n] for n in odds.argmax(axis=1)], odds.max(axis=1), _LISTED_ODDS)
+
+    @cached_property
+    def sure(self) -> list[Sighted]:
+        """Those whose names can be used in an answer."""
+        return [each for each in self.named if each.odds >= _SURE_ODDS]
 
     def joined(self, names: Sequence[str], odds: Array, least_odds: float) -> list[Sighted]:
         instances: list[Sighted] = []

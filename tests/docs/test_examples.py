@@ -72,6 +72,7 @@ def test_the_guide_to_video(mmmem):
 def test_the_guide_to_robots(mmmem, printed, monkeypatch):
     """tests/embodied/test_agents.py has the rollout, and the real encoder."""
     monkeypatch.setattr(models, "shared_encoder", lambda *_: ColourEncoder())
+    monkeypatch.setattr(models, "shared_proposer", lambda *_: None)
     printed("docs/robots.md")
     printed("docs/simulators.md")
     assert "poses in lab" in mmmem("info", "lab.mem").out

@@ -97,7 +97,7 @@ def test_things_are_tokens(open_toy):
 
 def test_things_and_the_map_outlast_keyframes_and_then_obey_the_budget(open_toy):
     small = {"abstract.slots": 4, "spatial.frames": 2, "gate.frame_change": 0}
-    memory = open_toy(budget=220_000, overrides=small)
+    memory = open_toy(budget=240_000, overrides=small)
     for lap in range(8):
         look_around(memory, CUBES, start=24 * lap)
     assert memory.info().keyframes < 24 * 8
@@ -107,7 +107,7 @@ def test_things_and_the_map_outlast_keyframes_and_then_obey_the_budget(open_toy)
         pose = looking((20 + 7 * step, 0, 1), 0, 0.25)
         memory.observe(picture, 500 + step, "head", pose=pose, depth=depth, intrinsics=LENS)
     info = memory.info()
-    assert info.bytes <= 220_000 and 20 < info.things < 150
+    assert info.bytes <= 240_000 and 20 < info.things < 150
     assert is_at(memory.locate("red"), 20 + 7 * 149 + 2, 0)
 
 

@@ -100,7 +100,7 @@ def _related(question: PlaceQuestion) -> Evidence | None:
     anchors, relation = question.needed(landmarks[0]), plan.relation
     cost: Callable[[Place], float] = partial(question.misfit, relation=relation, others=anchors)
     if relation == "between":
-        anchors = anchors if landmarks[1:] else question.find(landmarks[0])
+        anchors = anchors if landmarks[1:] else question.find(landmarks[0], GUESS)[:2]
         pairs = [
             *(
                 product(anchors, question.needed(landmarks[1]))
@@ -117,7 +117,7 @@ def _related(question: PlaceQuestion) -> Evidence | None:
         found = [each for each in sought if cost(each) <= TOLERANCE]
         return _verdict(question, found, sought, the(subjects[0]), place)
     is_of_rooms = relation == "beside" and isinstance(anchors[0], Area)
-    everything: list[Place] = [*(scene.areas if is_of_rooms else scene.things.named)]
+    everything: list[Place] = [*(scene.areas if is_of_rooms else scene.things.sure)]
     found = [each for each in everything if cost(each) <= TOLERANCE]
     if relation == "under":
         found = found[:1]
@@ -163,7 +163,7 @@ def _extreme(question: PlaceQuestion) -> Evidence | None:
     if [bare(text).removesuffix("s") for text in named] == ["room"]:
         places: list[Place] = [*scene.areas]
     else:
-        places = [each for text in named for each in question.needed(text)] or [*scene.things.named]
+        places = [each for text in named for each in question.needed(text)] or [*scene.things.sure]
     others = [e for e in places if not anchors or question.misfit(e, "in", anchors) > TOLERANCE]
     if not (best := extreme(others or places, key=metres, default=None)):
         return None
