@@ -49,18 +49,16 @@ def asked_again(plan: QuestionPlan, last: QuestionPlan) -> QuestionPlan:
 
 def with_last_place(place: PlacePlan, last: Answer) -> PlacePlan:
     """ "How do I get there?" is about what the last answer showed."""
-    earlier = last.plan and last.plan.place
-    is_about_the_robot = place.relation in ("room", "rooms", "nearest", "farthest")
-    needs_a_landmark = place.relation in ("in", "on", "under", "beside", "between")
-    if (
-        not earlier
-        or is_about_the_robot
-        or (place.landmarks if needs_a_landmark else place.subjects)
-    ):
+    earlier = last.plan.place if last.plan else None
+    needs_a_landmark = place.relation in ("in", "on", "under", "beside", "between", "nearest")
+    if place.relation == "rooms" or (place.landmarks if needs_a_landmark else place.subjects):
         return place
-    named = earlier.subjects or tuple(each.text for each in last.evidence[:1]) or earlier.landmarks
-    if earlier.relation == "in" and not earlier.subjects:
-        named = earlier.landmarks
+    if earlier is None:
+        named = _subjects_of(last)[:1]
+    elif earlier.subjects or earlier.relation == "in":
+        named = earlier.subjects or earlier.landmarks
+    else:
+        named = tuple(each.text for each in last.evidence[:1]) or earlier.landmarks
     return replace(place, landmarks=named) if needs_a_landmark else replace(place, subjects=named)
 
 

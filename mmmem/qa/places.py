@@ -110,7 +110,7 @@ class PlaceQuestion:
         elif support := scene.support_of(place):
             parts.append(f"on {the(support.name)}")
         else:
-            furniture = (each for each in scene.things.sure if each.best.is_furniture)
+            furniture = (each for each in scene.named if each.best.is_furniture)
             near = (e for e in furniture if self.misfit(place, "beside", [e]) <= TOLERANCE)
             parts += [f"next to {the(each.name)}" for each in near][:1]
         if isinstance(place, Sighted) and (area := scene.area_of(place.best)):

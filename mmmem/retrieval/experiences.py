@@ -38,7 +38,8 @@ def recall(
     if query.picture is not None:
         present = models.encoder.encode_pictures([query.picture])[0][0]
         for row in rows:
-            for first in store.keyframes.before(tried[row].stream, tried[row].start + 1e-3):
+            start, keyframes = (tried[row].stream, tried[row].start + 1e-3), store.keyframes
+            for first in keyframes.before(*start) or keyframes.after(*start):
                 likeness[row] = store.keyframes.with_id(first.id).embeddings(0) @ present
     ranks = np.floor((meanings.max() - meanings) / _AS_CLOSE)
     best = rows[np.lexsort((-meanings[rows].round(2), -likeness[rows], ranks[rows]))]

@@ -1,5 +1,7 @@
 """Where things are: their positions, the place graph and the occupancy map."""
 
+from itertools import compress
+
 import numpy as np
 import scipy
 
@@ -47,14 +49,9 @@ def locate(
     else:
         return None
     thing = things.all[best]
-    views = [
-        t
-        for t in (things.all[r] for r in np.flatnonzero(there).tolist())
-        if is_one_with(thing, t, True)
-    ]
-    return scene.location(
-        Sighted("", float(odds[best]), [thing, *views], [thing]), float(scores[best])
-    )
+    views = [each for each in compress(things.all, there) if is_one_with(thing, each, True)]
+    found = Sighted("", float(odds[best]), [thing, *views], [thing])
+    return scene.location(found, float(scores[best]))
 
 
 def _odds(scene: Scene, query: Query) -> tuple[Array, Floats, float]:

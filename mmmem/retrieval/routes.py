@@ -1,12 +1,13 @@
 """Plans a route over the occupancy map, between things, rooms and points."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
 import scipy
 
-from mmmem.errors import InputError
+from mmmem.errors import InputError, ModelError
 from mmmem.geometry import Array
 from mmmem.memory.spatial.paths import Mask, descent, distances, straightened
 from mmmem.retrieval.query import checked_text
@@ -21,6 +22,7 @@ Spot = Area | Sighted | Array
 ROBOT_RADIUS, _LARGEST_RADIUS = 0.2, 5
 _SAFE_METRES, _TIGHT_COST, _UNKNOWN_COST = 0.45, 6, 3
 _BESIDE, _AS_SURE, _LONGEST_STEP = 0.25, 2, 1.0
+_FARTHEST_FROM_THE_FLOOR, _OFF_ITS_SURFACE = 3.0, 0.2
 _BLIND_METRES = 1.0
 """A camera does not see the floor at its own feet, so unknown floor this near its path is free."""
 
@@ -48,9 +50,11 @@ def spots_for(scene: Scene, place: Waypoint) -> list[Spot]:
         raise InputError(
             f"that place is in {pose.world!r} and the map in {scene.map.world!r}; choose a source"
         )
-    point = (place.position or place.seen_from.position) if isinstance(place, Location) else pose
+    if isinstance(place, Location) and place.position:  # what hangs on a wall is on one side of it
+        back = np.subtract(place.seen_from.position, place.position)
+        return [place.position + _OFF_ITS_SURFACE * back / np.linalg.norm(back)]
     try:
-        numbers = np.array(point.position if isinstance(point, Pose) else point, float)
+        numbers = np.array(pose.position if isinstance(pose, Pose) else pose, float)
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if numbers.shape not in ((2,), (3,)) or not np.isfinite(numbers).all():
@@ -73,6 +77,8 @@ def route_between(
     cost = 1 + _TIGHT_COST * (_SAFE_METRES - clearance).clip(0) + _UNKNOWN_COST * (known.cells == 0)
     passable = _large_parts(passable)
     first, *last = (_cells_at(scene, each, passable) for each in (start, *goals))
+    if not np.any(last):
+        return None
     field = distances(np.where(passable, cost * known.cell, np.inf), np.any(last, axis=0))
     if not np.isfinite(field[first]).any():
         return None
@@ -81,7 +87,9 @@ def route_between(
     bends = straightened(grid, path, clearance * passable, _SAFE_METRES)
     if isinstance(start, np.ndarray):
         bends = np.vstack([start[:2], bends[int(first[grid.index(start)]) :]])
-    areas = [area.name for point in path if (area := scene.area_at(point))]
+    areas = []
+    with suppress(ModelError):  # an encoder that reads no text cannot name rooms
+        areas = [area.name for point in path if (area := scene.area_at(point))]
     return Route(
         waypoints=list(map(tuple, bends.round(2).tolist())),
         metres=round(float(np.linalg.norm(np.diff(bends, axis=0), axis=1).sum()), 2),
@@ -109,11 +117,16 @@ def _large_parts(passable: Mask) -> Mask:
 
 
 def _cells_at(scene: Scene, spot: Spot, passable: Mask) -> Mask:
-    """The passable cells nearest to it. For a thing they are in its own room."""
-    area = scene.area_of(spot.best) if isinstance(spot, Sighted) else None
-    allowed = passable & area.floor if area and (passable & area.floor).any() else passable
-    point = spot if isinstance(spot, np.ndarray) else spot.position
-    away = np.where(allowed, np.linalg.norm(scene.grid.centres() - point[:2], axis=2), np.inf)
-    if isinstance(spot, np.ndarray) and away.min() > 2 * _BLIND_METRES:
-        return np.zeros_like(passable)
-    return np.asarray(allowed & (away <= away.min() + _BESIDE * isinstance(spot, Sighted)))
+    """The passable cells nearest to it, on its own side of any wall. There may be none."""
+    assert scene.map
+    centres, point = scene.grid.centres(), spot if isinstance(spot, np.ndarray) else spot.position
+    area = scene.area_of(spot.best) if isinstance(spot, Sighted) else spot
+    allowed = passable & area.floor if isinstance(area, Area) else passable
+    away = np.where(allowed, np.linalg.norm(centres - point[:2], axis=2), np.inf)
+    cells: Mask = allowed & (away <= away.min() + _BESIDE * isinstance(spot, Sighted))
+    if isinstance(spot, np.ndarray) and cells.any():
+        way = scene.map.cells[scene.grid.index(np.linspace(spot[:2], centres[cells][0], 50))] > 0
+        # The point itself may be on a piece of furniture.
+        if (np.diff(way.astype(int)) > 0).any() and not _track(scene)[scene.grid.index(spot)]:
+            return np.zeros_like(cells)
+    return cells & (isinstance(spot, Area) or away.min() <= _FARTHEST_FROM_THE_FLOOR)

@@ -23,7 +23,7 @@ from mmmem.types import Instance, Location, Moment, Pose, Relation, Room, unit_l
 _SAME_KIND, _LIKELY_KIND = 0.012, 0.1
 _ODDS_AT_A_LANDMARK, _ODDS_ELSEWHERE, _ODDS_A_METRE = 1.5, -8, 5
 _ODDS_OF_A_PIECE = -4
-_OFF_THE_FLOOR = 0.25
+_OFF_THE_FLOOR, _SURE_ODDS = 0.25, 0.5
 
 
 class Scene:
@@ -63,6 +63,12 @@ class Scene:
     def areas(self) -> list[Area]:
         """The largest first."""
         return rooms_on(self.map, self.things, self._frames(), self.models) if self.map else []
+
+    @cached_property
+    def named(self) -> list[Sighted]:
+        """The things on the map whose names are sure enough for an answer."""
+        own = (each for each in self.things.named if each.best.seen_from.world == self.world)
+        return [each for each in own if each.odds >= _SURE_ODDS]
 
     def area_at(self, point: Array) -> Area | None:
         return next((each for each in self.areas if each.floor[self.grid.index(point)]), None)
@@ -119,16 +125,14 @@ class Scene:
         return np.asarray(odds)
 
     def matching(self, text: str, least_odds: float = 0) -> list[Sighted]:
-        things = self.things
-        return (
-            things.joined([text] * len(things.all), self.odds(text), least_odds)
-            if things.all
-            else []
-        )
+        """Every instance of what the text describes, the surest first."""
+        names = [text] * len(self.things.all)
+        return self.things.joined(names, self.odds(text), least_odds) if names else []
 
     def places_called(self, text: str, least_odds: float = 0) -> Sequence[Area | Sighted]:
         """The rooms, or else the things on the map, that the text may mean. The surest is first."""
-        if self.kinds_meant_by(text).any():
+        is_a_name = any(query_prompt(area.name) == query_prompt(text) for area in self.areas)
+        if is_a_name or self.kinds_meant_by(text).any():
             return self.areas_called(text, _LIKELY_KIND * np.exp(least_odds))
         return [e for e in self.matching(text, least_odds) if e.best.seen_from.world == self.world]
 
@@ -164,7 +168,7 @@ class Scene:
         floor = self.stream.settings.map.floor if self.stream else 0
         if heights(body)[0] < floor + _OFF_THE_FLOOR:
             return None
-        larger = (each for each in self.things.sure if each.size > 1.3 * body.size)
+        larger = (each for each in self.named if each.size > 1.3 * body.size)
         return next((each for each in larger if _off(body.best, "on", [each]) <= TOLERANCE), None)
 
     def location(self, found: Sighted, score: float) -> Location:
@@ -200,7 +204,7 @@ class Scene:
                 centre=tuple(area.position.round(2).tolist()),
                 area=round(float(area.floor.sum()) * self.grid.cell**2, 1),
                 neighbours=[each.name for each in self.areas if area.touches(each)],
-                things=[each.name for each in self.things.sure if each.best in area.things],
+                things=[each.name for each in self.named if each.best in area.things],
                 world=self.map.world,
             )
             for area in self.areas

@@ -21,12 +21,12 @@ from mmmem.memory.spatial.things import Thing
 from mmmem.retrieval.view import View
 from mmmem.types import Floats, RGBImage, unit_length
 
-# A logistic regression, fitted on the training houses and on half of one real room's things.
+# A logistic regression, fitted on training houses and on half of one real room's things.
 _BY_COSINE, _BY_COLOUR, _BY_NOUN = 220, 200, 180
 _BY_SIGHTINGS, _BY_OBJECTNESS, _BY_SIZE, _BIAS = 1, 3, 3, 3.8
 _ENOUGH_SIGHTINGS, _SIZE_DEVIATION, _ANY_SIZE, _SAME_NAME = 8, 0.6, 0.03, 0.02
 _BY_IMAGE_COSINE, _SHARE_FOR_AN_IMAGE = 60, 0.3
-_LISTED_ODDS, _SURE_ODDS, _AS_SURE = -1.5, 0.5, 4
+_LISTED_ODDS, _AS_SURE = -1.5, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +107,6 @@ class Things:
             return []
         names, odds = list(thing_names()), self.name_odds
         return self.joined([names[n] for n in odds.argmax(axis=1)], odds.max(axis=1), _LISTED_ODDS)
-
-    @cached_property
-    def sure(self) -> list[Sighted]:
-        """Those whose names can be used in an answer."""
-        return [each for each in self.named if each.odds >= _SURE_ODDS]
 
     def joined(self, names: Sequence[str], odds: Array, least_odds: float) -> list[Sighted]:
         instances: list[Sighted] = []

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mmmem.types import Pose
 
 Poses = Mapping[float, Pose] | str | Path
 _SAME_METRES, _SAME_DEGREES, _DRIFT = 0.05, 3, 0.25
+_LEAST_FIT, _AS_GOOD, _UPRIGHT = 0.5, 0.1, 0.87
 
 
 def _as_trajectory(poses: Poses) -> Trajectory:
@@ -58,29 +60,41 @@ def _correction(
     """
     # A file may have the log's own stamps, which are dates or begin anywhere.
     origins = 0, stream.started_at.timestamp() if stream.started_at else 0, trajectory.times[0]
-    for origin in origins:
-        known = {
-            time: new @ np.linalg.inv(as_matrix(old[time]))
-            for time in sorted(old)
-            if (new := trajectory.at(time + origin)) is not None
-        }
-        if known and _is_the_same_path(old, known):
-            break
-    else:
+    readings = {origin: _transforms(old, trajectory, origin) for origin in origins}
+    fits = {origin: _share_that_fits(old, each) for origin, each in readings.items() if each}
+    if max(fits.values(), default=0) < _LEAST_FIT:
         raise InputError(
             f"these poses are not the path of {stream.name}; give the optical camera's poses, "
             f"at times from {stream.first_time:.1f} to {stream.last_time:.1f} s"
         )
+
+    def metres_moved(origin: float) -> float:
+        moves = (apart(old[t], moved_pose(old[t], each))[0] for t, each in readings[origin].items())
+        return median(moves)
+
+    # A straight run fits at any time, so of those that fit, the least change is meant.
+    origin = min((o for o in fits if fits[o] >= max(fits.values()) - _AS_GOOD), key=metres_moved)
+    known = readings[origin]
+    if median(each[2, 2] for each in known.values()) < _UPRIGHT:
+        raise InputError("these poses would tip the world over; give them with z up")
     times, transforms = np.array(list(known)), list(known.values())
     start = min(times[0], trajectory.times[0] - origin)
     return lambda time: np.eye(4) if time < start else transforms[abs(times - time).argmin()]
 
 
-def _is_the_same_path(old: Mapping[float, Pose], transforms: Mapping[float, Array]) -> bool:
+def _transforms(old: Mapping[float, Pose], new: Trajectory, origin: float) -> dict[float, Array]:
+    return {
+        time: matrix @ np.linalg.inv(as_matrix(old[time]))
+        for time in sorted(old)
+        if (matrix := new.at(time + origin)) is not None
+    }
+
+
+def _share_that_fits(old: Mapping[float, Pose], transforms: Mapping[float, Array]) -> float:
     """A correction keeps most short steps as they were. Another clock or frame does not."""
     fits = []
     for one, other in pairwise(transforms):
         step = np.array(apart(old[one], old[other]))
         error = apart(*(moved_pose(old[other], transforms[time]) for time in (one, other)))
         fits.append((error <= _DRIFT * step + (_SAME_METRES, _SAME_DEGREES)).all())
-    return 2 * sum(fits) >= len(fits)
+    return float(np.mean(fits)) if fits else _LEAST_FIT

@@ -134,8 +134,9 @@ def _is_one_camera(store: Store, ours: Stream, other: Store, theirs: Stream) -> 
 
 
 def _copy_edits(other: Store, theirs: Stream, store: Store, ours: Stream) -> None:
-    """Copies notes and pins, and warns of what differs and is not copied."""
+    """Copies notes, experiences and pins, and warns of what differs and is not copied."""
     store.texts.copy_notes(other, theirs, ours)
+    store.experiences.copy(other, theirs, ours, 0)
     for start, end in other.marks.of(theirs.id, "pinned"):
         store.marks.add(ours.id, "pinned", start, end)
     if set(other.marks.of(theirs.id, "forgotten")) - set(store.marks.of(ours.id, "forgotten")):

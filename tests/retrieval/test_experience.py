@@ -63,11 +63,14 @@ def test_the_task_chooses_and_the_view_ranks(memory, open_toy, tmp_path):
 
 
 def test_they_are_forgotten_and_merged_like_all_else(memory, open_toy, tmp_path):
-    memory.forget(after=12, before=13)
+    memory.backup(tmp_path / "copy")
+    open_toy(tmp_path / "copy").add_experience("sweep", after=25)
+    memory.forget(after=9, before=20)
     assert b"xylophone" not in bytes_of(tmp_path / "m")
+    memory.merge(tmp_path / "copy")
     other = open_toy()
     other.merge(tmp_path / "m")
-    assert [each.task for each in other.experiences()] == ["water plants", "fetch the mug"]
+    assert [each.task for each in other.experiences()] == ["sweep", "water plants", "fetch the mug"]
 
 
 @pytest.mark.parametrize("given", [("",), ("a task", "one text"), ("a task", [""])])

@@ -86,7 +86,7 @@ def asked(memory, relation, subjects=(), landmarks=(), options=None, is_check=Fa
 
 def test_things_that_touch_are_apart_and_each_is_one_instance(memory):
     for colour, (low, high) in THINGS.items():
-        found, *others = memory.things(colour)
+        *others, found = sorted(memory.things(colour), key=lambda each: each.size)
         assert not others or colour == "blue"  # one of its boxes is mostly what stands on it
         assert np.allclose(found.position, np.clip(found.position, low, high), atol=0.05)
         assert (found.confidence > 0.9, found.evidence.jpeg[:2]) == (True, b"\xff\xd8")
@@ -261,3 +261,48 @@ def test_the_tools_and_the_plan_as_json(memory):
     assert json.loads(tools.call("route", {"goal": "red"}).text())["route"]["metres"] > 6
     first = asked(memory, "where", ("red",))
     assert memory.ask("Again?", plan=json.dumps(first.plan.to_json())).answer == first.answer
+
+
+def test_a_correction_keeps_a_door_that_was_opened_and_a_box_that_came(empty):
+    door, box = ((-0.05, 1, 0), (0.05, 2, 2)), ((-2.1, 2.1, 0), (-1.9, 2.3, 0.3))
+    show(empty, {"red": door}, TOUR[12:24])
+    show(empty, {}, TOUR[12:24] * 3, start=20)
+    show(empty, {"lime": box}, TOUR[12:24], start=60)
+    before = empty.map().cells
+    empty.correct_poses({0: TOUR[12]})
+    assert np.array_equal(empty.map().cells > 0, before > 0)
+
+
+def test_a_straight_run_with_the_logs_own_stamps_is_not_shifted(empty, tmp_path):
+    poses = [looking((-2, y / 4 - 2.5, 1.1), math.pi / 2, 0.35) for y in range(20)]
+    show(empty, poses=poses)
+    np.savetxt(tmp_path / "poses.txt", [[4 + t, *pose.numbers()] for t, pose in enumerate(poses)])
+    before = empty.map().cells
+    empty.correct_poses(tmp_path / "poses.txt")
+    assert np.array_equal(empty.map().cells, before)
+    on_its_side = np.eye(4)[[0, 2, 1, 3]] * [[1], [-1], [1], [1]]
+    with pytest.raises(InputError, match="z up"):
+        empty.correct_poses({t: moved_pose(pose, on_its_side) for t, pose in enumerate(poses)})
+
+
+def test_no_route_leads_through_a_shut_door(empty):
+    show(empty, THINGS | {"cyan": ((-0.05, 1, 0), (0.05, 2, 2))}, TOUR[:12])
+    show(empty, THINGS | {"cyan": ((-0.05, 1, 0), (0.05, 2, 2))}, TOUR[36:], source="other")
+    assert empty.route("blue") and empty.route((1, -1))
+    assert (empty.route("red"), empty.route((-0.4, 0)), empty.route("blue", (-0.4, 0))) == (
+        None,
+    ) * 3
+
+
+def test_the_nearest_room_is_another_and_a_thing_of_another_world_is_not_denied(memory):
+    rooms = [each.name for each in memory.rooms()]
+    assert f"is the {rooms[0]}," in asked(memory, "nearest", ("room",), (rooms[1],)).answer
+    elsewhere = [Pose(pose.position, pose.quaternion, "next door") for pose in TOUR]
+    show(memory, {"lime": THINGS["lime"]}, believed=elsewhere, source="other")
+    assert "not seen" not in asked(memory, "where", ("red",)).answer
+
+
+def test_things_are_forgotten_although_their_keyframes_were_evicted(memory):
+    memory.store.database.run("DELETE FROM keyframes WHERE time < 24")
+    memory.forget(after=0, before=20)
+    assert memory.things("red") == []

@@ -177,6 +177,7 @@ def _registered(
         fit += _depth_fit(points, own, [_SHARP]) + _depth_fit(points, shown, [_SHARP, _BLURRED])
     else:
         fit += _image_fit(view, headings, places, own[-1:]) / (2 if shown else 1)
+    if not (len(view.points) and any(len(each.points) for each in shown)):
         fit += _image_fit(view, headings, places, shown)
     heading, shift = np.unravel_index(fit.argmax(), fit.shape)
     return replace(view, place=np.append(places[heading, shift], headings[heading]))

@@ -80,14 +80,14 @@ def scan_of(depth: Depth, pose: Pose, settings: MapSettings) -> Scan:
 def integrate(tiles: Tiles, scan: Scan) -> int:
     """Marks what stands in the way, and clears the floor up to it along each bearing.
 
-    Returns the number of cells that have changed between free, occupied and unknown.
+    Returns the number of cells whose evidence has changed.
     """
     eye = scan.pose.position[:2]
     names = tiles_around(eye, RANGE + CELL)
     first, cells = _joined(
         {name: tiles.get(name, np.zeros((TILE, TILE), np.int8)) for name in names}
     )
-    before, back = np.sign(cells), turning(-scan.turn)
+    before, back = cells.copy(), turning(-scan.turn)
     offsets = ((np.indices(cells.shape).T + first + 0.5) * CELL - eye) @ back.T
     bearing, away = _polar(*offsets.T)
     is_clear = away < scan.clear[bearing] - CELL / 2
@@ -101,7 +101,7 @@ def integrate(tiles: Tiles, scan: Scan) -> int:
         left, top = np.multiply(name, TILE) - first
         if (tile := cells[left : left + TILE, top : top + TILE]).any():
             tiles[name] = tile.copy()
-    return int((np.sign(cells) != before).sum())
+    return int((cells != before).sum())
 
 
 def redrawn(tiles: Tiles, before: Sequence[Scan], after: Sequence[Scan]) -> Tiles:

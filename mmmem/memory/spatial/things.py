@@ -82,7 +82,9 @@ def track(
     for region, image, embedding in zip(fresh, crops, encode(crops) if crops else (), strict=True):
         thing = known[region]
         if thing and embedding @ unit_length(thing.embedding) < _SAME_THING:
-            if _is_a_new_visit(thing, frame, stream) and not region.objectness:
+            if _is_a_new_visit(thing, frame, stream) and not (
+                thing.objectness and region.objectness
+            ):
                 replaced.append(thing)
                 thing.misses, thing = _MISSES, None
             elif region.objectness:  # a neighbour in clutter, or what has taken its place

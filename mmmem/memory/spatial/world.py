@@ -13,7 +13,7 @@ from mmmem.types import Frame
 if TYPE_CHECKING:
     from mmmem.backends.protocols import Proposer
 
-_CELLS_WORTH_A_SCAN = 8
+_CELLS_WORTH_A_SCAN = 2
 
 
 @dataclass

@@ -52,6 +52,7 @@ def answer_from_the_map(scope: Scope) -> Evidence | None:
         scope.notes.append(f"{error} is not on the map")
         # A model that is shown the frames would invent a place or a distance.
         is_final = plan.relation in (*_MEASURED, "where", "room") and not inquiry.options
+        is_final &= all(each.world == scene.world for each in scene.view.streams.values())
         told = f"I have not seen {error}, or it is gone."
         return Evidence([], told=told, abstains=True) if is_final else None
     return None if evidence and inquiry.options and evidence.proven is None else evidence
@@ -117,7 +118,7 @@ def _related(question: PlaceQuestion) -> Evidence | None:
         found = [each for each in sought if cost(each) <= TOLERANCE]
         return _verdict(question, found, sought, the(subjects[0]), place)
     is_of_rooms = relation == "beside" and isinstance(anchors[0], Area)
-    everything: list[Place] = [*(scene.areas if is_of_rooms else scene.things.sure)]
+    everything: list[Place] = [*(scene.areas if is_of_rooms else scene.named)]
     found = [each for each in everything if cost(each) <= TOLERANCE]
     if relation == "under":
         found = found[:1]
@@ -163,13 +164,18 @@ def _extreme(question: PlaceQuestion) -> Evidence | None:
     if [bare(text).removesuffix("s") for text in named] == ["room"]:
         places: list[Place] = [*scene.areas]
     else:
-        places = [each for text in named for each in question.needed(text)] or [*scene.things.sure]
-    others = [e for e in places if not anchors or question.misfit(e, "in", anchors) > TOLERANCE]
+        places = [each for text in named for each in question.needed(text)] or [*scene.named]
+    others = [e for e in places if not any(_is_part_of(question, e, a) for a in anchors)]
     if not (best := extreme(others or places, key=metres, default=None)):
         return None
     side = f" {'to' if extreme is min else 'from'} {the(plan.landmarks[0])}" if anchors else ""
     told = f"the {plan.relation}{side} is {the(best.name)}, {metres(best):.1f} m away."
     return question.said(f"{told} It is {question.whereabouts(best)}.", [best, *anchors])
+
+
+def _is_part_of(question: PlaceQuestion, place: Place, anchor: Place) -> bool:
+    """What is nearest to a thing or a room is neither that itself, nor inside it."""
+    return place is anchor or not TOLERANCE < question.misfit(place, "in", [anchor]) < math.inf
 
 
 def _journey(question: PlaceQuestion) -> Evidence | None:

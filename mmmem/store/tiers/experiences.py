@@ -84,13 +84,16 @@ class Experiences(Tier):
         yield Loss.CONTENT, self._evict_rows(streams, sql, "DELETE FROM experiences")
 
     def forget(self, span: Stretch) -> None:
-        sql = "DELETE FROM experiences WHERE stream = ? AND start_time <= ? AND end_time >= ?"
-        self._database.run(sql, span.stream.id, span.end, span.start)
+        sql = """DELETE FROM experiences WHERE stream = ?1 AND start_time <= ?3
+                 AND (end_time > ?2 OR start_time >= ?2)"""
+        self._database.run(sql, span.stream.id, span.start, span.last_instant())
 
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
         known = {(e.start, e.end, e.attempt.task) for e in self.all() if e.stream == ours.id}
         for each in reversed(other.experiences.all()):
-            if each.stream == theirs.id and (each.start, each.end, each.attempt.task) not in known:
+            is_new = (each.start, each.end, each.attempt.task) not in known
+            is_forgotten = self._store.marks.touches(ours.id, "forgotten", each.start, each.end)
+            if each.stream == theirs.id and is_new and not is_forgotten:
                 where = "experiences", "id = ?", each.id
                 self._database.copy_rows(other.database, *where, stream=ours.id)
 

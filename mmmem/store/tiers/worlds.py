@@ -73,7 +73,7 @@ class Worlds(Tier):
         return [
             Thing(
                 position=np.array([x, y, z]),
-                points=np.add(_as_metres(points or bytes(6)).reshape(-1, 3), [x, y, z]),
+                points=_as_offsets(points, plain[_PLAIN.index("size")]) + np.array([x, y, z]),
                 seen_from=Pose.of(json.loads(seen_from), world),
                 embedding=unpacked_embedding(embedding),
                 **dict(zip(_PLAIN, plain, strict=True)),
@@ -101,7 +101,10 @@ class Worlds(Tier):
         return World(self.things(world, box.tolist()), self.tiles(world, names), scans={})
 
     def save(self, world: World, stream: Stream) -> None:
-        self._save_tiles(world.tiles, stream)
+        for name, cells in world.tiles.items():
+            sql = "INSERT OR REPLACE INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)"
+            packed = zlib.compress(cells.tobytes())
+            self._database.run(sql, stream.world, *name, stream.id, stream.last_write, packed)
         for time, scan in (world.scans or {}).items():
             ranges = zlib.compress(_packed_metres(scan.nearest, scan.clear, scan.hits))
             sql = "INSERT INTO scans VALUES (NULL, ?, ?, ?, ?, 0, ?)"
@@ -146,10 +149,10 @@ class Worlds(Tier):
         tiles = redrawn(old := self.tiles(world), before, after)
         for name in old.keys() - tiles.keys():
             run("DELETE FROM map_tiles WHERE world = ? AND x = ? AND y = ?", world, *name)
-        changed = {
-            n: cells for n, cells in tiles.items() if not np.array_equal(cells, old.get(n, 0))
-        }
-        self._save_tiles(changed, stream)
+        for name, cells in tiles.items():  # a tile stays with the stream that saw it last
+            sql = """INSERT INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)
+                     ON CONFLICT DO UPDATE SET cells = excluded.cells"""
+            run(sql, world, *name, stream.id, stream.last_write, zlib.compress(cells.tobytes()))
 
     def jpeg(self, thing: Thing) -> bytes:
         return bytes(self._database.value("SELECT jpeg FROM things WHERE id = ?", thing.id))
@@ -174,11 +177,14 @@ class Worlds(Tier):
     def forget(self, span: Stretch) -> None:
         """Things and tiles mix many frames, so all within sight of the range's poses go."""
         stream, run = span.stream, self._database.run
-        sql = "DELETE FROM scans WHERE stream = ? AND time BETWEEN ? AND ?"
-        run(sql, stream.id, span.start, span.end)
         condition = "stream = ? AND pose IS NOT NULL AND end_time >= ? AND start_time <= ?"
         poses = load_table(self._database, condition, stream.id, span.start, span.end).pose
-        for x, y in poses[:, :2].tolist():
+        # A budget may have evicted those keyframes, and kept what they saw.
+        own = (pose for time, pose in self.poses(stream).items() if span.start <= time <= span.end)
+        places = {(x, y) for x, y, *_ in [*poses.tolist(), *(pose.position for pose in own)]}
+        sql = "DELETE FROM scans WHERE stream = ? AND time BETWEEN ? AND ?"
+        run(sql, stream.id, span.start, span.end)
+        for x, y in places:
             sql = "DELETE FROM things WHERE world = ? AND max(abs(x - ?), abs(y - ?)) <= ?"
             run(sql, stream.world, x, y, 2 * RANGE)
             sql = "DELETE FROM map_tiles WHERE world = ? AND x = ? AND y = ?"
@@ -208,12 +214,6 @@ class Worlds(Tier):
     def contents(self) -> Counter[str]:
         counts = self._counts({"things": "things", "map tiles": "map_tiles"})
         return counts + self._image_bytes("things")
-
-    def _save_tiles(self, tiles: Tiles, stream: Stream) -> None:
-        for name, cells in tiles.items():
-            sql = "INSERT OR REPLACE INTO map_tiles VALUES (?, ?, ?, ?, ?, ?)"
-            packed = zlib.compress(cells.tobytes())
-            self._database.run(sql, stream.world, *name, stream.id, stream.last_write, packed)
 
     def _update(self, thing: Thing, row: dict[str, Any]) -> None:
         sql = f"UPDATE things SET {', '.join(f'{c} = ?' for c in row)} WHERE id = ?"
@@ -251,6 +251,12 @@ def _packed_metres(*arrays: Array) -> bytes:
 
 def _as_metres(content: bytes) -> Array:
     return np.asarray(np.frombuffer(content, "<i2") / 1000)
+
+
+def _as_offsets(content: bytes, size: float) -> Array:
+    """A thing from before format 4 has no points, and is taken for a ball."""
+    ball = np.vstack([np.eye(3), -np.eye(3)]) * size / 2
+    return _as_metres(content).reshape(-1, 3) if content else ball
 
 
 @stored_content("the map")
