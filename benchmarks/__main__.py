@@ -17,6 +17,8 @@ PARTS = {
     "files": "how the cost grows with the number of files",
     "library": "the page's first screen and a search among thousands of videos",
     "revisits": "recognising places without poses",
+    "room": "locating and questions in a real RGB-D recording",
+    "memory_maze": "Memory Maze, with and without memory",
     "live": "the delays of a live stream",
     "soak": "RAM and disk over a day of stream",
     "alerts": "precision and recall of standing questions",

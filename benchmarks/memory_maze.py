@@ -1,13 +1,11 @@
 """Memory Maze through the wrapper: one agent with its memory, and with it wiped at every target.
 
-    python -m benchmarks.memory_maze --mazes 6
-
 It needs the extra `maze`. Beside the benchmark's image the agent gets its pose and depth.
 """
 
 import json
 import math
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
@@ -35,7 +33,7 @@ _STEPS_ON_ONE_PLAN, _LOOK_AHEAD_CELLS, _AT_THE_BALL, _SKY_METRES = 8, 9, 1.6, 30
 _STEPS_TO_TOUCH = 16
 
 
-class Maze(gymnasium.Env[dict[str, Any], int]):
+class Maze(gymnasium.Env[dict[str, Any], Any]):
     """The 9 x 9 maze. Each target is an episode, and a reset goes on in the same maze."""
 
     action_space = spaces.Discrete(6)
@@ -146,12 +144,14 @@ def targets_reached(maze: int, forget: Literal["episode", "scene"]) -> int:
                 return int(score)
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     parser.add_argument("--mazes", type=int, default=6)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first maze")
     parser.add_argument("--journal", type=Path, default=Path("memory-maze.jsonl"))
-    given, values = parser.parse_args(), []
+
+
+def run(given: Namespace) -> None:
+    values = []
     methods: dict[str, Literal["episode", "scene"]] = {"memory": "scene", "no memory": "episode"}
     with open_journal(given.journal) as journal:
         for maze in range(given.first, given.first + given.mazes):
@@ -160,7 +160,3 @@ def main() -> None:
                     journal.add(key, {"score": targets_reached(maze, forget)})
                 values.append(("targets", method, (maze,), journal.records[key]["score"]))
     print(json.dumps(compare(values, "memory"), indent=2))
-
-
-if __name__ == "__main__":
-    main()

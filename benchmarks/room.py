@@ -1,14 +1,12 @@
 """Locating things, refusing absent ones and answering questions in one real RGB-D recording.
 
-    python -m benchmarks.room MEMORY THINGS.jsonl QUESTIONS.jsonl
-
-A line of THINGS has a `text`, and `absent` or the `positions` and the `radius` of its instances. A
-line of QUESTIONS has a `question`, its `options` and its `answer`.
+A line of `things` has a `text`, and `absent` or the `positions` and the `radius` of its instances.
+A line of `questions` has a `question`, its `options` and its `answer`.
 """
 
 import json
 import math
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from pathlib import Path
 
@@ -17,11 +15,13 @@ from mmmem import Memory
 SLACK_METRES = 0.3
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
+def declare(parser: ArgumentParser) -> None:
     for name in "memory", "things", "questions":
         parser.add_argument(name, type=Path)
-    given, results = parser.parse_args(), defaultdict(list)
+
+
+def run(given: Namespace) -> None:
+    results = defaultdict(list)
     things, questions = (
         list(map(json.loads, path.read_text("utf-8").splitlines()))
         for path in (given.things, given.questions)
@@ -46,7 +46,3 @@ def main() -> None:
             print(f"{'right' if is_right else 'WRONG'}  {each['question']} {answer}")
     for name, own in results.items():
         print(f"{name}: {sum(own)} of {len(own)}")
-
-
-if __name__ == "__main__":
-    main()

@@ -96,7 +96,7 @@ class PlaceQuestion:
                 return math.inf
             sides = (e.position - e.best.seen_from.position for e in (one, other))
             is_behind_a_wall = (
-                relation == "beside" and rooms[0] is not rooms[1] and np.dot(*sides) < 0
+                relation == "beside" and rooms[0] is not rooms[1] and float(np.dot(*sides)) < 0
             )
             return MISFITS[relation](one, other) + _doubt(other) + TOLERANCE * is_behind_a_wall
 

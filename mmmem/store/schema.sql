@@ -241,7 +241,9 @@ CREATE TABLE things (
     jpeg BLOB NOT NULL,
     points BLOB NOT NULL DEFAULT x'',
     looks INTEGER NOT NULL DEFAULT 1,
-    objectness REAL
+    objectness REAL,
+    missed_by INTEGER,
+    missed_time REAL NOT NULL DEFAULT 0
 );
 CREATE INDEX things_by_place ON things (world, x);
 CREATE INDEX things_by_stream ON things (stream);

@@ -21,8 +21,9 @@ BROWSER_FLAGS = [
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, monkeypatch):
     """Starts a watch with stand-in models behind a real server. `stop()` ends it early."""
+    monkeypatch.setattr("mmmem.backends.models.shared_proposer", lambda *_: None)
 
     @contextmanager
     def running(plan, token, max_upload, options):

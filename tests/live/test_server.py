@@ -70,6 +70,8 @@ print(json.dumps(server.search("red", near=(1, 2))))
     chart = call(served, "GET", "api/map?source=head", headers={"Authorization": f"Bearer {TOKEN}"})
     assert 1 in base64.b64decode(chart.json()["map"]["cells"])
     assert served.client.locate("red")["seen_from"]["world"] == "lab"
+    assert served.client.route("2.2,2", start="1,2")["metres"] == pytest.approx(1.2, abs=0.2)
+    assert served.client.things("blue") == [] and len(served.client.rooms()) <= 1
 
 
 @pytest.mark.parametrize(

@@ -306,3 +306,14 @@ def test_things_are_forgotten_although_their_keyframes_were_evicted(memory):
     memory.store.database.run("DELETE FROM keyframes WHERE time < 24")
     memory.forget(after=0, before=20)
     assert memory.things("red") == []
+
+
+def test_only_what_drift_made_seem_gone_comes_back(empty):
+    shifted = [Pose(np.add(pose.position, (0.8, 0, 0)), pose.quaternion) for pose in TOUR[:12]]
+    show(empty, poses=TOUR[36:])
+    show(empty, {"red": THINGS["red"]}, TOUR[36:] * 2 + TOUR[:12], start=12)
+    empty.models.proposer.propose = lambda image: []
+    show(empty, {"red": THINGS["red"]}, TOUR[:12] * 2, shifted * 2, start=48)
+    assert (empty.locate("red"), empty.locate("yellow")) == (None, None)
+    empty.correct_poses(dict(enumerate(TOUR[36:] * 3 + TOUR[:12] * 3)))
+    assert empty.locate("red") and empty.locate("yellow") is None

@@ -17,7 +17,7 @@ from mmmem.types import Box, Depth, Floats, Frame, Pose, RGBImage, unit_length
 Encode = Callable[[Sequence[RGBImage]], Floats]
 
 _SAME_SIZE, _CLEARER, _NEW_VISIT_SECONDS = 1.8, 1.3, 30
-_SAME_THING = 0.8
+_SAME_THING, _DRIFTED_METRES = 0.8, 0.1
 _MISSES = 2
 _LOOKS = 3
 """A detector's thing is encoded from so many views, since one crop can resemble anything."""
@@ -50,6 +50,9 @@ class Thing:
     """The best score that a detector gave it. None if only depth has shown it."""
     misses: int = 0
     """Frames in a row that showed its place empty."""
+    missed_by: int | None = None
+    missed_time: float = 0
+    """The stream and the time of the last of those."""
     id: int | None = None
     crop: RGBImage | None = field(default=None, repr=False)
     """None once it is stored."""
@@ -63,8 +66,13 @@ class Thing:
         """Whether it is there, and more than a detector's box in a single frame."""
         return not self.is_gone and (self.sightings > 1 or not self.objectness)
 
-    def move(self, transform: Array) -> None:
-        """Moves it together with the camera that saw it."""
+    def correct(self, stream: int, correction: Callable[[float], Array]) -> None:
+        """Moves it with the stream's camera. One that had drifted off did not see it to be gone."""
+        transform = correction(self.crop_time) if self.stream == stream else np.eye(4)
+        of_the_miss = correction(self.missed_time) if self.missed_by == stream else np.eye(4)
+        places = (moved(self.position, each) for each in (transform, of_the_miss))
+        if self.missed_by is not None and math.dist(*places) > _DRIFTED_METRES:
+            self.misses = 0
         self.position, self.points = moved(self.position, transform), moved(self.points, transform)
         self.seen_from = moved_pose(self.seen_from, transform)
 
@@ -106,6 +114,8 @@ def track(
         thing.sightings += 1
     for thing in missing:
         thing.misses += 1
+    for thing in *missing, *replaced:
+        thing.missed_by, thing.missed_time = stream, frame.time
     return [*seen, *missing, *replaced]
 
 

@@ -131,9 +131,9 @@ class Worlds(Tier):
         """Moves all that the stream saw by the transform for its time, and draws the map again."""
         world, run = stream.world or "", self._database.run
         for thing in self.things(world):
-            if thing.stream == stream.id:
-                thing.move(correction(thing.crop_time))
-                self._update(thing, _place_of(thing))
+            if stream.id in (thing.stream, thing.missed_by):
+                thing.correct(stream.id, correction)
+                self._update(thing, _place_of(thing) | {"misses": thing.misses})
         sql = """SELECT scans.id, stream, time, pose, turn, ranges
                  FROM scans JOIN streams ON streams.id = stream WHERE world = ?
                  ORDER BY scans.last_write, time"""
@@ -193,6 +193,7 @@ class Worlds(Tier):
 
     def copy(self, other: "Store", theirs: Stream, ours: Stream, first_event: int) -> None:
         changes = {"stream": ours.id, "world": ours.world, "last_write": ours.last_write}
+        changes["missed_by"] = None
         for table in self.tables:
             own = {name: changes[name] for name in changes.keys() & self._database.columns(table)}
             self._database.copy_rows(other.database, table, "stream = ?", theirs.id, **own)
