@@ -66,7 +66,8 @@ def rooms_on(known: Map, things: Things, frames: PosedFrames, models: Models) ->
         inside = [np.isin(each, [0, *own]) for each in (at, ahead)]
         shown = np.flatnonzero(inside[0] & inside[1] & (at + ahead > 0))
         held = np.flatnonzero(np.isin(of_things, own) & things.is_there)
-        return _named(floor, grid, things, held, frames._make(e[shown] for e in frames), models)
+        seen = PosedFrames(frames.rows[shown], frames.poses[shown], frames.embeddings[shown])
+        return _named(floor, grid, things, held, seen, models)
 
     def belong_together(one: Area, other: Area) -> bool:
         limit = _PART_SQUARE_METRES if one.name == other.name else _NOOK_SQUARE_METRES

@@ -19,18 +19,8 @@ def colours_in(reply):
 
 def test_the_schemas_are_valid_and_small(heard):
     schemas = {each["function"]["name"]: each["function"] for each in heard.tools().schemas()}
-    assert list(schemas) == [
-        "overview",
-        "search",
-        "transcript",
-        "frames",
-        "visits",
-        "objects",
-        "locate",
-        "things",
-        "route",
-        "note",
-    ]
+    names = "overview search transcript frames visits objects locate things route note"
+    assert list(schemas) == names.split()
     for name in "overview", "transcript", "frames":
         jsonschema.validate({"after": "0:05", "before": 9}, schemas[name]["parameters"])
         assert not schemas[name]["parameters"].get("required")
