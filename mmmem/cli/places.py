@@ -124,7 +124,7 @@ def save_map(
     opening: options.Opening,
     out: Annotated[
         Path, Option(metavar="FILE", help="A .yaml file. The image is written beside it.")
-    ] = Path("map.yaml"),
+    ] = Path("occupancy.yaml"),
     source: World = None,
 ) -> None:
     """Write the occupancy map for ROS's map server."""

@@ -10,7 +10,9 @@ from tests.support import ROOT
 def test_they_are_those_of_the_package():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     listed = project["optional-dependencies"]
-    assert {name: listed[name] for name in listed.keys() - {"all", "bench", "dev"}} == EXTRAS
+    assert {
+        name: listed[name] for name in listed.keys() - {"all", "bench", "dev", "maze"}
+    } == EXTRAS
 
 
 def test_a_missing_one_names_a_command_that_a_shell_takes():

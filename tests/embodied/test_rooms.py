@@ -69,7 +69,7 @@ def test_the_commands(env, folder, mmmem, tmp_path):
     assert "through kitchen" in mmmem("route", folder, "the stove").out
     assert "No way" in mmmem("route", folder, "50,50").err
     mmmem("map", folder)
-    assert (tmp_path / "map.pgm").read_bytes().startswith(b"P5")
+    assert (tmp_path / "occupancy.pgm").read_bytes().startswith(b"P5")
     assert "is no file" in mmmem("correct-poses", folder, "nothing.txt", status=1).err
 
     with Memory(folder) as memory:

@@ -52,7 +52,7 @@ def test_a_picture_without_its_recording_is_reported_and_left(heard, talk):
 def test_a_stale_index_of_the_database_is_made_again(heard, open_toy):
     run, folder = heard.store.database.run, heard.store.folder
     run("PRAGMA writable_schema = ON")
-    run("UPDATE sqlite_schema SET sql = replace(sql, 'time)', 'uses)') WHERE name LIKE '%in_order'")
+    run("UPDATE sqlite_schema SET sql = replace(sql, 'time)', 'uses)') WHERE name LIKE 'key%order'")
     heard.close()
     memory = open_toy(folder, None)
     assert [(fault.problem[:8], fault.repaired) for fault in memory.check()] == [("an index", True)]

@@ -294,7 +294,7 @@ class Tools:
         source: Source = None,
         page: Page = 1,
     ) -> ToolReply:
-        """Lists a robot's rooms, and its things with their positions in metres."""
+        """Lists a robot's rooms and things, in metres."""
         text = text and checked_text(text, "search text")
         with view_of(self._store, self._query(None, None, source)) as view:
             scene = Scene(view, self._models, self._settings.recall)
@@ -315,7 +315,7 @@ class Tools:
         start: Annotated[str | None, Field(description="Else where the robot is")] = None,
         source: Source = None,
     ) -> ToolReply:
-        """Plans a way over a robot's map: its length in metres, its rooms and its waypoints."""
+        """Plans a way over a robot's map, in metres."""
         with view_of(self._store, self._query(None, None, source)) as view:
             found = plan_route(Scene(view, self._models, self._settings.recall), goal, start)
         hint = "" if found else "No way is known. `things` lists what is on the map."
