@@ -108,6 +108,21 @@ objects:
   same_object: 0.95  # the cosine from which two detections show one object
   proposer: google/owlvit-base-patch32  # finds things in frames with depth; null leaves it to depth
 
+# Following one object.
+track:
+  model: facebook/dinov2-small  # a DINOv2 model for mmmem's tracker, or a SAM 2 model for its own
+  fps: 30  # the most frames that are taken from each second
+  patches: 480  # in the window around the object
+  frames: 6  # in the working FIFO
+  eviction: consolidate  # what leaves the FIFO becomes prototypes; or oldest, or relevance
+  prototypes: 512  # patches in the long-term store
+  frames_for_a_question: 150  # the most that a question waits for; 0 follows nothing
+
+# An embedding of each second that is not silent, by which taught sounds are found.
+sounds:
+  enabled: true  # with words.enabled; once a sound is taught, it is on in any case
+  model: openai/whisper-base  # any Whisper model of transformers
+
 video_llm:
   # Any image-text-to-text model, a folder, or NAME@URL on an OpenAI-compatible server.
   model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct

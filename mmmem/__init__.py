@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         Intrinsics as Intrinsics,
         Location as Location,
         Moment as Moment,
+        Name as Name,
         Passage as Passage,
         PlacePlan as PlacePlan,
         Pose as Pose,
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
         Route as Route,
         SeenObject as SeenObject,
         Summary as Summary,
+        TrackPoint as TrackPoint,
         Visit as Visit,
     )
     from mmmem.viz.sheet import save_evidence as save_evidence
@@ -88,6 +90,7 @@ _HOMES = {
         "Intrinsics",
         "Location",
         "Moment",
+        "Name",
         "Passage",
         "PlacePlan",
         "Pose",
@@ -97,6 +100,7 @@ _HOMES = {
         "Route",
         "SeenObject",
         "Summary",
+        "TrackPoint",
         "Visit",
     ],
     "viz.sheet": ["save_evidence"],

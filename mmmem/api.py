@@ -1,7 +1,7 @@
 """`Memory`, the façade over ingest, storage, retrieval and question answering."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -24,6 +24,7 @@ from mmmem.ingest.objects import write_objects
 from mmmem.ingest.observer import Observers
 from mmmem.ingest.pipeline import Pipeline
 from mmmem.ingest.preview import prepare_if_big
+from mmmem.ingest.teaching import Lesson, check_name, teach
 from mmmem.ingest.words import WordPasses
 from mmmem.io.images import NO_IMAGE, ImageLike, as_image
 from mmmem.io.paths import cache_folder
@@ -39,10 +40,12 @@ from mmmem.qa.planning import checked_plan
 from mmmem.qa.searching import checked_label, search_for
 from mmmem.qa.summaries import summarize
 from mmmem.qa.tools.toolbox import Tools
-from mmmem.qa.wording import sought_by
+from mmmem.qa.wording import sought_by, taught_for
 from mmmem.retrieval.experiences import checked_attempt, experience_numbered, recall
-from mmmem.retrieval.intervals import find_visits, seen_objects
+from mmmem.retrieval.intervals import find_visits, seen_objects, visits_of_name
+from mmmem.retrieval.names import listed_names
 from mmmem.retrieval.positions import locate, map_of, places_of
+from mmmem.retrieval.presence import Sought
 from mmmem.retrieval.query import (
     DEFAULT_RADIUS,
     Filters,
@@ -55,6 +58,8 @@ from mmmem.retrieval.routes import ROBOT_RADIUS, Waypoint, plan_route
 from mmmem.retrieval.scene import Scene
 from mmmem.retrieval.text import texts_in_view
 from mmmem.retrieval.tiers import at_its_end, fifo_features, present_stream, tokens_of
+from mmmem.retrieval.tracking import checked_request, track_box, track_text
+from mmmem.retrieval.unusual import find_unusual
 from mmmem.retrieval.view import View, view_of
 from mmmem.sources.addresses import download, is_address
 from mmmem.sources.discover import SourceLike, discover, readable_sources
@@ -76,6 +81,7 @@ from mmmem.store.edits import (
 )
 from mmmem.store.forgetting import (
     check_may_forget,
+    erase_name,
     erase_note,
     finish_forgetting,
     forget,
@@ -100,6 +106,8 @@ from mmmem.types import (
     Instance,
     Location,
     Moment,
+    Name,
+    NameKind,
     Passage,
     Place,
     Pose,
@@ -109,6 +117,7 @@ from mmmem.types import (
     Route,
     SeenObject,
     Summary,
+    TrackPoint,
     Visit,
 )
 from mmmem.viz.ros_map import save_ros_map
@@ -731,9 +740,97 @@ class Memory:
         It gives the last 1,000 at most. The `filters` are as in `search`.
         """
         query = make_query(text, **filters)
+        if taught := taught_for(self.store, query.text or ""):
+            rest = Sought(taught.rest, None, self.models, self.settings) if taught.rest else None
+            with self._view(query) as view:
+                return visits_of_name(view, taught, rest)
         sought = sought_by(query.text or "", self.models, self.settings)
         with self._view(query) as view:
             return find_visits(view, sought)
+
+    def unusual(
+        self, k: int = 10, *, always: bool = False, **filters: Unpack[Filters]
+    ) -> list[Moment]:
+        """Returns up to `k` moments that are unlike the rest of their stream, the clearest first.
+
+        Args:
+            k: The largest number of moments, from 1 to 1,000.
+            always: Whether to return the least usual moments even if none stands out.
+            filters: `after`, `before` and `source`, as in `search`.
+        """
+        check_count(k)
+        with self._view(filter_query(**filters)) as view:
+            return find_unusual(view, always)[:k]
+
+    def track(
+        self,
+        text: str | None = None,
+        *,
+        at: When | None = None,
+        box: Sequence[float] | str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[TrackPoint]:
+        """Follows one object, and yields its box and mask in each frame as it goes.
+
+        It reads the recording, or the keyframes if that is not at hand. It yields nothing if no
+        region fits the text.
+
+        Args:
+            text: The object, such as "the red ball". The track begins where that is first found.
+            at: The time of `box`, in the forms of `after` in `search`. By default the start.
+            box: In place of a text, the object's left, top, right and bottom edges, from 0 to 1.
+            filters: `after`, `before` and `source`, as in `search`. A box needs one stream.
+        """
+        query, edges = checked_request(text, at, box, **filters)
+        self.flush()
+        if edges:
+            return track_box(self.store, query, edges, self.models, self.settings.track)
+        moments = self.search(text, **filters) or self.search(text, always=True, **filters)
+        return track_text(self.store, query, moments, self.models, self.settings)
+
+    def teach(
+        self,
+        name: str,
+        *,
+        images: Sequence[ImageLike] = (),
+        sounds: Sequence[str | Path] = (),
+        kind: NameKind | None = None,
+        wrong: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Name:
+        """Adds examples to a name, which searches, visits, questions and alerts then know.
+
+        Args:
+            name: Such as "Rex" or "the gate opening", of up to 100 characters.
+            images: A list of close pictures of a thing, each in any form that `observe` takes.
+            sounds: A list of audio files, each of one sound.
+            kind: "thing", "action" (for which order counts) or "sound". By default it is that of
+                the name's earlier examples, or else what the example suggests.
+            wrong: Whether the examples show what the name is not, such as a wrong hit.
+            filters: `after`, `before` and `source`, as in `search`. They mark one time range.
+        """
+        check_name(name := checked_text(name, "name"), kind)
+        query, span = filter_query(**filters), None
+        if isinstance(images, str | Path) or isinstance(sounds, str | Path):
+            raise InputError("images and sounds are lists; put a single file in one")
+        self.flush()
+        if query.is_timed or query.sources:
+            span = one_stretch(self.store, query)
+        elif not (len(images) or sounds):
+            raise InputError("give an example: a time range, a picture or a sound file")
+        paths = [Path(each).expanduser() for each in sounds]
+        lesson = Lesson(name, span, list(map(as_image, images)), paths, kind, wrong)
+        teach(self.store, lesson, self.models, self.settings)
+        return next(each for each in self.names() if each.name.casefold() == name.casefold())
+
+    def names(self) -> list[Name]:
+        """Lists the taught names, each with its examples."""
+        with self.store.snapshot():
+            return listed_names(self.store)
+
+    def remove_name(self, name: str, example: int | None = None) -> None:
+        """Permanently deletes a taught `name`, or only its `example` of that id."""
+        erase_name(self.store, checked_text(name, "name"), example)
 
     def map(self, source: str | None = None) -> Map | None:
         """Returns the occupancy map of the world of the stream `source`, or None without depth.

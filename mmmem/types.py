@@ -16,21 +16,26 @@ from mmmem.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-TierName = Literal["spatial", "episodic", "abstract", "text", "objects", "things", "latent"]
+TierName = Literal[
+    "spatial", "episodic", "abstract", "text", "objects", "things", "latent", "sound"
+]
 Origin = Literal["caption", "speech", "subtitle", "screen", "note", "correction"]
 Intent = Literal[
     "detail", "check", "when", "video", "order", "duration", "frequency", "count",
     "change", "absent", "list", "describe", "steps", "compare", "summary", "again",
+    "unusual", "follow",
 ]  # fmt: skip
 Relation = Literal[
     "where", "room", "in", "on", "under", "beside", "between",
     "nearest", "farthest", "distance", "route", "count", "rooms",
 ]  # fmt: skip
+NameKind = Literal["thing", "action", "sound"]
 Pick = Literal["first", "last", "start", "end", "most", "least"]
 SAMPLE_RATE = 16_000
 
 RGBImage: TypeAlias = NDArray[np.uint8]
 Floats = NDArray[np.float32]
+Mask: TypeAlias = NDArray[np.bool_]
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of an image's width and height."""
 TimeRange = tuple[float, float]
@@ -303,6 +308,44 @@ class SeenObject(_Result):
     """Each time that it was in view, oldest first, with its clearest frame and its box there."""
 
 
+@dataclass(frozen=True, eq=False)
+class TrackPoint:
+    """Where a followed object is in one frame. `box` and `mask` are None while it is hidden."""
+
+    source: str
+    time: float
+    box: Box | None
+    """Left, top, right and bottom, from 0 to 1."""
+    mask: Mask | None = field(repr=False)
+    """[height, width] of `picture`, true on the object."""
+    picture: RGBImage = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns its time and its box, as a dict for JSON."""
+        return {"time": self.time, "box": self.box and list(self.box)}
+
+
+@dataclass(frozen=True)
+class Example:
+    """One example of a taught name. A picture or a sound file has no source and no times."""
+
+    id: int
+    source: str | None
+    start: float | None
+    end: float | None
+    is_wrong: bool
+    """Whether it shows what the name is not."""
+
+
+@dataclass(frozen=True)
+class Name(_Result):
+    """A name that was taught by examples."""
+
+    name: str
+    kind: NameKind
+    examples: list[Example]
+
+
 @dataclass(frozen=True)
 class Entry:
     """One caption that stands for a group of similar ones, with all their time ranges."""
@@ -321,6 +364,8 @@ class Chapter(_Result):
     said: list[Passage]
     """The most typical of its speech, subtitles and on-screen text, and all its notes."""
     picture: Moment | None
+    heard: list[Entry] = field(default_factory=list)
+    """The taught sounds in it."""
 
 
 @dataclass(frozen=True)

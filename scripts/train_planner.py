@@ -16,14 +16,15 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from mmmem.backends.models import PLANNER_BASE, shared_bert
-from mmmem.backends.planner import FROZEN_LAYERS, Planner, SpatialPlanner, Tagger
+from mmmem.backends.planner import FROZEN_LAYERS, EventPlanner, Planner, SpatialPlanner, Tagger
 from mmmem.backends.sentences import BertSentences
 from mmmem.store.tiers.texts import content_words
 
 QUESTIONS = Path(__file__).with_name("planner_questions")
 SPATIAL_QUESTIONS = Path(__file__).with_name("spatial_questions")
+EVENT_QUESTIONS = Path(__file__).with_name("event_questions")
 TESTS = Path(__file__).parents[1] / "tests/qa"
-RANK, BATCH, RATE = 12, 32, 3e-3
+RANK, BATCH = 12, 32
 _PART = re.compile(r"\[([sabwvl]) ([^]]+)\]")
 _MAY_BE_SPATIAL = "detail", "check", "count", "list", "again"
 _PART_NAMES = {"s": "subjects", "v": "videos", "l": "landmarks"}
@@ -75,6 +76,14 @@ def not_spatial() -> list[Example]:
     return sure[::12]
 
 
+def not_of_events() -> list[Example]:
+    """A sample of the other planners' questions, without those that are labelled anew."""
+    known = {each.text for each in read_examples(EVENT_QUESTIONS, EventPlanner)}
+    others = *read_examples(QUESTIONS, Planner), *read_examples(SPATIAL_QUESTIONS, SpatialPlanner)
+    sample = (e for n, e in enumerate(others) if n % (2 if e.purpose == "describe" else 7) == 0)
+    return [Example(e.language, {"intent": None}, e.text) for e in sample if e.text not in known]
+
+
 def varied(examples: Sequence[Example]) -> Iterator[Example]:
     """Swaps parts between questions, so that a label follows from the wording around them."""
     pools = defaultdict(list)
@@ -105,7 +114,7 @@ def encoded(example: Example, planner: Tagger) -> tuple[Tensor, Tensor]:
     for number, part in enumerate(_PART.finditer(example.marked)):
         start, end = (edge - 4 * number - 3 for edge in part.span(2))
         inside = [n for n, (a, b) in enumerate(offsets) if a < end and b > start]
-        for token in inside:
+        for token in inside if part[1] in planner.PARTS else ():
             tags[token] = 2 * planner.PARTS.index(part[1]) + 1 + (token != inside[0])
     return torch.tensor(ids), torch.tensor(tags)
 
@@ -137,13 +146,14 @@ def loss_of(planner: Tagger, batch: Sequence[tuple[Example, Tensor, Tensor]]) ->
 
 
 def train(
-    examples: Sequence[Example], sentences: BertSentences, kind: type[Tagger], epochs: int
+    examples: Sequence[Example], kind: type[Tagger], epochs: int, rate: float
 ) -> dict[str, Tensor]:
+    sentences = shared_bert(PLANNER_BASE)
     planner = kind(sentences, weights := initial_weights(sentences, kind))
-    optimiser = torch.optim.AdamW(weights.values(), RATE, fused=True)
+    optimiser = torch.optim.AdamW(weights.values(), rate, fused=True)
     starts = range(0, len(examples), BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, RATE, epochs * len(starts), pct_start=0.1, anneal_strategy="linear"
+        optimiser, rate, epochs * len(starts), pct_start=0.1, anneal_strategy="linear"
     )
     for epoch in range(epochs):
         rows = [(each, *encoded(each, planner)) for each in varied(examples)]
@@ -178,20 +188,24 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="the safetensors file to write")
     parser.add_argument("--spatial", action="store_true", help="train the spatial planner")
+    parser.add_argument("--events", action="store_true", help="train the event planner")
     parser.add_argument("--questions", type=Path)
     parser.add_argument("--held-out", type=Path)
     parser.add_argument("--epochs", type=int, default=9)
+    parser.add_argument("--rate", type=float, default=3e-3)
     given = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)
     kind, questions, held_out, more = (
         (SpatialPlanner, SPATIAL_QUESTIONS, TESTS / "held_out_spatial_questions", not_spatial())
         if given.spatial
+        else (EventPlanner, EVENT_QUESTIONS, TESTS / "held_out_event_questions", not_of_events())
+        if given.events
         else (Planner, QUESTIONS, TESTS / "held_out_questions", [])
     )
     sentences = shared_bert(PLANNER_BASE)
     examples = [*read_examples(given.questions or questions, kind), *more]
-    save_file(weights := train(examples, sentences, kind, given.epochs), given.out)
+    save_file(weights := train(examples, kind, given.epochs, given.rate), given.out)
     planner = kind(sentences, {name: weight.float() for name, weight in weights.items()})
     tests = list(read_examples(given.held_out or held_out, kind))
     for name, is_english in ("English", True), ("other languages", False):

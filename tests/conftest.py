@@ -19,6 +19,7 @@ from tests.support import (
     SMALL_LLM,
     Blind,
     ColourEncoder,
+    Pitches,
     ScriptedLLM,
     WordCounts,
     time_zone,
@@ -173,6 +174,7 @@ def toy_command(mmmem, monkeypatch, own_cache):
     monkeypatch.setattr(models, "check_video_llm", lambda _: None)
     monkeypatch.setattr(models, "shared_sentence_encoder", lambda _: WordCounts())
     monkeypatch.setattr(models, "shared_screen_reader", Blind)
+    monkeypatch.setattr(models, "shared_sound_encoder", lambda *_: Pitches())
     monkeypatch.setattr(models, "shared_proposer", lambda *_: None)
 
     def run(*arguments, status=0, typed=None):

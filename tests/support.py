@@ -125,6 +125,16 @@ class WordCounts:
         return unit_length(keys)
 
 
+class Pitches:
+    """A sound's embedding is its spectrum in 32 bands."""
+
+    name = "pitches"
+
+    def encode_sound(self, samples):
+        power = abs(np.fft.rfft(samples)[:4096]) ** 2
+        return unit_length(power.reshape(32, -1).sum(axis=1).astype(np.float32) + 1e-6)
+
+
 class Blind:
     name = "blind"
 
@@ -149,7 +159,7 @@ class WiderEncoder(ColourEncoder):
 def toy_memory(path=None, preset="fast", **options):
     options = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()} | options
     memory = Memory.open(path, preset=preset, **options)
-    memory.models.proposer = None
+    memory.models.proposer, memory.models.sound_encoder = None, Pitches()
     memory.models.sentence_encoder, memory.models.screen_reader = WordCounts(), Blind()
     return memory
 
@@ -159,6 +169,7 @@ def cached_toy(video, **overrides):
     models = {"encoder": ColourEncoder(), "video_llm": ScriptedLLM()}
     memory = open_cached(VideoFile(video), load_settings(overrides=overrides), **models)
     memory.models.sentence_encoder, memory.models.screen_reader = WordCounts(), Blind()
+    memory.models.sound_encoder = Pitches()
     memory.ingest(video)
     return memory
 
@@ -192,10 +203,10 @@ def write_sound(path, samples, rate=16_000):
     return path
 
 
-def beeps(seconds, *spans, rate=16_000):
+def beeps(seconds, *spans, rate=16_000, hertz=440):
     times = np.arange(seconds * rate) / rate
     sounding = sum((start <= times) & (times < end) for start, end in spans)
-    return (0.5 * np.sin(2 * np.pi * 440 * times) * sounding).astype(np.float32)
+    return (0.5 * np.sin(2 * np.pi * hertz * times) * sounding).astype(np.float32)
 
 
 class Loudness:

@@ -99,7 +99,7 @@ def kept_embeddings(
     if (path := calibration_path(identity, texts)).exists():
         return load_file(path)["embeddings"].astype(np.float32)
     texts, batches, started = texts or background_texts(), [], monotonic()
-    with Progress(f"Calibrating {identity.model}", len(texts), "texts") as bar:
+    with Progress(f"Calibrating {identity.model}", len(texts), "samples") as bar:
         for start in range(0, len(texts), _BATCH):
             batches.append(encode(texts[start : start + _BATCH]))
             bar.advance(len(batches[-1]))

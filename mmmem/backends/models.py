@@ -25,9 +25,11 @@ from mmmem.backends.protocols import (
     Encoder,
     EncoderIdentity,
     LatentLLM,
+    ObjectTracker,
     Proposer,
     ScreenReader,
     SentenceEncoder,
+    SoundEncoder,
     Transcriber,
     VideoLLM,
     VisualTokenCache,
@@ -51,7 +53,8 @@ from mmmem.io.terminal import busy
 from mmmem.types import Floats, RGBImage
 
 if TYPE_CHECKING:
-    from mmmem.backends.planner import Planner, SpatialPlanner
+    from mmmem.backends.dinov2 import Dinov2
+    from mmmem.backends.planner import EventPlanner, Planner, SpatialPlanner
     from mmmem.backends.sentences import BertSentences, Reader, Reranker
     from mmmem.backends.served_llm import ServedVideoLLM
 
@@ -148,6 +151,13 @@ def shared_transcriber(name: str, device: str) -> Transcriber:
         return Whisper(checkpoint, device)
 
 
+@lru_cache(maxsize=1)
+def shared_sound_encoder(name: str, device: str) -> SoundEncoder:
+    from mmmem.backends.sounds import WhisperSounds
+
+    return WhisperSounds(fetch(name), device)
+
+
 def shared_sentence_encoder(name: str) -> SentenceEncoder:
     return shared_bert(name)
 
@@ -180,6 +190,13 @@ def shared_spatial_planner() -> "SpatialPlanner":
     return SpatialPlanner(shared_bert(PLANNER_BASE), _adapters("spatial-planner"))
 
 
+@lru_cache(maxsize=1)
+def shared_event_planner() -> "EventPlanner":
+    from mmmem.backends.planner import EventPlanner
+
+    return EventPlanner(shared_bert(PLANNER_BASE), _adapters("event-planner"))
+
+
 def _adapters(name: str) -> dict[str, Tensor]:
     weights = load_file(bundled("models") / f"{name}.safetensors")
     return {name: each.float() for name, each in weights.items()}
@@ -207,6 +224,13 @@ def shared_proposer(name: str, precision: str, device: str) -> Proposer:
         from mmmem.backends.owl_vit import OwlProposer
 
         return OwlProposer(checkpoint, precision, device)
+
+
+@lru_cache(maxsize=1)
+def shared_patch_encoder(name: str, device: str) -> "Dinov2":
+    from mmmem.backends.dinov2 import Dinov2
+
+    return Dinov2(fetch(name), device)
 
 
 class Models:
@@ -256,6 +280,10 @@ class Models:
         return shared_spatial_planner()
 
     @cached_property
+    def event_planner(self) -> "EventPlanner":
+        return shared_event_planner()
+
+    @cached_property
     def name_embeddings(self) -> Floats:
         """One for each of `thing_names`."""
         prompts = [query_prompt(name) for name in thing_names()]
@@ -270,6 +298,20 @@ class Models:
     def proposer(self) -> Proposer | None:
         name, precision = self._settings.objects.proposer, self._settings.encoder.precision
         return shared_proposer(name, precision, self._device) if name else None
+
+    @cached_property
+    def patch_encoder(self) -> "Dinov2":
+        return shared_patch_encoder(self._settings.track.model, self._device)
+
+    def own_tracker(self) -> ObjectTracker | None:
+        """A new tracker, if `track.model` is SAM 2, which has a memory of its own."""
+        checkpoint = fetch(self._settings.track.model)
+        if checkpoint.config("config.json").get("model_type") != "sam2_video":
+            return None
+        with busy(f"Loading {checkpoint.name}"):
+            from mmmem.backends.sam2 import Sam2Tracker
+
+            return Sam2Tracker(checkpoint, self._device)
 
     @property
     def is_small(self) -> bool:
@@ -343,6 +385,19 @@ class Models:
                 "set words.sentence_model to that"
             )
         return self.sentence_encoder
+
+    @cached_property
+    def sound_encoder(self) -> SoundEncoder:
+        return shared_sound_encoder(self._settings.sounds.model, self._device)
+
+    def sounds(self, written_by: str | None) -> SoundEncoder:
+        """The sound encoder, checked against the model that stored embeddings are from."""
+        if written_by and written_by != (wanted := self.sound_encoder.name):
+            raise ModelError(
+                f"this memory's sounds have embeddings from {written_by}, not {wanted}; "
+                "set sounds.model to that"
+            )
+        return self.sound_encoder
 
     def captions(self, images: Sequence[RGBImage], settings: CaptionSettings) -> list[str]:
         """Captions each image. A blank one skips the video-LLM, which would hallucinate on it.

@@ -24,6 +24,7 @@ from mmmem.errors import ModelError
 from mmmem.types import Box, Floats, RGBImage, unit_length
 
 _LEAST_OBJECTNESS, _NMS_IOU, _MOST = 0.1, 0.5, 30
+_SHARE_BESIDE_A_TEXT = 0.1
 
 
 class OwlProposer:
@@ -45,26 +46,29 @@ class OwlProposer:
             .items()
         }
         identity = EncoderIdentity("owlvit", checkpoint.name, checkpoint.revision, "")
-        prompts = [f"a photo of a {name}" for name in thing_names()]
+        prompts = [_prompt(f"a {name}") for name in thing_names()]
         self._names = torch.from_numpy(kept_embeddings(identity, self._embed, prompts, keep=True))
         vars(self).pop("_text_model", None)
 
     @inference
-    def propose(self, image: RGBImage) -> list[tuple[Box, float]]:
+    def propose(self, image: RGBImage, text: str | None = None) -> list[tuple[Box, float]]:
         tokens, heads = torch.from_numpy(self._tower(image)), self._heads
         norm = heads["layer_norm.weight"], heads["layer_norm.bias"]
         features = functional.layer_norm(tokens[1:] * tokens[:1], tokens.shape[1:], *norm)
-        boxes, scores = self._boxes(features), self._objectness(features)
+        boxes, scores = self._boxes(features), self._objectness(features, self._names)
+        if text:  # it reads only English, so the everyday things stay, behind those of the text
+            own = self._objectness(features, torch.from_numpy(self._embed([_prompt(text)])))
+            scores = own.maximum(scores * _SHARE_BESIDE_A_TEXT)
         kept = nms(boxes, scores, _NMS_IOU)[:_MOST]
-        kept = kept[scores[kept] >= _LEAST_OBJECTNESS]
+        kept = kept[scores[kept] >= _LEAST_OBJECTNESS * (_SHARE_BESIDE_A_TEXT if text else 1)]
         return [(tuple(boxes[row].tolist()), float(scores[row])) for row in kept]
 
     def _layer(self, name: str, inputs: Tensor) -> Tensor:
         return functional.linear(inputs, self._heads[f"{name}.weight"], self._heads[f"{name}.bias"])
 
-    def _objectness(self, features: Tensor) -> Tensor:
+    def _objectness(self, features: Tensor, names: Tensor) -> Tensor:
         embeddings = functional.normalize(self._layer("class_head.dense0", features))
-        best = (embeddings @ self._names.T).amax(dim=1, keepdim=True)
+        best = (embeddings @ names.T).amax(dim=1, keepdim=True)
         scale = functional.elu(self._layer("class_head.logit_scale", features)) + 1
         return ((best + self._layer("class_head.logit_shift", features)) * scale).sigmoid()[:, 0]
 
@@ -109,10 +113,16 @@ class OwlProposer:
 
         model = pretrained(OwlViTForObjectDetection, self._checkpoint, torch.float32).owlvit
         tokenizer = AutoTokenizer.from_pretrained(self._checkpoint.folder)
+        most = model.config.text_config.max_position_embeddings
+        options = {"padding": True, "truncation": True, "max_length": most, "return_tensors": "pt"}
         return lambda texts: model.text_projection(
-            model.text_model(**tokenizer(texts, padding=True, return_tensors="pt")).pooler_output
+            model.text_model(**tokenizer(texts, **options)).pooler_output
         )
 
     def _embed(self, texts: Sequence[str]) -> Floats:
         with torch.inference_mode():
             return unit_length(self._text_model(texts).numpy())
+
+
+def _prompt(text: str) -> str:
+    return f"a photo of {text}"

@@ -1,12 +1,13 @@
 """The learned planners: adapters and heads on the multilingual sentence encoder.
 
 The heads classify the question, and tag each of its tokens as the beginning or the inside of a
-part. The READMEs in `scripts/planner_questions` and `scripts/spatial_questions` define the labels.
+part. The README beside each planner's questions in `scripts/` defines its labels.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, get_args
 
@@ -18,7 +19,8 @@ from mmmem.types import Intent, Pick, PlacePlan, QuestionPlan, Relation
 
 FROZEN_LAYERS = 4
 """These have no adapters, and still tell languages apart, which the later layers unlearn."""
-_MIN_CHANCE_OF_A_COUNT = 0.15
+_MIN_CHANCE_OF_A_COUNT, _MIN_CHANCE_OF_AN_EVENT = 0.15, 0.8
+_OF_EVENTS = "unusual", "follow"
 # Chinese and Japanese have no spaces, so a part may end between any two of their letters.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+(?:[-'\u2019.:][^\W\u3040-\u9fff]+)*")
 
@@ -68,7 +70,7 @@ class Tagger:
 
 class Planner(Tagger):
     CLASSES: ClassVar = {
-        "intent": get_args(Intent),
+        "intent": tuple(each for each in get_args(Intent) if each not in _OF_EVENTS),
         "pick": (None, *get_args(Pick)),
         "channel": (None, "said", "written"),
         "is_follow_up": (False, True),
@@ -101,6 +103,23 @@ class SpatialPlanner(Tagger):
     def plan(self, question: str) -> PlacePlan | None:
         labels, _, parts = self.read(question)
         return labels["relation"] and PlacePlan(**labels, subjects=parts["s"], landmarks=parts["l"])
+
+
+class EventPlanner(Tagger):
+    """Tells the questions for what is unusual, and for where an object went, from all others."""
+
+    CLASSES: ClassVar = {"intent": (None, *_OF_EVENTS)}
+    PARTS = ""
+
+    def revised(self, plan: QuestionPlan) -> QuestionPlan:
+        labels, chances, _ = self.read(plan.text)
+        intent, chance = labels["intent"], chances["intent"][labels["intent"]]
+        subjects = plan.subjects if intent == "follow" else ()
+        if not intent or chance < _MIN_CHANCE_OF_AN_EVENT or (intent == "follow" and not subjects):
+            return plan
+        return replace(
+            plan, intent=intent, subjects=subjects, pick=None, confidence=round(chance, 3)
+        )
 
 
 def _parts(

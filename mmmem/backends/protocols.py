@@ -11,7 +11,7 @@ from mmmem.types import Block, Clip, Floats, Piece
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mmmem.types import Box, Passage, RGBImage
+    from mmmem.types import Box, Mask, Passage, RGBImage
 
 
 Prompt = Sequence["str | RGBImage | Clip"]
@@ -101,6 +101,13 @@ class Transcriber(Protocol):
         """Transcribes up to 30 s at 16 kHz. With no `language`, it takes `usual` when in doubt."""
 
 
+class SoundEncoder(Protocol):
+    name: str
+
+    def encode_sound(self, samples: Floats) -> Floats:
+        """A unit embedding [width] of two seconds at 16 kHz."""
+
+
 class ScreenReader(Protocol):
     name: str
 
@@ -130,8 +137,16 @@ class Detector(Protocol):
 class Proposer(Protocol):
     """Finds the regions of an image that show some thing, without saying which."""
 
-    def propose(self, image: RGBImage) -> list[tuple[Box, float]]:
-        """Returns boxes, each with its objectness from 0 to 1, the surest first."""
+    def propose(self, image: RGBImage, text: str | None = None) -> list[tuple[Box, float]]:
+        """Returns boxes with their objectness from 0 to 1, the surest first, or those of `text`."""
+
+
+class ObjectTracker(Protocol):
+    """Follows one object. Each call returns its mask, or None while it is hidden."""
+
+    def start(self, image: RGBImage, time: float, prompt: Box | Mask) -> Mask | None: ...
+
+    def follow(self, image: RGBImage, time: float) -> Mask | None: ...
 
 
 class VisualTokenCache(Protocol):

@@ -52,21 +52,26 @@ class WhisperNetwork:
 
     def listen(self, samples: Floats) -> Decoding:
         """Encodes up to 30 s. The result has no tokens yet."""
-        states = self._spectrogram(samples).to(self._vocabulary)
+        states = self.encoded(np.pad(samples, (0, max(0, _SECONDS * SAMPLE_RATE - len(samples)))))
+        states = self._norm(states, "encoder.layer_norm")
+        audio = [self._keys(states, f"{layer}.encoder_attn") for layer in self._layers["decoder"]]
+        return Decoding(audio, [(keys[:, :0], values[:, :0]) for keys, values in audio])
+
+    def encoded(self, samples: Floats, layers: int | None = None) -> Tensor:
+        """The encoder's states [steps, width] after so many layers, by default all."""
+        states = self._spectrogram(samples[: _SECONDS * SAMPLE_RATE]).to(self._vocabulary)
         for number in 1, 2:
             kernel = self._parameters(f"encoder.conv{number}")
             states = functional.gelu(functional.conv1d(states, *kernel, stride=number, padding=1))
-        states = states.T + self._weights["encoder.embed_positions.weight"]
-        for layer in self._layers["encoder"]:
+        states = states.T + self._weights["encoder.embed_positions.weight"][: states.shape[1]]
+        for layer in self._layers["encoder"][:layers]:
             name = f"{layer}.self_attn"
             normed = self._norm(states, f"{name}_layer_norm")
             query, key, value = (self._by_head(normed, f"{name}.{n}_proj")[None] for n in "qkv")
             mix = functional.scaled_dot_product_attention(query, key, value)[0]
             states = states + self._out(mix, name)
             states = states + self._mlp(states, layer)
-        states = self._norm(states, "encoder.layer_norm")
-        audio = [self._keys(states, f"{layer}.encoder_attn") for layer in self._layers["decoder"]]
-        return Decoding(audio, [(keys[:, :0], values[:, :0]) for keys, values in audio])
+        return states
 
     def step(self, token: int, before: Decoding) -> tuple[Tensor, Tensor, Decoding]:
         """Returns the next logits, and the attention [layers, heads, steps] to the audio."""
@@ -86,11 +91,9 @@ class WhisperNetwork:
         return logits.float().cpu(), torch.stack(attention), Decoding(before.audio, tokens)
 
     def _spectrogram(self, samples: Floats) -> Tensor:
-        padded = functional.pad(torch.tensor(samples), (0, _SECONDS * SAMPLE_RATE - len(samples)))
+        sound = torch.tensor(samples, dtype=torch.float32)
         window = torch.hann_window(_WINDOW, dtype=torch.float32)
-        power = (
-            torch.stft(padded.float(), _WINDOW, _HOP, window=window, return_complex=True).abs() ** 2
-        )
+        power = torch.stft(sound, _WINDOW, _HOP, window=window, return_complex=True).abs() ** 2
         levels = (self._filters @ power[:, :-1]).clamp(min=1e-10).log10()
         return (levels.clamp(min=float(levels.max()) - 8) + 4) / 4
 

@@ -22,8 +22,10 @@ from mmmem.cli.options import with_groups
 from mmmem.cli.output import print_failures
 from mmmem.cli.places import correct_poses, locate, rooms, route, save_map, things
 from mmmem.cli.rollout import rollout
-from mmmem.cli.search import objects, search
+from mmmem.cli.search import objects, search, unusual
 from mmmem.cli.serve import serve, watch
+from mmmem.cli.teach import teach
+from mmmem.cli.track import track
 from mmmem.errors import MmmemError, SourceError
 from mmmem.io.terminal import one_line
 
@@ -37,7 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(ingest, search, ask, chat, summarize, objects, info),
+    *(ingest, search, ask, chat, summarize, objects, track, teach, unusual, info),
     *(locate, things, rooms, route, save_map, correct_poses),
     *(note, pin, forget, clip, export, check, backup, merge, reindex, calibrate, cache),
     *(watch, serve, mcp, tool, rollout, evaluate, needle, presets),
@@ -92,7 +94,7 @@ def main() -> NoReturn:
     except (MmmemError, OSError) as error:
         _fail([str(error)])
     if status == INTERRUPTED:
-        resumes = arguments[0] not in ("rollout", "needle", "backup")
+        resumes = arguments[0] not in ("rollout", "needle", "backup", "track")
         _fail(["interrupted" + "; the same command goes on from here" * resumes], INTERRUPTED)
     sys.exit(status)
 

@@ -41,6 +41,7 @@ def print_moments(moments: Sequence["Moment"]) -> None:
         print(one_line(f"[{number}] {moment.source} at {format_seconds(moment.time)} ({facts})"))
         if moment.text and all(moment.text != earlier.text for earlier in moments[: number - 1]):
             label = "" if moment.origin == "caption" else f"{moment.origin.title()}: "
+            label = "Sound: " if moment.tier == "sound" else label
             print(plain(f"    {label}{moment.text}".replace("\n", " / ")))
 
 

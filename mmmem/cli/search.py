@@ -103,3 +103,29 @@ def objects(
         log.info("None was found.")
     first_sightings = [replace(each.sightings[0], text=each.label) for each in found]
     output.save_moments(first_sightings, save, heading)
+
+
+def unusual(
+    opening: options.Opening,
+    filters: options.Filters,
+    k: Annotated[int, Option("-k", metavar="N", help="The most moments to list.")] = 10,
+    always: Annotated[
+        bool, Option("--always", help="List the least usual moments even if none stands out.")
+    ] = False,
+    save: options.Save = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the moments that are least like the rest of their stream."""
+    from mmmem.retrieval.query import check_count
+
+    check_count(k)
+    output.check_can_save(save)
+    with opening.memory() as memory, busy("Searching"):
+        moments = memory.unusual(k, always=always, **filters.arguments())
+    if as_json:
+        output.print_json({"moments": [moment.to_json() for moment in moments]})
+    else:
+        output.print_moments(moments)
+    if not moments:
+        log.info("Nothing stands out.%s", "" if always else " Add --always for the least usual.")
+    output.save_moments(moments, save, "Unusual moments")

@@ -28,6 +28,8 @@ _MODELS = (
     "words.speech_model",
     "words.sentence_model",
     "objects.detector",
+    "track.model",
+    "sounds.model",
     "answer.reranker",
     "answer.reader",
 )

@@ -122,6 +122,21 @@ class ObjectSettings(Section):
     proposer: Name | None
 
 
+class TrackSettings(Section):
+    model: Name
+    fps: float = Field(ge=0.1, le=120)
+    patches: int = Field(ge=64, le=4096)
+    frames: int = Field(ge=1, le=256)
+    eviction: Literal["oldest", "consolidate", "relevance"]
+    prototypes: int = Field(ge=2, le=100_000)
+    frames_for_a_question: int = Field(ge=0)
+
+
+class SoundSettings(Section):
+    enabled: bool
+    model: Name
+
+
 class VideoLLMSettings(Section):
     model: Name
     precision: Literal["auto", "int8", "fp32", "half"]
@@ -232,6 +247,8 @@ class Settings(StreamSettings):
     captions: CaptionSettings
     words: WordSettings
     objects: ObjectSettings
+    track: TrackSettings
+    sounds: SoundSettings
     video_llm: VideoLLMSettings
     recall: RecallSettings
     visits: VisitSettings

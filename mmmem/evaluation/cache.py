@@ -84,9 +84,9 @@ class CachedProposer:
     def __init__(self, cache: ResultCache, name: str, precision: str, device: str) -> None:
         self._cache, self._config = cache, (name, precision, device)
 
-    def propose(self, image: RGBImage) -> list[tuple[Box, float]]:
-        name = digest(self._config, image_digest(image))
-        found = self._cache.as_json(name, lambda: shared_proposer(*self._config).propose(image))
+    def propose(self, image: RGBImage, text: str | None = None) -> list[tuple[Box, float]]:
+        config, name = self._config, digest(self._config, image_digest(image), text)
+        found = self._cache.as_json(name, lambda: shared_proposer(*config).propose(image, text))
         return [(tuple(box), score) for box, score in found]
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mmmem.backends.models import Models
 from mmmem.config.extras import is_installed
 from mmmem.config.settings import Settings
+from mmmem.ingest.sounds import sound_stages
 from mmmem.ingest.stages import Commit, Stage
 from mmmem.io.images import shrink, to_jpeg
 from mmmem.io.journal import digest
@@ -64,7 +65,7 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class WordPasses:
-    """The passes that find the words of one source."""
+    """The passes that find the words of one source. Its sounds are embedded after them."""
 
     store: Store
     stream: Stream
@@ -76,6 +77,7 @@ class WordPasses:
         """With `tell`, a missing extra is reported. The caller holds the ingest lock."""
         for each in self.passes(tell):
             yield Stage(each.name, each.how, each.label, partial(self._commits, each))
+        yield from sound_stages(self.store, self.stream, self.source, self.models, self.settings)
 
     def passes(self, tell: bool = True) -> Iterator[Pass]:
         source, wanted, is_subtitled = self.source, self.settings.words, False

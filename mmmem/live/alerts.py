@@ -16,6 +16,7 @@ from mmmem.io.images import crop, from_jpeg, is_small
 from mmmem.io.journal import digest
 from mmmem.live.llm_worker import LLMWorker
 from mmmem.live.plan import StandingQuestion
+from mmmem.live.taught_alerts import NameMonitor
 from mmmem.qa.wording import listened_for, sought_by, watched_for
 from mmmem.retrieval.presence import Look, Presence, Sought
 from mmmem.retrieval.query import checked_text
@@ -156,6 +157,7 @@ class AlertMonitor:
         self._memory, self._questions = memory, questions
         self._llm_worker, self._fire = llm_worker, fire
         self._monitored: dict[tuple[StandingQuestion, str], _Monitored] = {}
+        self._names = NameMonitor(fire)
         streams = memory.store.streams.all()
         self._newest = {stream.name: self._newest_keyframe(stream) for stream in streams}
         self._newest_at_start = dict(self._newest)
@@ -163,12 +165,17 @@ class AlertMonitor:
     def look(self, source: str) -> None:
         standing = self._questions.all()
         self._monitored = {key: each for key, each in self._monitored.items() if key[0] in standing}
+        self._names.keep_to(standing)
         with self._memory.store.snapshot():
             stream = self._memory.store.streams.named(source)
             before = self._newest.get(source, 0)
             self._newest[source] = self._newest_keyframe(stream)
             for question in standing:
-                if question.source in (None, source) and not listened_for(question.question):
+                if question.source not in (None, source):
+                    continue
+                if self._names.look(self._memory, question, stream, before):
+                    self._monitored.pop((question, source), None)
+                elif not listened_for(question.question):
                     self._look_for(question, stream, before)
 
     def _look_for(self, question: StandingQuestion, stream: Stream, before: int) -> None:

@@ -1,4 +1,4 @@
-"""Transcribes the sound of one live source, and stores each sentence as soon as it has ended."""
+"""Listens to one live source, and stores each sentence and each second of sound as it ends."""
 
 import logging
 import threading
@@ -6,12 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from queue import Empty, Full, Queue
 
 from mmmem.api import Memory
 from mmmem.errors import first_line
+from mmmem.ingest.sounds import encode_sound, save_sounds
 from mmmem.io.threads import Stopped, ThreadGroup
+from mmmem.perception.sounds import Sound, SoundWindows
 from mmmem.perception.speech import Hearing, utterances
+from mmmem.store.streams import Stream
 from mmmem.types import SAMPLE_RATE, Floats, Passage
 
 log = logging.getLogger(__name__)
@@ -28,15 +32,12 @@ class Ear:
         source: str,
         origin: Callable[[], float | None],
         on_heard: Callable[[Memory, Passage], None],
+        on_sounds: Callable[[Memory, Stream, list[Sound]], None],
         threads: ThreadGroup,
     ) -> None:
         """`origin` gives the Unix time at which the stream's own time is 0, once it has one."""
-        self._source, self._origin, self._on_heard, self._threads = (
-            source,
-            origin,
-            on_heard,
-            threads,
-        )
+        self._source, self._origin, self._threads = source, origin, threads
+        self._on_heard, self._on_sounds = on_heard, on_sounds
         self._waiting: Queue[tuple[float, Floats]] = Queue(_MOST_WAITING)
         self._spoken: Counter[str] = Counter()
         self.problem: str | None = None
@@ -65,7 +66,8 @@ class Ear:
         """Goes on until the sound stops."""
         models = memory.models
         hearing = Hearing(lambda: models.transcriber, memory.settings.words.language, self._spoken)
-        for utterance in utterances(self._pieces(start, first), models.voice_detector(), True):
+        pieces = self._with_sounds(memory, start, self._pieces(start, first))
+        for utterance in utterances(pieces, models.voice_detector(), True):
             if len(utterance.samples):
                 with _ONE_AT_A_TIME:
                     heard = [each for passages, _ in hearing.hear([utterance]) for each in passages]
@@ -81,6 +83,27 @@ class Ear:
                 clock, samples = self._waiting.get(timeout=_SILENCE_SECONDS)
                 due = round((clock - start) * SAMPLE_RATE)
                 position = due if due > position + _DRIFT_SECONDS * SAMPLE_RATE else position
+
+    def _with_sounds(
+        self, memory: Memory, start: float, pieces: Iterator[tuple[int, Floats]]
+    ) -> Iterator[tuple[int, Floats]]:
+        """Passes the pieces on, and embeds them on the way."""
+        windows = SoundWindows(partial(encode_sound, memory.store, memory.models))
+        is_wanted = memory.settings.sounds.enabled
+        for piece in pieces:
+            self._save_sounds(memory, start, windows.add(*piece) if is_wanted else [])
+            yield piece
+        self._save_sounds(memory, start, windows.close())
+
+    def _save_sounds(self, memory: Memory, start: float, sounds: list[Sound]) -> None:
+        store, origin = memory.store, self._origin()
+        if sounds and origin is not None and (stream := store.streams.with_name(self._source)):
+            shift = start - origin
+            timed = [e._replace(start=e.start + shift, end=e.end + shift) for e in sounds]
+            with store.write():
+                kept = save_sounds(store, stream, [e for e in timed if e.start >= 0], memory.models)
+            if kept:
+                self._on_sounds(memory, stream, kept)
 
     def _save(self, memory: Memory, start: float, heard: Sequence[Passage]) -> None:
         store, origin = memory.store, self._origin()

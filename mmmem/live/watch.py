@@ -34,11 +34,14 @@ from mmmem.live.plan import MAX_SOURCES, LiveSource, Plan, StandingQuestion
 from mmmem.live.recorder import Recorder
 from mmmem.live.replay import Clipper, Replay
 from mmmem.live.spoken_alerts import SpeechMonitor
-from mmmem.qa.wording import listened_for, sought_by
+from mmmem.live.taught_alerts import NameMonitor
+from mmmem.perception.sounds import Sound
+from mmmem.qa.wording import listened_for, sought_by, taught_for
 from mmmem.sources.feeds import kind_of, parse_address
 from mmmem.sources.live import FeedContext, PendingFrame, checked_name
 from mmmem.store.database import holds_memory
 from mmmem.store.store import Store
+from mmmem.store.streams import Stream
 from mmmem.types import SAMPLE_RATE, Floats, Moment, Passage
 
 log = logging.getLogger(__name__)
@@ -121,6 +124,10 @@ class Watch:
     def editing(self) -> AbstractContextManager[Memory]:
         """Like `searching`, but for changes, which may take long."""
         return _locked(*self._editor)
+
+    def opened(self) -> Memory:
+        """Opens the memory once more, for work that would hold a lent one for too long."""
+        return Memory(self.folder, **self._options)
 
     def add_question(self, question: StandingQuestion) -> StandingQuestion:
         """Adds the standing `question`, once the models that it needs are loaded."""
@@ -220,11 +227,16 @@ class Watch:
         }
 
     def _unheard(self) -> str | None:
-        spoken = (each.question for each in self.standing.all() if listened_for(each.question))
         if any(each.ear or each.source.listen for each in list(self.channels.values())):
             return None
-        advice = "is about speech, and no source listens; give --listen, or turn the microphone on"
-        return next((f"the standing question {each!r} {advice}" for each in spoken), None)
+        advice = "and no source listens; give --listen, or turn the microphone on"
+        for text in (each.question for each in self.standing.all()):
+            with self.viewing() as memory:
+                is_a_sound = (taught := taught_for(memory.store, text)) and taught.is_a_sound
+            if is_a_sound or listened_for(text):
+                topic = "a sound" if is_a_sound else "speech"
+                return f"the standing question {text!r} is about {topic}, {advice}"
+        return None
 
     def _prepare(self) -> None:
         plan, threads, events = self.plan, self.threads, self.events
@@ -276,6 +288,9 @@ class Watch:
         memory.models.check(with_video_llm=memory.settings.captions.enabled)
         if any(source.listen for source in self.plan.sources):
             memory.models.transcriber, memory.models.sentence_encoder  # noqa: B018
+            _ = memory.settings.sounds.enabled and memory.models.sounds(
+                memory.store.meta.sound_model()
+            )
         if memory.settings.latent.method:
             memory.models.latent_llm(memory.store.meta.latent_model())
         # Loads both encoder towers now, so that torch's threads inherit this thread's priority.
@@ -301,9 +316,20 @@ class Watch:
     def _listen_to(self, channel: Channel) -> None:
         if channel.ear is None:
             name = channel.source.name
-            channel.ear = Ear(name, partial(self.recorder.origin, name), self._heard, self.threads)
-            opener = partial(Memory, self.folder, **self._options)
-            self.threads.start("ear", partial(channel.ear.run, opener))
+            origin, sounded = (
+                partial(self.recorder.origin, name),
+                partial(self._sounded, NameMonitor(self._fire)),
+            )
+            channel.ear = Ear(name, origin, self._heard, sounded, self.threads)
+            self.threads.start("ear", partial(channel.ear.run, self.opened))
+
+    def _sounded(
+        self, names: NameMonitor, memory: Memory, stream: Stream, sounds: list[Sound]
+    ) -> None:
+        names.keep_to(standing := self.standing.all())
+        for question in standing:
+            if question.source in (None, stream.name):
+                names.hear(memory, question, stream, sounds)
 
     def _heard(self, memory: Memory, passage: Passage) -> None:
         self.events.publish("speech", {"source": passage.source, "time": passage.start})
@@ -312,12 +338,19 @@ class Watch:
     def _follow(self, channel: Channel) -> None:
         source, plan = channel.source, self.plan
         if connect := kind_of(source.address).feed:
-            opener = partial(Memory, self.folder, **self._options)
             say = partial(channel.report, "live")
             if source.listen:
                 self._listen_to(channel)
             context = FeedContext(
-                *(source.name, self.settings, plan.speed, plan.loop, self.threads, opener, say),
+                *(
+                    source.name,
+                    self.settings,
+                    plan.speed,
+                    plan.loop,
+                    self.threads,
+                    self.opened,
+                    say,
+                ),
                 hear=channel.hear if source.listen else None,
                 verify=source.verify,
             )

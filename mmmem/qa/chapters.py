@@ -18,6 +18,7 @@ from mmmem.backends.models import Models
 from mmmem.backends.protocols import SentenceEncoder
 from mmmem.memory.policies import NamedPolicy
 from mmmem.memory.slots import Slot, Span
+from mmmem.retrieval.names import Taught, occurrences_of
 from mmmem.retrieval.text import captions_in_view, passages_in_view, rows_in_view
 from mmmem.retrieval.view import View
 from mmmem.store.streams import Stream
@@ -36,10 +37,10 @@ def _chapter_ranges(view: View, stream: Stream, count: int | None) -> list[TimeR
     rows, said = view.rows_of(stream.id), rows_in_view(view, stream.id)
     passages = [words.passages[n] for n in said]
     starts, ends = np.array([[each.start, each.end] for each in passages]).reshape(-1, 2).T
-    if not rows.size and not said.size:
-        return []
     after, before = view.windows[stream.id]
     first, last = max(after, stream.first_time), min(before, stream.end_time)
+    if not rows.size and not said.size:
+        return [(first, last)] * bool(view.store.sounds.between(stream.id, first, last))
     events = table.start[rows[np.diff(table.event[rows], prepend=-1) != 0]]
     edges = _edges([*events, *starts], first, last)
     pieces = []
@@ -102,6 +103,8 @@ def chapters_of(view: View, models: Models, count: int | None = None) -> list[Ch
     captions, chapters = defaultdict(list), list[Chapter]()
     for caption in captions_in_view(view):
         captions[caption.source].append(caption)
+    names = (Taught(view.store, each) for each in view.store.names.all() if each.kind == "sound")
+    sounds = [moment for each in names for moment in occurrences_of(view, each)]
     for stream in sorted(view.streams.values(), key=lambda each: view.order(each.id, 0)):
         for start, end in _chapter_ranges(view, stream, count):
             own = [each for each in captions[stream.name] if _belongs(each, stream, start, end)]
@@ -114,8 +117,18 @@ def chapters_of(view: View, models: Models, count: int | None = None) -> list[Ch
             title = title or (main.text if main else next(worded, ""))
             title = shorten(title.rstrip("."), _TITLE_CHARACTERS, placeholder="...")
             title = title or f"Chapter {len(chapters) + 1}"
-            chapters.append(Chapter(stream.name, start, end, title, seen, said, image))
+            heard = _heard(
+                [m for m in sounds if m.source == stream.name and start <= m.start < end]
+            )
+            chapters.append(Chapter(stream.name, start, end, title, seen, said, image, heard))
     return chapters
+
+
+def _heard(moments: Sequence[Moment]) -> list[Entry]:
+    spans = defaultdict(list)
+    for each in sorted(moments, key=lambda each: each.start):
+        spans[each.text].append((each.start, each.end))
+    return [Entry(*each) for each in spans.items()]
 
 
 def _belongs(passage: Passage, stream: Stream, start: float, end: float) -> bool:

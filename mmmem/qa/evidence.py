@@ -39,6 +39,10 @@ def show(moments: Sequence[Moment], settings: AnswerSettings) -> Prompt:
             included.add(moment.text)
             when = f"At {format_seconds(moment.time)}{of_source}"
             lines.append(f"{when} {_INTRODUCED_AS[moment.origin]}: {quoted(moment.text)}")
+        if moment.tier == "sound":
+            lines.append(
+                f"At {format_seconds(moment.time)}{of_source} one hears: {quoted(moment.text)}"
+            )
         if moment.tier == "text" or not moment.jpeg:
             continue
         image = from_jpeg(moment.jpeg)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mmmem.qa.evidence import Evidence, Inquiry, quoted
 from mmmem.qa.latent import select_tokens
-from mmmem.qa.operations import counting, looking, ordering, overview, places, timing
+from mmmem.qa.operations import counting, events, looking, ordering, overview, places, timing
 from mmmem.qa.premise import premise_of
 from mmmem.qa.scope import TIMED, Scope
 from mmmem.qa.videos import in_its_videos
@@ -17,7 +17,7 @@ Operation = Callable[[Scope], Evidence | None]
 """Returns None if it cannot tell, and the model then looks at the best evidence."""
 
 OPERATIONS: dict[Intent, Operation] = {
-    "check": ordering.check,
+    "check": lambda scope: events.check_name(scope) or ordering.check(scope),
     "absent": ordering.which_is_absent,
     "order": ordering.order,
     "when": timing.when,
@@ -31,6 +31,8 @@ OPERATIONS: dict[Intent, Operation] = {
     "steps": overview.steps,
     "compare": overview.compare,
     "summary": overview.summarise,
+    "unusual": events.unusual,
+    "follow": events.follow_object,
 }
 _MIN_CONFIDENCE = 0.6
 
@@ -54,7 +56,7 @@ def look(inquiry: Inquiry) -> Evidence:
 
 def _run(whole: Scope) -> Evidence:
     scope, plan = whole.at_its_events(), whole.plan
-    if scope is None or not (scope.has_frames or scope.has_words):
+    if scope is None or not (scope.has_frames or scope.has_words or scope.taught(scope.subject)):
         return Evidence([])
     if scope.missing_events and not (plan.subjects or scope.anchor):
         return Evidence([])
@@ -64,7 +66,7 @@ def _run(whole: Scope) -> Evidence:
     if computed.told and scope.missing_events:
         events = " or ".join(map(quoted, scope.missing_events))
         computed = computed._replace(told=f"I did not find {events}. In all of it: {computed.told}")
-    if plan.confidence >= _MIN_CONFIDENCE:
+    if plan.confidence >= _MIN_CONFIDENCE or (computed.told and scope.taught(scope.subject)):
         is_a_guess = plan.intent == "video" and plan.subjects and not scope.is_seen(scope.subject)
         return _checked(scope, computed) if plan.intent in TIMED or is_a_guess else computed
     if computed.told or computed.proven is not None:

@@ -14,6 +14,7 @@ from mmmem.io.times import parse_when
 from mmmem.qa.time_filter import narrowed, with_time_filter
 from mmmem.qa.time_phrases import FIRST_OR_LAST, LENGTH, POSITION, point_in
 from mmmem.qa.videos import by_name
+from mmmem.retrieval.names import stems, taught_in
 from mmmem.retrieval.query import checked_text
 from mmmem.sources.library import MEDIA_SUFFIXES
 from mmmem.store.store import Store
@@ -52,7 +53,7 @@ def make_plan(store: Store, query: Query, options: Sequence[str], models: Models
     videos = [each for each in plan.videos if not any(name in each for name in files)]
     subjects = [each for each in plan.subjects if each not in files]
     empty: dict[str, Any] = {n: None for n in _PREPOSITIONS if getattr(plan, n) in _ARTICLES}
-    return replace(
+    plan = replace(
         plan,
         **empty,
         intent=_intent_for(options, plan),
@@ -60,6 +61,21 @@ def make_plan(store: Store, query: Query, options: Sequence[str], models: Models
         subjects=tuple(filter(content_words, subjects)),
         place=models.spatial_planner.plan(plan.text) if store.worlds.has_things() else None,
     )
+    return _with_name(store, plan if plan.channel else models.event_planner.revised(plan))
+
+
+def _with_name(store: Store, plan: QuestionPlan) -> QuestionPlan:
+    """The planner does not know a taught name, and may cut it up or take a sound for speech."""
+    parts = *plan.subjects, plan.after, plan.before, plan.during
+    named = (taught_in(store, each) for each in (*parts, plan.text) if each)
+    if not (taught := next(filter(None, named), None)):
+        return plan
+    name = taught.stored.name
+    if not any(each and taught_in(store, each) for each in parts):
+        others = (each for each in plan.subjects if not stems(each).keys() <= stems(name).keys())
+        plan = replace(plan, subjects=(name, *others))
+    is_of_it = taught.is_a_sound and any(taught_in(store, each) for each in plan.subjects)
+    return replace(plan, channel=None) if is_of_it else plan
 
 
 def _as_file(store: Store, stem: str) -> str:

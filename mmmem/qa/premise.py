@@ -46,7 +46,7 @@ class Premise(NamedTuple):
 def premise_of(scope: Scope) -> Premise | None:
     """A small model often says yes, so it must be surer of a subject that retrieval doubts."""
     settings, subject = scope.settings.answer, scope.subject
-    if not (settings.min_support and subject):
+    if not (settings.min_support and subject) or scope.taught(subject):
         return None
     in_doubt = 0 if scope.is_sure_of(subject) else settings.min_support_in_doubt
     unseen = 0 if scope.is_seen(subject) else _SUPPORT_OF_THE_UNSEEN

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from mmmem.backends.calibration import SURE
 from mmmem.io.times import format_seconds
+from mmmem.memory.recognition import MATCH
 from mmmem.qa.evidence import Inquiry
 from mmmem.qa.transcript import as_moment, matching_passages
 from mmmem.retrieval.frames import Scores, score
+from mmmem.retrieval.names import Taught, occurrences_of, taught_in
 from mmmem.retrieval.peaks import occurrences
 from mmmem.retrieval.shortlist import Instant, shortlist
 from mmmem.retrieval.text import ScoredPassage, passages_in_view
@@ -38,6 +40,8 @@ class Scope:
         self.models, self.settings = inquiry.models, inquiry.settings
         self.scores: Callable[[str], Scores] = cache(self._scores)
         self.passages: Callable[[str], list[ScoredPassage]] = cache(self._passages)
+        self.taught: Callable[[str], Taught | None] = cache(partial(taught_in, view.store))
+        self._of_name: Callable[[str], list[Moment] | None] = cache(self._occurrences_of_name)
         self.anchor: Moment | None = None
         """The event on one side of which this scope lies."""
         self.is_in_doubt = False
@@ -90,12 +94,19 @@ class Scope:
     def _passages(self, text: str) -> list[ScoredPassage]:
         return matching_passages(self.view, self.inquiry, text) if self.has_words else []
 
+    def _occurrences_of_name(self, text: str) -> list[Moment] | None:
+        """None unless the text is a taught name and no more."""
+        taught = self.taught(text)
+        return occurrences_of(self.view, taught) if taught and not taught.rest else None
+
     def is_seen(self, text: str) -> bool:
+        if (found := self._of_name(text)) is not None:
+            return bool(found)
         return self.has_frames and bool(self.scores(text).matches.any())
 
     def is_about_words(self, text: str) -> bool:
         """Whether passages tell more about a text than frames do."""
-        if not (found := self.passages(text)):
+        if not (found := self.passages(text)) or (self.taught(text) and not self.plan.channel):
             return False
         bonus = _BONUS_OF_A_CHANNEL if self.plan.channel else 0
         return found[0].significance + bonus > self._best_frame(text) or not self.is_seen(text)
@@ -106,12 +117,16 @@ class Scope:
         return said if self.plan.channel and self.has_words else max(said, self._best_frame(text))
 
     def _best_frame(self, text: str) -> float:
+        if (found := self._of_name(text)) is not None:
+            return SURE * found[0].score / MATCH if found else 0
         if not self.has_frames:
             return -np.inf
         return float(self.scores(text).significance[self.view.inside].max())
 
     def seen(self, text: str, always: bool = False) -> list[Moment]:
         """Each time that it is in view, the clearest first."""
+        if (named := self._of_name(text)) or (named is not None and not always):
+            return list(named)
         found = occurrences(self.view, self.scores(text), always) if self.has_frames else []
         return [hit.moment(self.view) for hit in found]
 
@@ -128,7 +143,7 @@ class Scope:
             # A sentence on the same topic does not say that it happens then.
             is_said = self.passages(text)[0].has_all_words
         found = self.said(text) if is_said else self.seen(text, always)
-        found = found or self.said(text)
+        found = found or ([] if self.taught(text) else self.said(text))
         times = ", ".join(format_seconds(each.time) for each in found[:5])
         self.notes.append(f"{text!r} is at {times}" if found else f"{text!r} is not found")
         return found

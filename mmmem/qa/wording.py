@@ -8,7 +8,9 @@ from mmmem.backends.models import Models
 from mmmem.backends.protocols import SentenceEncoder
 from mmmem.config.settings import Settings
 from mmmem.errors import ModelError
+from mmmem.retrieval.names import Taught, taught_in
 from mmmem.retrieval.presence import Sought
+from mmmem.store.store import Store
 from mmmem.store.tiers.texts import content_words
 
 log = logging.getLogger(__name__)
@@ -80,6 +82,12 @@ def listened_for(request: str) -> str | None:
     """The words of a standing question about speech, as in "someone says help", or in quotes."""
     found = _SPOKEN.search(request)
     return (found["quoted"] or found["words"]).strip(" \"'.!?\u201c\u201d") if found else None
+
+
+def taught_for(store: Store, request: str) -> Taught | None:
+    """The taught name that a request is about. "Someone says Rex" is about speech."""
+    taught = taught_in(store, watched_for(request)) or taught_in(store, request)
+    return taught if taught and (taught.is_a_sound or not listened_for(request)) else None
 
 
 def sought_by(request: str, models: Models, settings: Settings) -> Sought:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from mmmem.backends.calibration import LEAST_DEVIATION, PLAUSIBLE, SURE, Calibration
 from mmmem.backends.models import Models
 from mmmem.config.settings import RecallSettings
+from mmmem.memory.recognition import MATCH
+from mmmem.retrieval.names import Taught, frame_scores, taught_in
 from mmmem.retrieval.text import coverage
 from mmmem.retrieval.things import Things
 from mmmem.retrieval.view import View
@@ -51,7 +53,10 @@ class Scores:
 
 def score(view: View, query: Query, models: Models, settings: RecallSettings) -> Scores:
     table = view.table
-    of_text = None if query.text is None else _text_scores(view, query.text, models, settings)
+    of_text = None if query.text is None else text_scores(view, query.text, models, settings)
+    if of_text and (taught := taught_in(view.store, query.text or "")):
+        of_rest = text_scores(view, taught.rest, models, settings) if taught.rest else None
+        of_text = _of_name(view, taught, of_rest or of_text)
     if query.picture is None:
         assert of_text is not None
         return of_text
@@ -66,7 +71,17 @@ def score(view: View, query: Query, models: Models, settings: RecallSettings) ->
     return replace(of_text, fused=fused, matches=matches, query_embedding=embedding)
 
 
-def _text_scores(view: View, text: str, models: Models, settings: RecallSettings) -> Scores:
+def _of_name(view: View, taught: Taught, of_text: Scores) -> Scores:
+    """Among the frames that show the name, the rest of the text decides."""
+    scores = frame_scores(view, taught)
+    significance = SURE * (scores.clip(max=MATCH) if taught.rest else scores) / MATCH
+    fused = of_text.scale.offset + of_text.scale.unit * significance
+    fused += of_text.fused if taught.rest else 0
+    matches = view.inside & (scores >= MATCH)
+    return replace(of_text, fused=fused.astype("f4"), significance=significance, matches=matches)
+
+
+def text_scores(view: View, text: str, models: Models, settings: RecallSettings) -> Scores:
     table, calibration = view.table, models.calibration
     embedding, weights = models.encoder.encode_texts([text])[0], calibration.weights(text)
     null = _null_distribution(view, calibration, weights)

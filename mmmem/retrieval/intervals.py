@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from mmmem.backends.calibration import PLAUSIBLE
 from mmmem.perception.background import SAME_VIEW, SETTLED_SECONDS, BackgroundEmbedding
 from mmmem.perception.tracking import Track
+from mmmem.retrieval.names import Taught, occurrences_of
 from mmmem.retrieval.presence import Look, Presence, Sought
 from mmmem.retrieval.query import MAX_MOMENTS
 from mmmem.retrieval.view import View
@@ -58,11 +60,24 @@ def _stays(
 
 def _visit(view: View, rows: list[int], scores: Floats, sought: Sought) -> Visit:
     best = max(rows, key=lambda row: scores[row])
-    moment = sought.moment(view, best, rows)
-    stream = view.stream_of(best)
+    return _as_visit(view, sought.moment(view, best, rows), view.table.end[rows[-1]])
+
+
+def _as_visit(view: View, moment: Moment, end: float) -> Visit:
+    stream = view.stream_named(moment.source)
     arrived, left = (stream.local_date_of(time) for time in (moment.start, moment.end))
-    is_ongoing = bool(view.table.end[rows[-1]] >= stream.end_time)
-    return Visit(moment, arrived, left, is_ongoing)
+    return Visit(moment, arrived, left, bool(end >= stream.end_time))
+
+
+def visits_of_name(view: View, taught: Taught, rest: Sought | None) -> list[Visit]:
+    """`rest` is what the other words of the text describe."""
+    has_rest = rest and view.inside.any()
+    among = (
+        view.inside & (rest.significance(view.table) >= PLAUSIBLE) if rest and has_rest else None
+    )
+    found = occurrences_of(view, taught, among=among)
+    found.sort(key=lambda each: view.order(view.stream_named(each.source).id, each.start))
+    return [_as_visit(view, each, each.end + 0.001) for each in found[-MAX_MOMENTS:]]
 
 
 def seen_objects(view: View, label: str | None) -> list[SeenObject]:

@@ -6,12 +6,17 @@ from dataclasses import replace
 from heapq import merge
 from itertools import islice
 
+import numpy as np
+
 from mmmem.backends.calibration import PLAUSIBLE, SURE
 from mmmem.backends.models import Models
+from mmmem.config.presets import load_settings
 from mmmem.config.settings import RecallSettings
-from mmmem.retrieval.frames import SCALE_WITHOUT_FRAMES, Scores, score
+from mmmem.retrieval.frames import SCALE_WITHOUT_FRAMES, Scores, score, text_scores
 from mmmem.retrieval.intervals import seen_objects
+from mmmem.retrieval.names import Taught, occurrences_of, taught_in
 from mmmem.retrieval.peaks import hits
+from mmmem.retrieval.presence import Sought
 from mmmem.retrieval.sequences import chains
 from mmmem.retrieval.shortlist import shortlist
 from mmmem.retrieval.text import best_passages
@@ -25,6 +30,8 @@ log = logging.getLogger(__name__)
 # Small, so that chatter during a matching frame does not outrank the frame.
 _FRAME_WEIGHT = 0.25
 _MIN_PASSAGES = 10
+# A list can be read down, so it also holds the sounds that are too doubtful for an alert.
+_SLACK = 0.13
 
 
 def search(
@@ -46,7 +53,7 @@ def search(
             if in_order := list(islice(chains(view, of_steps), k)):
                 said = [each for each in moments if each.tier == "text"]
                 moments = list(islice(merge(said, in_order, key=lambda each: -each.score), k))
-        if label and query.picture is None:
+        if label and query.picture is None and not taught_in(store, query.text or ""):
             moments = _with_sightings(view, moments, label)[:k]
     was_recorded = (view.overlaps(s.id, 0, s.expected_end) for s in view.streams.values())
     if view.streams and not (moments or any(was_recorded)):
@@ -80,7 +87,52 @@ def find_moments(
     view: View, query: Query, models: Models, settings: RecallSettings, k: int, always: bool = False
 ) -> list[Moment]:
     """Returns the best moments first. With an example image, only frames are searched."""
+    if query.picture is None and (taught := taught_in(view.store, query.text or "")):
+        return _with_name(view, query.text or "", taught, models, settings, k, always)
     scores = score(view, query, models, settings) if view.inside.any() else None
+    return _by_scores(view, query, scores, models, settings, k, always)
+
+
+def _with_name(
+    view: View,
+    text: str,
+    taught: Taught,
+    models: Models,
+    settings: RecallSettings,
+    k: int,
+    always: bool,
+) -> list[Moment]:
+    """The name's occurrences come first. What its words alone would find follows them."""
+    has_frames = view.inside.any() and not taught.is_a_sound
+    rest = text_scores(view, taught.rest, models, settings) if taught.rest and has_frames else None
+    found = occurrences_of(view, taught, always, rest.matches if rest else None, _SLACK)[:k]
+    # An action's words would bring its reversal back, and a pet's name says nothing of its looks.
+    is_described = has_frames and (taught.rest or _fits_its_examples(text, taught, models))
+    scores = text_scores(view, text, models, settings) if is_described else None
+    for each in _by_scores(view, Query(text), scores, models, settings, k, False):
+        is_listed = any(e.source == each.source and e.start <= each.time <= e.end for e in found)
+        is_wrong = taught.is_marked_wrong(view.stream_named(each.source).id, each.time)
+        if each.tier == "text" or not (is_listed or is_wrong):
+            found.append(replace(each, score=min([each.score, *(e.score for e in found[-1:])])))
+    return found[:k]
+
+
+def _fits_its_examples(text: str, taught: Taught, models: Models) -> bool:
+    if taught.stored.kind != "thing":
+        return False
+    examples = np.vstack([each.frames for each in taught.shown if not each.is_wrong])
+    return bool(Sought(text, None, models, load_settings()).of(examples).max() >= SURE)
+
+
+def _by_scores(
+    view: View,
+    query: Query,
+    scores: Scores | None,
+    models: Models,
+    settings: RecallSettings,
+    k: int,
+    always: bool,
+) -> list[Moment]:
     seen = [hit.moment(view) for hit in islice(hits(view, scores, always), k)] if scores else []
     if query.text is None or query.picture is not None:
         return seen

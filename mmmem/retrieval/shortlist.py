@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mmmem.backends.models import Models
 from mmmem.retrieval.frames import IMAGE_SPREAD, ranking_background
+from mmmem.retrieval.names import taught_in
 from mmmem.retrieval.view import View
 from mmmem.store.index.index import FRAMES, PASSAGES, Entries, Kind
 from mmmem.store.tiers.texts import content_words
@@ -40,6 +41,10 @@ def shortlist(
         embeddings += list(models.encoder.encode_pictures([image])[0])
     if image is not None and texts:  # a moment must match both
         embeddings.append(embeddings[0] + embeddings[-1] / IMAGE_SPREAD)
+    for taught in filter(None, (taught_in(store, text) for text in texts)):
+        for each in () if taught.is_a_sound else taught.shown:
+            usual = 0 if each.context is None else each.context / 2
+            embeddings += [each.frames.mean(axis=0) - usual] * (not each.is_wrong)
     for embedding in embeddings:
         instants += _nearest(view, FRAMES, embedding, k)
     if texts and image is None and (model := store.meta.sentence_model()):

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from mmmem.errors import BusyError, InputError, LockedError, MmmemError, SourceError
 from mmmem.live.watch import Watch
-from mmmem.server import asking, library, routes
+from mmmem.server import asking, library, objects, routes
 from mmmem.server.guard import Access, Guard
 
 _COOKIE_SECONDS = 90 * 24 * 3600
@@ -32,7 +32,7 @@ def make_app(watch: Watch, access: Access) -> Guard:
     # FastAPI's documentation pages would load from a CDN.
     app = FastAPI(title="mmmem", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.watch = watch
-    for part in asking, library, routes:
+    for part in asking, library, objects, routes:
         app.include_router(part.router, prefix="/api")
 
     @app.post("/api/session", status_code=204)

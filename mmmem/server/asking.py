@@ -110,6 +110,21 @@ def visits(
     return {"visits": listed}
 
 
+@router.get("/unusual")
+def unusual(
+    watch: Watching,
+    k: int = 10,
+    after: str | None = None,
+    before: str | None = None,
+    source: Repeated = None,
+    always: bool = False,
+    pictures: bool = False,
+) -> Json:
+    with watch.searching() as memory:
+        found = memory.unusual(k, always=always, after=after, before=before, source=source)
+    return {"moments": [_moment_json(each, pictures) for each in found]}
+
+
 @router.get("/tools")
 def tools(watch: Watching) -> Json:
     with watch.viewing() as memory:

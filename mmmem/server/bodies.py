@@ -10,7 +10,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from mmmem.errors import InputError
 from mmmem.io.images import as_image
 from mmmem.sources.live import PendingFrame
-from mmmem.types import Pose, RGBImage
+from mmmem.types import NameKind, Pose, RGBImage
 
 MAX_PIXELS = 4096 * 4096
 _FORMATS = "JPEG", "PNG", "WEBP", "PPM"
@@ -51,6 +51,28 @@ class NewNote(Body):
     at: float | str | None = None
     until: float | str | None = None
     correct: bool = False
+
+
+class NewTrack(Body):
+    text: str | None = None
+    at: float | str | None = None
+    box: tuple[float, float, float, float] | None = None
+    after: float | str | None = None
+    before: float | str | None = None
+    source: str | None = None
+
+
+class NewExample(Body):
+    name: str
+    image: Base64Bytes | None = None
+    after: float | str | None = None
+    before: float | str | None = None
+    source: str | None = None
+    kind: NameKind | None = None
+    wrong: bool = False
+
+    def pictures(self) -> list[RGBImage]:
+        return [] if self.image is None else [_decoded(self.image)]
 
 
 class NewStandingQuestion(Body):

@@ -4,6 +4,7 @@ It is re-encoded, because a stream copy can only begin at a key frame, before th
 """
 
 import io
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -18,6 +19,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from mmmem.errors import InputError, first_line
+from mmmem.io.times import MAX_TIME
 from mmmem.sources.media_file import AudioFile
 from mmmem.sources.sound import Samples, sound_of
 from mmmem.sources.video_file import VideoFile
@@ -142,7 +144,7 @@ def _images(frames: Iterable[Frame], start: float, end: float) -> Iterator[av.Vi
         held = frame
     if held is not None:
         yield _stamped(held, time - start)
-        if end - time > 0.1:
+        if 0.1 < end - time < math.inf:
             yield _stamped(held, end - start - 1 / 30)
 
 
@@ -155,7 +157,7 @@ def _stamped(frame: Frame, time: float) -> av.VideoFrame:
 def _samples(sound: Sound, start: float, end: float) -> Iterator[av.AudioFrame]:
     """Yields the audio from `start` to `end`, with silence in its gaps."""
     first = written = round(start * RATE)
-    last = round(end * RATE)
+    last = round(min(end, MAX_TIME) * RATE)
     for position, samples in takewhile(lambda piece: piece[0] < last, sound):
         pairs = samples.reshape(-1, 2)[max(0, written - position) : last - position]
         if len(pairs):

@@ -246,7 +246,7 @@ class Budget:
         return freed
 
     def _evict_files(self, streams: Sequence[Stream], only_empty: bool) -> Iterator[int]:
-        """Removes ended files, oldest first, except those with notes, pins or forgotten ranges."""
+        """Removes ended files, oldest first, except those with notes, examples or marked ranges."""
         is_empty = """frames_seen AND NOT EXISTS (SELECT 1 FROM keyframes WHERE stream = streams.id)
                        AND NOT EXISTS (SELECT 1 FROM texts WHERE stream = streams.id)"""
         rows = self._database.run(
@@ -254,6 +254,7 @@ class Budget:
                 WHERE streams.id = place.value
                 AND complete AND fingerprint IS NOT NULL AND {is_empty if only_empty else "true"}
                 AND NOT EXISTS (SELECT 1 FROM marks WHERE stream = streams.id)
+                AND NOT EXISTS (SELECT 1 FROM examples WHERE stream = streams.id)
                 AND NOT EXISTS (SELECT 1 FROM texts
                                 WHERE stream = streams.id AND origin IN ('note', 'correction'))
                 ORDER BY place.key""",

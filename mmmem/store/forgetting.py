@@ -133,6 +133,17 @@ def erase_note(store: Store, note: int) -> None:
         scrub(store)
 
 
+def erase_name(store: Store, name: str, example: int | None) -> None:
+    if not (known := store.names.named(name)):
+        raise InputError(f"{name!r} has not been taught; `mmmem teach TARGET` lists the names")
+    if not (numbers := [each.id for each in known.examples if example in (None, each.id)]):
+        raise InputError(f"{name!r} has no example {example}; `mmmem teach TARGET` lists them")
+    with store.locks.for_erasing():
+        with store.erasing():
+            store.names.remove(numbers)
+        scrub(store)
+
+
 def _locked(store: Store, spans: Sequence[Stretch], whole: bool) -> ExitStack:
     with ExitStack() as held:
         for span in spans if whole else ():
@@ -201,6 +212,8 @@ def _removal(store: Store, spans: Sequence[Stretch]) -> str:
     for span in spans:
         during = span.stream.id, span.start, span.last_instant()
         counts["keyframe"] += store.database.value(keyframes, *during)
+        if examples := store.names.count_during(span):
+            counts["taught example"] += examples
         counts.update(dict(store.database.run(texts, *during)))
     held = listed([f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items()])
     return f"forgetting {name_some(list(map(str, spans)))} would remove {held}"

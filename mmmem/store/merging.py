@@ -52,6 +52,7 @@ def merge(store: Store, other: Store) -> None:
                 groups[stream.world or stream.id].append(stream)
         with store.database.transaction():
             agree_on_models(store, other)
+            store.names.copy_of(other, None, None)
         known, enriched = list[str](), list[str]()
         for stream, twin in twins:
             with ExitStack() as held, store.write():
@@ -89,6 +90,7 @@ def _check_same_models(store: Store, other: Store) -> None:
         raise InputError(f"{folder} was encoded by {theirs}, not {ours}; reindex one of them first")
     for kind, mine, its in (
         ("words", store.meta.sentence_model(), other.meta.sentence_model()),
+        ("sounds", store.meta.sound_model(), other.meta.sound_model()),
         ("tokens", store.meta.latent_model(), other.meta.latent_model()),
     ):
         if mine and its and mine != its:
@@ -104,6 +106,8 @@ def agree_on_models(store: Store, other: Store) -> None:
         store.meta.note_first_embeddings(encoder, settings)
     if model := other.meta.sentence_model():
         store.meta.set_sentence_model(model)
+    if model := other.meta.sound_model():
+        store.meta.set_sound_model(model)
     if model := other.meta.latent_model():
         store.meta.set_latent_model(model)
 
@@ -134,9 +138,10 @@ def _is_one_camera(store: Store, ours: Stream, other: Store, theirs: Stream) -> 
 
 
 def _copy_edits(other: Store, theirs: Stream, store: Store, ours: Stream) -> None:
-    """Copies notes, experiences and pins, and warns of what differs and is not copied."""
+    """Copies notes, experiences, sounds, examples and pins, and warns of what is not copied."""
     store.texts.copy_notes(other, theirs, ours)
-    store.experiences.copy(other, theirs, ours, 0)
+    for tier in store.experiences, store.sounds, store.names:
+        tier.copy(other, theirs, ours, 0)
     for start, end in other.marks.of(theirs.id, "pinned"):
         store.marks.add(ours.id, "pinned", start, end)
     if set(other.marks.of(theirs.id, "forgotten")) - set(store.marks.of(ours.id, "forgotten")):

@@ -67,6 +67,13 @@ class Meta:
     def set_sentence_model(self, model: str) -> None:
         self._set("sentence_model", model)
 
+    def sound_model(self) -> str | None:
+        """The name of the model that embedded the sounds, if there are any."""
+        return cast(str | None, self._get("sound_model"))
+
+    def set_sound_model(self, model: str) -> None:
+        self._set("sound_model", model)
+
     def erasures(self) -> int:
         """Counts deletions and rewrites. Anything that was read at a lower count is stale."""
         return int(self._get("erasures") or 0)

@@ -32,6 +32,7 @@ def reindex(store: Store, encoder: Encoder, settings: Settings) -> None:
                 store.keyframes.set_embeddings(*row)
             store.index.files.withdraw()
             store.worlds.reencode(encoder)
+            store.names.reencode(encoder)
             store.meta.set_encoder(encoder.identity)
             store.meta.set_settings_but_limits(settings)
             _rebuild_tiers(store)

@@ -286,6 +286,31 @@ CREATE TABLE experiences (
 );
 CREATE INDEX experiences_by_stream ON experiences (stream);
 
+-- A second of audio that is not silent, or a steady run of them.
+CREATE TABLE sounds (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    loudness REAL NOT NULL,
+    key BLOB NOT NULL
+);
+CREATE INDEX sounds_in_order ON sounds (stream, start_time);
+
+-- The examples of taught names. `keys` holds `count` embeddings, and `jpegs` is JSON of base64.
+CREATE TABLE examples (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    stream INTEGER REFERENCES streams ON DELETE CASCADE,
+    start_time REAL,
+    end_time REAL,
+    is_wrong INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    keys BLOB NOT NULL,
+    jpegs TEXT NOT NULL
+);
+
 -- An archived slot is in no tier, and is read only when it is retrieved.
 CREATE TABLE latent_slots (
     id INTEGER PRIMARY KEY,

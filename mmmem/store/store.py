@@ -25,6 +25,8 @@ from mmmem.store.tiers.alert_clips import AlertClips
 from mmmem.store.tiers.experiences import Experiences
 from mmmem.store.tiers.keyframes import Keyframes
 from mmmem.store.tiers.latent import LatentSlots
+from mmmem.store.tiers.names import Names
+from mmmem.store.tiers.sounds import Sounds
 from mmmem.store.tiers.states import States
 from mmmem.store.tiers.summaries import Summaries
 from mmmem.store.tiers.texts import Texts
@@ -100,6 +102,7 @@ class Store:
         self.worlds, self.latent = self.tier(Worlds), self.tier(LatentSlots)
         self.summaries, self.alert_clips = self.tier(Summaries), self.tier(AlertClips)
         self.experiences = self.tier(Experiences)
+        self.sounds, self.names = self.tier(Sounds), self.tier(Names)
         for tier in self.tiers:
             if tier.schema and not all(map(self.database.columns, tier.tables)):
                 self.database.add_tables(tier.schema)
@@ -167,6 +170,7 @@ class Store:
             stream = self.streams.with_name(moment["source"])
             if stream and not self.marks.is_forgotten(stream.id, moment["time"]):
                 is_quotable = not moment.get("text") or self.texts.has(stream.id, moment["text"])
+                is_quotable = is_quotable or moment["text"] in self.names.texts()
                 kept.append(alert if is_quotable else alert | {"moment": moment | {"text": ""}})
         return kept
 

@@ -29,9 +29,10 @@ def as_markdown(summary: Summary, images: Sequence[str | None] = ()) -> str:
         lines += ["", heading, ""]
         if images and (image := images[number]):
             lines += [f"![]({quote(image)})", ""]
-        for entry in chapter.seen:
+        for entry in *chapter.seen, *chapter.heard:
+            label = "Heard at " * (entry in chapter.heard)
             times = ", ".join("-".join(map(format_seconds, span)) for span in entry.spans)
-            lines.append(f"- {times}: {_escaped(entry.text)}")
+            lines.append(f"- {label}{times}: {_escaped(entry.text)}")
         for each in chapter.said:
             origin, text = _QUOTED_AS.get(each.origin, "Said"), each.text.replace("\n", " / ")
             lines.append(f'- {origin} at {format_seconds(each.start)}: "{_escaped(text)}"')

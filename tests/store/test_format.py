@@ -23,6 +23,7 @@ def write_fixture(folder):
             write_subtitles(video, (25, 27, "The word is xylophone.")), start="2026-05-01T10:00Z"
         )
         memory.note("A fox.", 3, correct=True)
+        memory.teach("the sky", after=32, before=36)
         memory.pin(after=20, before=30)
         memory.forget(after=10, before=20)
         memory.store.database.run("UPDATE streams SET path = '/videos/talk.mp4'")
@@ -54,6 +55,8 @@ def test_a_stored_memory_opens_whole_and_goes_on(open_toy, tmp_path, version):
     assert memory.locate("yellow").position[:2] == pytest.approx((2, 0), abs=0.3)
     assert memory.map() and memory.places() and memory.tokens().mask.any()
     assert [each.plan for each in memory.experiences("look")] == [["turn"]] * (version >= 4)
+    assert [each.name for each in memory.names()] == ["the sky"] * (version >= 4)
+    assert version < 4 or found(memory, "the sky")[0][:3] == ("talk.mp4", 20, 40)
     memory.correct_poses({0: looking((1, 0, 1), 0, 0.25)})
     assert memory.locate("yellow").position[:2] == pytest.approx((3, 0), abs=0.3)
     memory.observe(flat("cyan"), 99, "head")

@@ -25,7 +25,7 @@ _SHARE_OF_THE_BEST, _READ, _MEANWHILE_SECONDS = 0.8, 3, 10
 
 def _occurrences(scope: Scope, text: str) -> list[Moment]:
     """The detector's tracks are surest. Before a fixed camera, visits know its empty view."""
-    if not scope.is_about_words(text) and scope.has_frames:
+    if not (scope.is_about_words(text) or scope.taught(text)) and scope.has_frames:
         if found := tracked(scope, text):
             return found
         if is_fixed_camera(scope.view) and not _is_a_film(scope):

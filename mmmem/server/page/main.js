@@ -15,6 +15,7 @@ import { startStage } from "./stage.js";
 import { emit, on, select, sourceInAddress, state } from "./state.js";
 import { startTabs } from "./tabs.js";
 import { EVENTS_SHOWN, paging, startTiers } from "./tiers.js";
+import { startTracking } from "./tracking.js";
 import { startTranscript } from "./transcript.js";
 import { startUploads } from "./uploads.js";
 
@@ -124,7 +125,7 @@ function startTheme() {
 
 const parts = [startTheme, startTabs, startScope, startChat, startSearch, startAlerts, startUploads, startLibrary];
 on("selected", drawView);
-for (const start of [...parts, startEditing, startTiers, startTranscript, startPlayer, startStage]) start();
+for (const start of [...parts, startEditing, startTiers, startTranscript, startPlayer, startStage, startTracking]) start();
 on("stale", () => (isStale = true));
 await logIn();
 select(await firstSource(await refreshHealth()), true);

@@ -30,3 +30,26 @@ CREATE TABLE experiences (
     demonstration BLOB NOT NULL
 );
 CREATE INDEX experiences_by_stream ON experiences (stream);
+
+CREATE TABLE sounds (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams ON DELETE CASCADE,
+    start_time REAL NOT NULL,
+    end_time REAL NOT NULL,
+    loudness REAL NOT NULL,
+    key BLOB NOT NULL
+);
+CREATE INDEX sounds_in_order ON sounds (stream, start_time);
+
+CREATE TABLE examples (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    stream INTEGER REFERENCES streams ON DELETE CASCADE,
+    start_time REAL,
+    end_time REAL,
+    is_wrong INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    keys BLOB NOT NULL,
+    jpegs TEXT NOT NULL
+);

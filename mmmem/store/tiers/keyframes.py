@@ -162,6 +162,11 @@ class Keyframes(Tier):
         """Leaves out the frames of the preview pass."""
         return load_table(self._database, "stream = ? AND event < ?", stream.id, PREVIEW)
 
+    def during(self, stream: int, start: float, end: float) -> EmbeddingTable:
+        """The keyframes that stand for any part of a time range, or for that instant."""
+        condition = "stream = ?1 AND end_time > ?2 AND (start_time < ?3 OR start_time <= ?2)"
+        return load_table(self._database, condition, stream, start, end)
+
     def with_id(self, keyframe: int) -> EmbeddingTable:
         return load_table(self._database, "id = ?", keyframe)
 

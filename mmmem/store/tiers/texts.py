@@ -32,7 +32,7 @@ _CORRECTS = """c.stream = texts.stream AND c.origin = 'correction'
 STANDS = f"NOT EXISTS (SELECT 1 FROM texts AS c WHERE {_CORRECTS})"
 BY_HAND: tuple[Origin, ...] = "note", "correction"
 # Scripts without spaces between words, in which the index takes a whole run for one word.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 # These are English, like the stemmer of the full-text index.
 _FUNCTION_WORDS = frozenset(
@@ -355,7 +355,7 @@ def as_phrase(words: str) -> str:
 
 
 def is_unspaced(words: str) -> bool:
-    return bool(_UNSPACED.search(words))
+    return bool(UNSPACED.search(words))
 
 
 def load_passages(database: Database, condition: str = "true", *values: Any) -> PassageTable:

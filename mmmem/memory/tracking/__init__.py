@@ -1,0 +1,1 @@
+"""Follows one object: a memory of labelled patches, and the tracker that reads it."""
