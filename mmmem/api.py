@@ -37,15 +37,13 @@ from mmmem.qa.captioning import caption_view
 from mmmem.qa.chat import Chat
 from mmmem.qa.choice import checked_question
 from mmmem.qa.planning import checked_plan
-from mmmem.qa.searching import checked_label, search_for
+from mmmem.qa.searching import checked_label, search_for, visits_of
 from mmmem.qa.summaries import summarize
 from mmmem.qa.tools.toolbox import Tools
-from mmmem.qa.wording import sought_by, taught_for
 from mmmem.retrieval.experiences import checked_attempt, experience_numbered, recall
-from mmmem.retrieval.intervals import find_visits, seen_objects, visits_of_name
+from mmmem.retrieval.intervals import seen_objects
 from mmmem.retrieval.names import listed_names
 from mmmem.retrieval.positions import locate, map_of, places_of
-from mmmem.retrieval.presence import Sought
 from mmmem.retrieval.query import (
     DEFAULT_RADIUS,
     Filters,
@@ -740,13 +738,8 @@ class Memory:
         It gives the last 1,000 at most. The `filters` are as in `search`.
         """
         query = make_query(text, **filters)
-        if taught := taught_for(self.store, query.text or ""):
-            rest = Sought(taught.rest, None, self.models, self.settings) if taught.rest else None
-            with self._view(query) as view:
-                return visits_of_name(view, taught, rest)
-        sought = sought_by(query.text or "", self.models, self.settings)
-        with self._view(query) as view:
-            return find_visits(view, sought)
+        self.flush()
+        return visits_of(self.store, query, self.models, self.settings)
 
     def unusual(
         self, k: int = 10, *, always: bool = False, **filters: Unpack[Filters]

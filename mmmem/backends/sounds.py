@@ -22,7 +22,7 @@ class WhisperSounds:
         self.name, self._device = checkpoint.name, choose_device(device)
         if (config := checkpoint.config("config.json")).get("model_type") != "whisper":
             raise ModelError(f"{self.name} is no Whisper model, which sounds.model must be")
-        self._layers = config["encoder_layers"] // 2
+        self._layers = -(-config["encoder_layers"] // 2)
         with loading(self.name), using(self._device):
             dtype = choose_dtype("auto", self._device)
             self._network = WhisperNetwork(checkpoint, self._device, dtype)

@@ -145,7 +145,7 @@ def _clear_cache(yes: bool) -> None:
 
     held = entries()
     if edited := [name for entry in held if entry.has_edits() for name in entry.sources()]:
-        edits = f"the notes, pins or forgotten time ranges of {name_some(edited)}"
+        edits = f"the notes, taught names, pins or forgotten time ranges of {name_some(edited)}"
         output.asking(yes)(f"clearing the cache would remove {edits}")
     in_use = [entry for entry in held if not entry.remove()]
     remove_stale_links()

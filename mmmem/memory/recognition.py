@@ -16,7 +16,7 @@ from mmmem.types import Floats, unit_length
 
 MATCH = 0.35
 """The score from which a frame or a sound is the name's. An example itself scores about 1."""
-_UNRELATED, _SHARE_OF_THE_BEST_FRAME, _BACKWARDS = 0.55, 0.3, -0.4
+_UNRELATED, _SHARE_OF_THE_BEST_FRAME, _BACKWARDS, _ABSENT = 0.55, 0.3, -0.4, 0.1
 _SECONDS_OF_THE_CONTEXT, _SETTLED_SECONDS, _NOT_USUAL = 10, 30, 0.8
 _FIXED_VIEW, _SAME_VIEW, _LEAD = 0.9, 0.985, 0.02
 _FIFO_SECONDS, _BRIEF_SECONDS = 16, 8
@@ -174,7 +174,7 @@ class Occurrences:
     def sees(self, time: float, score: float) -> bool:
         if score < MATCH:
             self._missed_since = min(self._missed_since, time)
-            self._was_absent |= bool(score <= 0)
+            self._was_absent |= bool(score < _ABSENT)
             return False
         self.count += bool(time - self._missed_since > self._pauses[self._was_absent])
         self._missed_since, self._was_absent = math.inf, False

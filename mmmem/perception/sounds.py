@@ -36,7 +36,7 @@ class SoundWindows:
         found = []
         if self._missing_before(position) > _WINDOW:
             found = self.close()
-            self._second = max(self._second, position // SAMPLE_RATE)
+            self._second, self._samples = position // SAMPLE_RATE, self._samples[:0]
         silence = np.zeros(max(0, self._missing_before(position)), np.float32)
         self._samples = np.concatenate([self._samples, silence, samples])
         return found + self._whole_seconds()

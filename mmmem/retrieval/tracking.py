@@ -73,6 +73,8 @@ def track_box(
     store: Store, query: Query, box: Box, models: Models, settings: TrackSettings
 ) -> Iterator[TrackPoint]:
     span = one_stretch(store, query)
+    if store.marks.is_forgotten(span.stream.id, span.start):
+        raise InputError(f"that time of {span.stream.name} has been forgotten; choose another")
     frames = frames_of(store, span, settings.fps)
     return follow(frames, span.stream.name, Seed(span.start, box), tracker_of(models, settings))
 
@@ -85,7 +87,8 @@ def track_text(
         return iter(())
     source, seed = found[0].source, found[1]
     span = one_stretch(store, replace(query, sources=(source,)))
-    span = span._replace(start=min(each.start for each in moments if each.source == source))
+    first = min(each.start for each in moments if each.source == source)
+    span = span._replace(start=max(span.start, first - 1 / span.stream.settings.sampling.fps))
     frames = frames_of(store, span, settings.track.fps)
     return follow(frames, source, seed, tracker_of(models, settings.track))
 
@@ -123,8 +126,6 @@ def frames_of(store: Store, span: Stretch, fps: float) -> Iterator[Frame]:
     (stream, start, end), read = span, store.revision()
     if not stream.frames_seen:
         raise InputError(f"{stream.name} has no frames, so nothing in it can be followed")
-    if store.marks.is_forgotten(stream.id, start):
-        raise InputError(f"that time of {stream.name} has been forgotten; choose another")
     if isinstance(file := store.files.recording_of(stream), VideoFile):
         frames = frames_of_file(file, start, end, fps)
     else:

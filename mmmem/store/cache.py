@@ -67,10 +67,10 @@ class Entry:
         return [path or name for name, path in self._read("SELECT name, path FROM streams")]
 
     def has_edits(self) -> bool:
-        """Whether it holds what cannot be made again: notes, pins, forgotten ranges or uploads."""
+        """Whether it holds what cannot be made again: notes, names, marked ranges or uploads."""
         sql = """SELECT 1 FROM marks UNION ALL SELECT 1 FROM streams WHERE path IS NULL
                  UNION ALL SELECT 1 FROM texts WHERE origin IN ('note', 'correction') LIMIT 1"""
-        return bool(self._read(sql))
+        return bool(self._read(sql) or self._read("SELECT 1 FROM examples LIMIT 1"))
 
     def remove(self) -> bool:
         """Returns False, and removes nothing, if a program is using it."""

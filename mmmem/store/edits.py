@@ -42,7 +42,8 @@ def whole_stretch(store: Store, stream: Stream) -> Stretch:
     if stream.fingerprint and not stream.complete:  # the rest is still to be ingested
         return Stretch(stream, 0, MAX_TIME)
     # Sound and subtitles may last longer than the video.
-    return Stretch(stream, 0.0, float(max(stream.end_time, store.texts.last_end(stream.id))))
+    ends = stream.end_time, store.texts.last_end(stream.id), store.sounds.last_end(stream.id)
+    return Stretch(stream, 0.0, float(max(ends)))
 
 
 def check_are_offsets(spans: list[Stretch], after: When | None, before: When | None) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from mmmem import QuestionPlan
-from mmmem.backends.models import shared_planner
-from mmmem.backends.planner import Planner
+from mmmem.backends.models import shared_event_planner, shared_planner
+from mmmem.backends.planner import EventPlanner, Planner
 from mmmem.errors import InputError
 from tests.support import ROOT, run_python, write_video
 
@@ -28,6 +28,15 @@ def test_it_reads_questions_that_were_written_apart_from_its_training(is_english
     scores = train_planner.accuracies(shared_planner(), own)
     assert min(scores[name] for name in examples[0].labels) >= 0.92, scores
     assert min(scores[name] for name in ("subjects", "events", "videos")) >= 0.72, scores
+
+
+def test_the_event_planner_reads_questions_that_were_written_apart(monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(ROOT / "scripts"), *sys.path])
+    import train_planner
+
+    folder = ROOT / "tests/qa/held_out_event_questions"
+    examples = list(train_planner.read_examples(folder, EventPlanner))
+    assert train_planner.accuracies(shared_event_planner(), examples)["intent"] >= 0.92
 
 
 def test_its_script_trains_it(tmp_path):

@@ -18,7 +18,7 @@ from mmmem.memory.tracking.window import PatchEncoder, Vector, Window, bounds_of
 from mmmem.types import Box, Mask, RGBImage
 
 _MARGIN, _LEAST_EXTENT = 0.6, 32
-_SECONDS_BETWEEN_WRITES, _SECONDS_BETWEEN_SEARCHES, _COASTING_SECONDS = 0.3, 0.5, 1.5
+_SECONDS_BETWEEN_WRITES, _SECONDS_BETWEEN_SEARCHES, _COASTING_SECONDS = 0.3, (0.5, 2), 1.5
 _SECONDS_OF_SPEED, _SECONDS_OF_SIZE, _CROWDED_SECONDS, _RATE_IN_A_CROWD = 0.25, 0.5, 1.5, 0.15
 # These are shares of the object's usual area.
 _TO_STAY, _TO_RETURN, _PARTLY_HIDDEN, _TO_WRITE, _OF_A_RIVAL, _MERGED = (
@@ -74,8 +74,9 @@ class Tracker:
             if is_back if was_hidden else self._share(found) >= _TO_STAY:
                 return self._go_on(found, time, expected)
         self._last = None
-        is_due = not 0 <= time - self._searched < _SECONDS_BETWEEN_SEARCHES
-        return self._search(image, time) if is_due else None
+        # The longer it is away, the less often it is searched for.
+        pause = np.clip(abs(elapsed) / 10, *_SECONDS_BETWEEN_SEARCHES)
+        return None if 0 <= time - self._searched < pause else self._search(image, time)
 
     def _share(self, found: _Found) -> float:
         return float(found.mask.sum() / self._area)

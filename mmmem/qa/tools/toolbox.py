@@ -15,7 +15,7 @@ from mmmem.errors import InputError, name_some
 from mmmem.ingest.objects import pending_keyframes, write_objects
 from mmmem.io.images import from_jpeg
 from mmmem.qa.chapters import chapters_of
-from mmmem.qa.searching import checked_label, search_for
+from mmmem.qa.searching import checked_label, search_for, visits_of
 from mmmem.qa.time_filter import narrowed
 from mmmem.qa.tools.declaration import (
     PICTURE_SIDE,
@@ -27,9 +27,8 @@ from mmmem.qa.tools.declaration import (
     paged,
     schema_of,
 )
-from mmmem.qa.wording import sought_by
 from mmmem.retrieval.frames_at import even_frames
-from mmmem.retrieval.intervals import find_visits, seen_objects
+from mmmem.retrieval.intervals import seen_objects
 from mmmem.retrieval.positions import locate
 from mmmem.retrieval.query import MAX_MOMENTS, checked_text, filter_query
 from mmmem.retrieval.routes import plan_route
@@ -130,15 +129,18 @@ class Tools:
             origins = sorted({each.origin for each in passages_in_view(view)}) if chapters else []
         kept = ["source", "seconds", "started_at", "state", *["summary"] * (not query.is_timed)]
         sources = [{name: each[name] for name in kept if each[name]} for each in entries]
+        names = {"taught names": known} if (known := self._store.names.texts()) else {}
         if len(streams) != 1:
             hint = "Name a `source` for its chapters, or `search` in all."
             hint = hint if streams else "Nothing is recorded there."
-            return ToolReply({"total": len(streams), "sources": sources, "next": rest + hint})
+            return ToolReply(
+                {"total": len(streams), "sources": sources, "next": rest + hint} | names
+            )
         hint = "Read the words with `transcript`, or look" if origins else "Look"
         result = {"sources": sources, "chapters": list(map(_chapter, chapters)), "words": origins}
         result["next"] = f"{hint} at a time range with `frames`, or `search`."
         shown = [each.picture for each in chapters if each.picture]
-        return ToolReply(result, _pictures(shown if pictures else [], _SMALL_SIDE), shown)
+        return ToolReply(result | names, _pictures(shown if pictures else [], _SMALL_SIDE), shown)
 
     def _search(
         self,
@@ -231,9 +233,8 @@ class Tools:
     ) -> ToolReply:
         """Lists each arrival and departure of a thing, oldest first, with pictures of the last
         five on the page. It suits a fixed camera."""
-        sought = sought_by(checked_text(text, "search text"), self._models, self._settings)
-        with view_of(self._store, self._query(after, before, source)) as view:
-            found = find_visits(view, sought)
+        query = replace(self._query(after, before, source), text=checked_text(text, "search text"))
+        found = visits_of(self._store, query, self._models, self._settings)
         visits, rest = paged(found, page, _LISTED)
         moments = [each.moment for each in visits]
         result = {"total": len(found), "visits": [each.to_json() for each in visits]}

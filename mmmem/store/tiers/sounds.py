@@ -47,6 +47,11 @@ class Sounds(Tier):
         rows = self._database.run(sql, stream, start - _LONGEST_SECONDS - 1, end, start)
         return [Sound(a, b, loudness, unpacked_embedding(key)) for a, b, loudness, key in rows]
 
+    def last_end(self, stream: int) -> float:
+        """Less the second in which a recording ends, which is only partly heard."""
+        sql = "SELECT end_time FROM sounds WHERE stream = ? ORDER BY start_time DESC LIMIT 1"
+        return float(self._database.value(sql, stream) or 1) - 1
+
     def size(self, streams: Sequence[Stream]) -> Counter[int]:
         return self._sizes(streams, f"SELECT stream, length(key) FROM {_EVICTABLE}")
 
