@@ -48,12 +48,12 @@ def run(given: Namespace) -> None:
         print(
             "{}, {} steps: text {:.3f}, taught {:.3f}".format(half, len(pairs), *np.mean(pairs, 0))
         )
-    if outcomes := list(_reversals(given.clips)):
-        shares = np.mean(outcomes, axis=0)
-        print(
-            f"{len(outcomes)} clips: found {shares[0]:.3f}, found above the reversal {shares[1]:.3f}"
-        )
-        print(f"reversal listed at all {shares[2]:.3f}")
+    for half, clips in ("for tuning", given.clips[::2]), ("held out", given.clips[1::2]):
+        if not (outcomes := list(_reversals(clips))):
+            continue
+        found, first, listed = np.sum(outcomes, axis=0)
+        print(f"{half}, {len(outcomes)} clips: {found} found, {first} above the reversal")
+        print(f"{listed} reversals are listed at all")
 
 
 def _precisions(

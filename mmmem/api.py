@@ -807,9 +807,10 @@ class Memory:
         if isinstance(images, str | Path) or isinstance(sounds, str | Path):
             raise InputError("images and sounds are lists; put a single file in one")
         self.flush()
-        if query.is_timed or query.sources:
+        has_files = bool(len(images) or sounds)
+        if query.is_timed or (query.sources and not has_files):
             span = one_stretch(self.store, query)
-        elif not (len(images) or sounds):
+        elif not has_files:
             raise InputError("give an example: a time range, a picture or a sound file")
         paths = [Path(each).expanduser() for each in sounds]
         lesson = Lesson(name, span, list(map(as_image, images)), paths, kind, wrong)

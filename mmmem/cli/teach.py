@@ -43,7 +43,9 @@ def teach(
     has_example = bool(images or sounds or filters.after or filters.before)
     if name is None and (has_example or remove or wrong or kind):
         raise InputError('give the name too, as in: mmmem teach MEMORY "the gate opening" ...')
-    if (remove and (has_example or wrong)) or (example is not None and not remove):
+    if (remove and (has_example or wrong or filters.source)) or (
+        example is not None and not remove
+    ):
         raise InputError("--remove takes a name and perhaps --example N, and nothing else")
     with opening.memory() as memory, busy("Learning"):
         if name is None:

@@ -73,22 +73,21 @@ def track(
 def _in_a_bare_file(
     opening: options.Opening, filters: options.Filters, at: str | None, box: str | None
 ) -> "Iterator[TrackPoint] | None":
-    """A box in a video needs no memory, so the video is not ingested."""
+    """A box in a video needs no ingest, unless a cached memory may have forgotten a part of it."""
     from mmmem.api import Memory
+    from mmmem.ingest.cached import has_cached_memory
     from mmmem.retrieval import tracking
     from mmmem.sources.discover import discover
     from mmmem.sources.video_file import VideoFile
 
-    query, edges = (
-        tracking.checked_request(None, at, box, **filters.arguments()) if box else (None, None)
-    )
-    if not (query and edges and opening.path.is_file()) or query.sources:
+    if not (box and opening.path.is_file()) or filters.source:
         return None
-    (file, *others), start, end = discover(opening.path), query.after or 0.0, query.before
-    end = inf if end is None else end
-    if others or not (
-        isinstance(file, VideoFile) and isinstance(start, float) and isinstance(end, float)
-    ):
+    query, edges = tracking.checked_request(None, at, box, **filters.arguments())
+    start, end = query.after or 0.0, inf if query.before is None else query.before
+    file, *others = discover(opening.path)
+    if not (edges and isinstance(start, float) and isinstance(end, float)):
+        return None
+    if others or not isinstance(file, VideoFile) or has_cached_memory(file):
         return None
     with Memory(**opening.arguments()) as memory:
         settings = memory.settings.track

@@ -13,6 +13,7 @@ from mmmem.errors import StoreError
 from mmmem.ingest import identity
 from mmmem.io.journal import digest
 from mmmem.io.paths import cache_part
+from mmmem.sources.media_file import MediaFile
 from mmmem.sources.source import Source, SourceInfo
 from mmmem.store import cache
 from mmmem.store.database import holds_memory
@@ -46,6 +47,11 @@ def link_to_file(store: Store, folder: Path, source: Source, settings: Settings)
         _follow_file(store, info)
     elif forgotten := [span for each in others for span in _forgotten(each, source, wanted)]:
         identity.keep_forgotten(store, identity.stream_for(store, source, settings), forgotten)
+
+
+def has_cached_memory(file: MediaFile) -> bool:
+    """By its content or by its path, under any settings."""
+    return bool(cache.linked([file.fingerprint(), storable(str(file.path.resolve()))]))
 
 
 def cached_memories_of(path: Path) -> Iterator[Path]:

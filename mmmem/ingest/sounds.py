@@ -1,11 +1,13 @@
 """The stage that embeds a recording's sound."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 
 from mmmem.backends.models import Models
 from mmmem.config.settings import Settings
+from mmmem.errors import ModelError
 from mmmem.ingest.stages import Commit, Stage
 from mmmem.perception.sounds import Sound, sounds_in
 from mmmem.sources.media_file import MediaFile
@@ -13,8 +15,10 @@ from mmmem.sources.source import Source
 from mmmem.store.passes import DONE
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
-from mmmem.store.tiers.sounds import SOUNDS_PASS
+from mmmem.store.tiers.sounds import SOUNDS_PASS, SOUNDS_VERSION
 from mmmem.types import Floats
+
+log = logging.getLogger(__name__)
 
 _SECONDS_OF_A_COMMIT = 60
 
@@ -22,20 +26,28 @@ _SECONDS_OF_A_COMMIT = 60
 def sound_stages(
     store: Store, stream: Stream, source: Source, models: Models, settings: Settings
 ) -> list[Stage]:
-    """The stage, if the settings ask for it or a sound has been taught."""
-    is_wanted = settings.sounds.enabled and settings.words.enabled
-    is_wanted = is_wanted or any(each.kind == "sound" for each in store.names.all())
+    is_wanted = has_taught_sounds(store) or (settings.sounds.enabled and settings.words.enabled)
     if not (is_wanted and isinstance(source, MediaFile) and source.sound_tracks()):
         return []
 
     def commits(position: float) -> Iterator[Commit]:
         sounds = sounds_in(source.sound(), partial(encode_sound, store, models), position)
-        while found := list(islice(sounds, _SECONDS_OF_A_COMMIT)):
-            end = found[-1].end
-            yield Commit(partial(save_sounds, store, stream, found, models), end, end)
-        yield Commit(lambda: None, DONE, stream.end_time)
+        try:
+            while found := list(islice(sounds, _SECONDS_OF_A_COMMIT)):
+                end = found[-1].end
+                yield Commit(partial(save_sounds, store, stream, found, models), end, end)
+        except ModelError as error:
+            if has_taught_sounds(store):
+                raise
+            log.warning("The sounds of %s are left out: %s", stream.name, error)
+        else:
+            yield Commit(lambda: None, DONE, stream.end_time)
 
-    return [Stage(SOUNDS_PASS, "by the second", "Listening to", commits)]
+    return [Stage(SOUNDS_PASS, SOUNDS_VERSION, "Listening to", commits)]
+
+
+def has_taught_sounds(store: Store) -> bool:
+    return "sound" in store.names.kinds().values()
 
 
 def encode_sound(store: Store, models: Models, samples: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Turns a time range, pictures or sound files into the examples of a name."""
 
+import logging
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -11,20 +12,26 @@ import numpy as np
 
 from mmmem.backends.models import Models
 from mmmem.config.settings import Settings
-from mmmem.errors import InputError
+from mmmem.errors import InputError, LockedError
 from mmmem.ingest.sounds import encode_sound, sound_stages
 from mmmem.io.images import from_jpeg, shrink, to_jpeg
-from mmmem.perception.sounds import SILENCE, Sound, sounds_in
+from mmmem.perception.sounds import CONTEXT_SECONDS, SILENCE, Sound, sounds_in
 from mmmem.sources.sound import sound_of
 from mmmem.store.store import Store
 from mmmem.store.streams import Stretch
-from mmmem.store.tiers.names import StoredExample
+from mmmem.store.tiers.names import StoredExample, StoredName
 from mmmem.store.tiers.texts import content_words
-from mmmem.types import SAMPLE_RATE, Floats, NameKind, RGBImage, unit_length
+from mmmem.types import SAMPLE_RATE, Floats, NameKind, RGBImage, TimeRange, unit_length
+
+log = logging.getLogger(__name__)
 
 MAX_NAMES, MAX_EXAMPLES, MAX_NAME_CHARACTERS, MAX_SECONDS = 200, 50, 100, 300
 _MAX_FRAMES, _IMAGE_SIDE, _QUALITY = 16, 320, 75
 _BESIDE_SECONDS, _NEW_SOUND, _SAME_PICTURE = 4, 0.25, 0.06
+_SHARE_OF_A_BUDGET = 0.2
+
+_Material = tuple[Floats, list[bytes], TimeRange]
+"""An example's embeddings, its images, and the time that they are from."""
 
 
 class Lesson(NamedTuple):
@@ -50,22 +57,10 @@ def check_name(name: str, kind: str | None) -> None:
 def teach(store: Store, lesson: Lesson, models: Models, settings: Settings) -> None:
     read, known = store.revision(), store.names.named(lesson.name)
     span, name = lesson.span, known.name if known else lesson.name
-    count = bool(span) + len(lesson.images) + len(lesson.sounds)
-    if lesson.is_wrong and not known:
-        raise InputError(f"{name!r} has not been taught; give a right example first")
-    if len(store.names.texts()) + (not known) > MAX_NAMES:
-        raise InputError(f"a memory has at most {MAX_NAMES} names; remove some")
-    if count + len(known.examples if known else ()) > MAX_EXAMPLES:
-        raise InputError(f"a name has at most {MAX_EXAMPLES} examples; remove some")
-    if span and span.end - span.start > MAX_SECONDS:
-        raise InputError(f"an example lasts at most {MAX_SECONDS} seconds; mark a shorter part")
-    if span and store.marks.touches(
-        span.stream.id, "forgotten", span.start + 0.001, span.end - 0.001
-    ):
-        raise InputError(f"part of {span} has been forgotten; choose another time range")
+    _check(store, lesson, known)
     kind = lesson.kind or (known.kind if known else _kind_of(store, lesson, models))
     if known and known.kind != kind:
-        raise InputError(f"{name!r} was taught as a {known.kind}; remove it, or give another name")
+        raise InputError(f"{name!r} was taught as {known.kind}; remove it, or give another name")
     if lesson.images if kind == "sound" else lesson.sounds:
         raise InputError(
             f"{name!r} is of the kind {kind}; teach a sound and a picture by two names"
@@ -76,34 +71,67 @@ def teach(store: Store, lesson: Lesson, models: Models, settings: Settings) -> N
     if span:
         heard = _around(store, span, models, 0) if kind == "sound" else []
         found.append(_of_sounds(heard, str(span)) if kind == "sound" else _of_frames(store, span))
-        places.append((span.stream.id, span.start, span.end))
+        places.append(_as_times(span))
     with store.write(read):
         if kind == "sound":
             store.meta.set_sound_model(models.sounds(store.meta.sound_model()).name)
         elif lesson.images:
             store.meta.note_first_embeddings(models.encoder.identity, settings)
-        for place, (embeddings, jpegs) in zip(places, found, strict=True):
-            store.names.add(
-                name, kind, StoredExample(0, *place, lesson.is_wrong, embeddings), jpegs
-            )
-        if not store.names.named(name) or all(e.is_wrong for e in _examples(store, name)):
+        for place, (embeddings, jpegs, taken) in zip(places, found, strict=True):
+            example = StoredExample(0, *place, taken, lesson.is_wrong, embeddings)
+            store.names.add(name, kind, example, jpegs)
+        if not store.names.named(name):
             raise InputError(f"that is the only example of {name!r}; remove the name instead")
-    for stream in store.streams.all() if kind == "sound" else ():
-        if stream.complete and (file := store.files.recording_of(stream)):
-            for stage in sound_stages(store, stream, file, models, settings):
-                stage.run(store, stream)
+        if store.names.total_bytes() > _SHARE_OF_A_BUDGET * (
+            store.meta.limits().budget or math.inf
+        ):
+            raise InputError(
+                "the examples would take over a fifth of this memory's budget; "
+                "remove some, or give a larger --budget"
+            )
+    if kind == "sound":
+        _listen_to_all(store, models, settings)
 
 
-def _examples(store: Store, name: str) -> Sequence[StoredExample]:
-    return known.examples if (known := store.names.named(name)) else ()
+def _check(store: Store, lesson: Lesson, known: StoredName | None) -> None:
+    span, count = lesson.span, bool(lesson.span) + len(lesson.images) + len(lesson.sounds)
+    if lesson.is_wrong and not known:
+        raise InputError(f"{lesson.name!r} has not been taught; give a right example first")
+    if len(store.names.kinds()) + (not known) > MAX_NAMES:
+        raise InputError(f"a memory has at most {MAX_NAMES} names; remove some")
+    if count + len(known.examples if known else ()) > MAX_EXAMPLES:
+        raise InputError(f"a name has at most {MAX_EXAMPLES} examples; remove some")
+    if span and span.end - span.start > MAX_SECONDS:
+        raise InputError(f"an example lasts at most {MAX_SECONDS} seconds; mark a shorter part")
+    if span and store.marks.touches(
+        span.stream.id, "forgotten", span.start + 0.001, span.end - 0.001
+    ):
+        raise InputError(f"part of {span} has been forgotten; choose another time range")
+    for path in (each for each in lesson.sounds if not each.is_file()):
+        raise InputError(f"{path} is no file; give a recording of the sound")
 
 
-def _of_image(image: RGBImage, models: Models) -> tuple[Floats, list[bytes]]:
+def _listen_to_all(store: Store, models: Models, settings: Settings) -> None:
+    """Embeds the sound of the recordings that were ingested without it."""
+    streams = (e for e in store.streams.all() if e.complete and not store.sounds.has_listened(e))
+    try:
+        with store.locks.for_files():
+            for stream in streams:
+                if file := store.files.recording_of(stream):
+                    for stage in sound_stages(store, stream, file, models, settings):
+                        stage.run(store, stream)
+    except LockedError:
+        log.info(
+            "An ingest is running. Recordings without stored sounds get them at their next one"
+        )
+
+
+def _of_image(image: RGBImage, models: Models) -> _Material:
     jpeg = to_jpeg(shrink(image, _IMAGE_SIDE), _QUALITY)
-    return models.encoder.encode_pictures([image])[0], [jpeg]
+    return models.encoder.encode_pictures([image])[0], [jpeg], (0, 0)
 
 
-def _of_frames(store: Store, span: Stretch) -> tuple[Floats, list[bytes]]:
+def _of_frames(store: Store, span: Stretch) -> _Material:
     """The keyframe of each second, or of fewer instants in a long example."""
     if not len((table := store.keyframes.during(*_as_times(span))).id):
         raise InputError(f"{span} has no frames; choose another time range")
@@ -116,17 +144,22 @@ def _of_frames(store: Store, span: Stretch) -> tuple[Floats, list[bytes]]:
     rows = (np.searchsorted(table.start, times + 0.001) - 1).clip(0)
     jpegs = filter(None, map(store.keyframes.jpeg, table.id[rows]))
     small = [to_jpeg(shrink(from_jpeg(each), _IMAGE_SIDE), _QUALITY) for each in jpegs]
-    return table.embeddings(rows), small
+    taken = min(span.start, *table.time[rows]), max(span.end, *table.time[rows] + 0.001)
+    return table.embeddings(rows), small, taken
 
 
 def _as_times(span: Stretch) -> tuple[int, float, float]:
     return span.stream.id, span.start, span.end
 
 
-def _of_sounds(sounds: Sequence[Sound], place: str) -> tuple[Floats, list[bytes]]:
+def _of_sounds(sounds: Sequence[Sound], place: str) -> _Material:
     if not sounds:
         raise InputError(f"{place} has no sound; choose another example")
-    return _mean(sounds)[None], []
+    return (
+        _mean(sounds)[None],
+        [],
+        (sounds[0].start - CONTEXT_SECONDS, sounds[-1].end + CONTEXT_SECONDS),
+    )
 
 
 def _mean(sounds: Sequence[Sound]) -> Floats:
@@ -152,7 +185,11 @@ def _around(store: Store, span: Stretch, models: Models, seconds: float) -> list
     pieces = sound_of(file.path, file.origin(), since=max(0, start - 2))
     within = takewhile(lambda piece: piece[0] < (end + 2) * SAMPLE_RATE, pieces)
     found = sounds_in(within, partial(encode_sound, store, models), math.floor(start))
-    return [each for each in found if each.start < end]
+    is_forgotten = partial(store.marks.touches, span.stream.id, "forgotten")
+    kept = (
+        e for e in found if not is_forgotten(e.start - CONTEXT_SECONDS, e.end + CONTEXT_SECONDS)
+    )
+    return [each for each in kept if each.start < end]
 
 
 def _kind_of(store: Store, lesson: Lesson, models: Models) -> NameKind:

@@ -173,7 +173,8 @@ class AlertMonitor:
             for question in standing:
                 if question.source not in (None, source):
                     continue
-                if self._names.look(self._memory, question, stream, before):
+                old = self._newest_at_start.get(source, 0)
+                if self._names.look(self._memory, question, stream, before, old):
                     self._monitored.pop((question, source), None)
                 elif not listened_for(question.question):
                     self._look_for(question, stream, before)

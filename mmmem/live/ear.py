@@ -10,8 +10,8 @@ from functools import partial
 from queue import Empty, Full, Queue
 
 from mmmem.api import Memory
-from mmmem.errors import first_line
-from mmmem.ingest.sounds import encode_sound, save_sounds
+from mmmem.errors import ModelError, first_line
+from mmmem.ingest.sounds import encode_sound, has_taught_sounds, save_sounds
 from mmmem.io.threads import Stopped, ThreadGroup
 from mmmem.perception.sounds import Sound, SoundWindows
 from mmmem.perception.speech import Hearing, utterances
@@ -89,11 +89,15 @@ class Ear:
     ) -> Iterator[tuple[int, Floats]]:
         """Passes the pieces on, and embeds them on the way."""
         windows = SoundWindows(partial(encode_sound, memory.store, memory.models))
-        is_wanted = memory.settings.sounds.enabled
-        for piece in pieces:
-            self._save_sounds(memory, start, windows.add(*piece) if is_wanted else [])
-            yield piece
-        self._save_sounds(memory, start, windows.close())
+        if memory.settings.sounds.enabled or has_taught_sounds(memory.store):
+            try:
+                for piece in pieces:
+                    yield piece
+                    self._save_sounds(memory, start, windows.add(*piece))
+                self._save_sounds(memory, start, windows.close())
+            except ModelError as error:  # speech goes on without them
+                log.warning("The sounds of %s are left out: %s", self._source, error)
+        yield from pieces
 
     def _save_sounds(self, memory: Memory, start: float, sounds: list[Sound]) -> None:
         store, origin = memory.store, self._origin()

@@ -38,12 +38,16 @@ class NameMonitor:
         self._states: dict[tuple[StandingQuestion, str], _Listening | None] = {}
         self._last_matches: dict[tuple[StandingQuestion, str], Occurrences] = {}
 
-    def look(self, memory: Memory, question: StandingQuestion, stream: Stream, since: int) -> bool:
-        """Scores the keyframes after the id `since`, and says if the question has a name."""
+    def look(
+        self, memory: Memory, question: StandingQuestion, stream: Stream, since: int, old: int
+    ) -> bool:
+        """Scores the keyframes from the id `since` on, and says if the question has a name.
+
+        Those up to the id `old` are from before a restart, and have had their alerts.
+        """
         if not (state := self._state(memory, question, stream)):
             return False
         if isinstance(state.recogniser, FrameRecogniser):
-            # It begins with the keyframe before, which a still camera may keep for hours.
             first = since - 1 if state.last_keyframe is None else state.last_keyframe
             table = memory.store.keyframes.added_after(stream, first)
             if not len(table.id):
@@ -54,7 +58,7 @@ class NameMonitor:
                 scores = np.where(state.rest.significance(table) >= PLAUSIBLE, scores, 0)
             view = View.of(memory.store, Query(sources=(stream.name,)), table)
             for row in _arrivals(state.occurrences, table.start.tolist(), scores.tolist()):
-                if table.id[row] > since:
+                if table.id[row] > old:
                     self._fire(question, view.moment(row, scores[row]), None)
         return True
 

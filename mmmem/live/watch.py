@@ -288,9 +288,6 @@ class Watch:
         memory.models.check(with_video_llm=memory.settings.captions.enabled)
         if any(source.listen for source in self.plan.sources):
             memory.models.transcriber, memory.models.sentence_encoder  # noqa: B018
-            _ = memory.settings.sounds.enabled and memory.models.sounds(
-                memory.store.meta.sound_model()
-            )
         if memory.settings.latent.method:
             memory.models.latent_llm(memory.store.meta.latent_model())
         # Loads both encoder towers now, so that torch's threads inherit this thread's priority.

@@ -56,7 +56,8 @@ def look(inquiry: Inquiry) -> Evidence:
 
 def _run(whole: Scope) -> Evidence:
     scope, plan = whole.at_its_events(), whole.plan
-    if scope is None or not (scope.has_frames or scope.has_words or scope.taught(scope.subject)):
+    may_be_heard = plan.intent == "unusual" or whole.taught(whole.subject)
+    if scope is None or not (scope.has_frames or scope.has_words or may_be_heard):
         return Evidence([])
     if scope.missing_events and not (plan.subjects or scope.anchor):
         return Evidence([])

@@ -14,7 +14,8 @@ from mmmem.io.times import parse_when
 from mmmem.qa.time_filter import narrowed, with_time_filter
 from mmmem.qa.time_phrases import FIRST_OR_LAST, LENGTH, POSITION, point_in
 from mmmem.qa.videos import by_name
-from mmmem.retrieval.names import stems, taught_in
+from mmmem.retrieval.name_matching import stems
+from mmmem.retrieval.names import taught_in
 from mmmem.retrieval.query import checked_text
 from mmmem.sources.library import MEDIA_SUFFIXES
 from mmmem.store.store import Store
@@ -72,10 +73,10 @@ def _with_name(store: Store, plan: QuestionPlan) -> QuestionPlan:
         return plan
     name = taught.stored.name
     if not any(each and taught_in(store, each) for each in parts):
-        others = (each for each in plan.subjects if not stems(each).keys() <= stems(name).keys())
+        others = (each for each in plan.subjects if not stems(each) <= stems(name))
         plan = replace(plan, subjects=(name, *others))
-    is_of_it = taught.is_a_sound and any(taught_in(store, each) for each in plan.subjects)
-    return replace(plan, channel=None) if is_of_it else plan
+    whole = taught_in(store, plan.text)
+    return replace(plan, channel=None) if whole and whole.is_a_sound else plan
 
 
 def _as_file(store: Store, stem: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from mmmem.types import Moment, Query, QuestionPlan
 
 TIMED = "when", "frequency", "duration"
 """The intents that are answered from the occurrences of one subject."""
+_OF_A_SIGHT = re.compile(r"\b(?:see|seen|saw|visible|appears?|looks?|colou?r|where)\b", re.I)
 _CANDIDATES, _CANDIDATES_FOR_AN_END = 8, 64
 _AROUND_SECONDS, _BONUS_OF_A_CHANNEL = 1, 2
 
@@ -40,7 +41,7 @@ class Scope:
         self.models, self.settings = inquiry.models, inquiry.settings
         self.scores: Callable[[str], Scores] = cache(self._scores)
         self.passages: Callable[[str], list[ScoredPassage]] = cache(self._passages)
-        self.taught: Callable[[str], Taught | None] = cache(partial(taught_in, view.store))
+        self.taught: Callable[[str], Taught | None] = cache(self._taught)
         self._of_name: Callable[[str], list[Moment] | None] = cache(self._occurrences_of_name)
         self.anchor: Moment | None = None
         """The event on one side of which this scope lies."""
@@ -94,6 +95,13 @@ class Scope:
     def _passages(self, text: str) -> list[ScoredPassage]:
         return matching_passages(self.view, self.inquiry, text) if self.has_words else []
 
+    def _taught(self, text: str) -> Taught | None:
+        """A question about words is not about the thing, nor one about a sight about the sound."""
+        taught = None if self.plan.channel else taught_in(self.inquiry.store, text)
+        return (
+            None if taught and taught.is_a_sound and _OF_A_SIGHT.search(self.plan.text) else taught
+        )
+
     def _occurrences_of_name(self, text: str) -> list[Moment] | None:
         """None unless the text is a taught name and no more."""
         taught = self.taught(text)
@@ -106,7 +114,7 @@ class Scope:
 
     def is_about_words(self, text: str) -> bool:
         """Whether passages tell more about a text than frames do."""
-        if not (found := self.passages(text)) or (self.taught(text) and not self.plan.channel):
+        if not (found := self.passages(text)) or self.taught(text):
             return False
         bonus = _BONUS_OF_A_CHANNEL if self.plan.channel else 0
         return found[0].significance + bonus > self._best_frame(text) or not self.is_seen(text)

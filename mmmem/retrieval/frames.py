@@ -54,7 +54,7 @@ class Scores:
 def score(view: View, query: Query, models: Models, settings: RecallSettings) -> Scores:
     table = view.table
     of_text = None if query.text is None else text_scores(view, query.text, models, settings)
-    if of_text and (taught := taught_in(view.store, query.text or "")):
+    if of_text and (taught := taught_in(view.store, query.text or "")) and not taught.is_a_sound:
         of_rest = text_scores(view, taught.rest, models, settings) if taught.rest else None
         of_text = _of_name(view, taught, of_rest or of_text)
     if query.picture is None:

@@ -1,6 +1,5 @@
 """Finds the taught name in a text, and each time that it was seen or heard."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,30 +18,17 @@ from mmmem.memory.recognition import (
     trend_of,
 )
 from mmmem.perception.sounds import Sound
+from mmmem.retrieval.name_matching import rest_beside
 from mmmem.retrieval.view import View
 from mmmem.store.embeddings import EmbeddingTable
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.store.tiers.names import StoredExample, StoredName
-from mmmem.store.tiers.texts import UNSPACED, content_words
 from mmmem.types import Example, Floats, Moment, Name
 
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$|(?<=\w{2})(?:ying|ies|ied|y)$")
-_DOUBLED = re.compile(r"(\w)\1$")
-_SAYS_NOTHING = (
-    "again alert anywhere appear around arrive back came come ever find happen hear heard here if "
-    "know last let notify our please saw see seen show tell time today up us visit warn "
-    "whenever you"
-)
-_OF_A_SOUND = "bark beep chime cry go make noise off play rang ring sound start went"
 _CONTEXT_SECONDS, _LEAST_CONTEXT_SECONDS, _BLOCK = 600, 2, 1024
 _PAUSE_SECONDS, _PAUSE_WHEN_ABSENT, _PAUSE_OF_A_SOUND = 8, 1.5, 2
-_WEIGHT_OF_ORDER, _REVERSED, _NEAREST = 0.25, -0.45, 0.9
-
-
-def stems(text: str) -> dict[str, str]:
-    """Each content word under its stem, so that "the gate opened" finds "the gate opening"."""
-    return {_DOUBLED.sub(r"\1", _ENDING.sub("", word)): word for word in content_words(text)}
+_WEIGHT_OF_ORDER, _REVERSED, _NEAREST = 0.5, -0.25, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +76,13 @@ class Taught:
 
 
 def taught_in(store: Store, text: str) -> Taught | None:
-    """The longest name whose words are all in the text. A sound must be all that the text names."""
+    """The name that the text means most fully. A sound must be all that the text names."""
     found = []
-    for name in store.names.texts():
-        is_a_part = UNSPACED.search(name) and name.casefold() in text.casefold()
-        if is_a_part or stems(name).keys() <= stems(text).keys():
-            found.append((len(stems(name)), name, "" if is_a_part else text))
-    for _, name, words in sorted(found, reverse=True):
-        if stored := store.names.named(name):
-            known = f"{name} {_SAYS_NOTHING} {_OF_A_SOUND if stored.kind == 'sound' else ''}"
-            rest = " ".join(word for stem, word in stems(words).items() if stem not in stems(known))
-            if not (rest and stored.kind == "sound"):
-                return Taught(store, stored, rest)
-    return None
+    for name, kind in store.names.kinds().items():
+        if (rest := rest_beside(name, text, kind == "sound")) == "" or (rest and kind != "sound"):
+            found.append((len(rest.split()), name.casefold() not in text.casefold(), name, rest))
+    stored = store.names.named(min(found)[2]) if found else None
+    return stored and Taught(store, stored, min(found)[3])
 
 
 def listed_names(store: Store) -> list[Name]:
@@ -183,7 +163,7 @@ def _seen(view: View, taught: Taught, scores: Floats, lift: float) -> Iterator[M
             )
             if lead:  # a change is recognised at its end, and is over then
                 start, end = max(0, table.start[best] - lead), min(end, table.start[run[-1]] + 1)
-            order = _order(view, rows, start, end, right)
+            order = max(_order(view, rows, start, end, each) for each in right)
             if order > _REVERSED or lift:
                 score = float(scores[best]) + _WEIGHT_OF_ORDER * order
                 yield view.moment_over(
@@ -191,14 +171,13 @@ def _seen(view: View, taught: Taught, scores: Floats, lift: float) -> Iterator[M
                 )
 
 
-def _order(
-    view: View, rows: NDArray[np.intp], start: float, end: float, right: list[Shown]
-) -> float:
-    """How well the whole occurrence changes as the examples do, from -1 to 1."""
-    instants = np.linspace(start, max(start, end - 1), min(32, max(1, round(end - start))))
+def _order(view: View, rows: NDArray[np.intp], start: float, end: float, example: Shown) -> float:
+    """How well the occurrence changes as the example does, from -1 to 1."""
+    # A reversal stops matching as soon as it shows its direction, so the time after it counts too.
+    length = max(end - start, min(example.seconds, view.table.end[rows[-1]] - start))
+    instants = start + np.linspace(0, max(0, length - 1), len(example.frames))
     places = (np.searchsorted(view.table.start[rows], instants + 0.001) - 1).clip(0)
-    trend = trend_of(view.table.embeddings(rows[places]))
-    return max(float(agreement(trend, each.trend)) for each in right)
+    return float(agreement(trend_of(view.table.embeddings(rows[places])), example.trend))
 
 
 def _heard(

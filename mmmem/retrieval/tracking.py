@@ -8,6 +8,7 @@ from itertools import chain, islice, takewhile
 from typing import NamedTuple, Unpack
 
 import numpy as np
+from PIL import Image
 
 from mmmem.backends.calibration import PLAUSIBLE
 from mmmem.backends.models import Models
@@ -101,19 +102,25 @@ def follow(
     frames: Iterable[Frame], source: str, seed: Seed, tracker: ObjectTracker
 ) -> Iterator[TrackPoint]:
     """The frames may begin before the seed, and the object is then searched for in those."""
-    frames, is_started, is_sought = iter(frames), False, False
-    if (first := next(frames, None)) is None:
+    if (first := next(frames := iter(frames), None)) is None:
         raise InputError(f"{source} has no frame at that time; `info` shows each source's length")
+    size, last = first.picture.shape[1::-1], -math.inf
+    shown = _resized(first.picture if seed.image is None else seed.image, size)
+    seed_time = first.time if seed.image is None else seed.time
+    mask = tracker.start(shown, seed_time, seed.box)
     for frame in chain([first], frames):
-        if not is_started and (seed.image is None or frame.time >= seed.time - _SLACK_SECONDS):
-            is_started, mask = True, tracker.start(frame.picture, frame.time, seed.box)
-        else:
-            if seed.image is not None and not (is_started or is_sought):
-                is_sought = True
-                tracker.start(seed.image, seed.time, seed.box)
-            mask = tracker.follow(frame.picture, frame.time)
+        if -math.inf < last < seed_time - _SLACK_SECONDS <= frame.time:  # undoes any mistake so far
+            mask = tracker.start(shown, seed_time, seed.box)
+        image, last = _resized(frame.picture, size), frame.time
+        if abs(frame.time - seed_time) > _SLACK_SECONDS:
+            mask = tracker.follow(image, frame.time)
         box = None if mask is None else box_of(mask)
-        yield TrackPoint(source, round(frame.time, 3), box, mask, frame.picture)
+        yield TrackPoint(source, round(frame.time, 3), box, mask, image)
+
+
+def _resized(image: RGBImage, size: tuple[int, ...]) -> RGBImage:
+    """A keyframe is smaller than the recording, and a budget shrinks some further."""
+    return np.asarray(Image.fromarray(image).resize((size[0], size[1])))
 
 
 def frames_of_file(file: VideoFile, start: float, end: float, fps: float) -> Iterator[Frame]:
@@ -161,7 +168,8 @@ def sighting_of(
     sought, taught = Sought(text, None, models, settings), taught_in(store, text)
     found: list[tuple[float, Moment, Seed]] = []
     for moment in islice((m for m in moments if m.jpeg and m.tier != "text"), _SIGHTINGS_TRIED):
-        image = from_jpeg(moment.jpeg)
+        # A moment's time may be cut to a filter, and its image is from the keyframe's own.
+        image, taken = from_jpeg(moment.jpeg), store.keyframes.with_id(moment.keyframe or 0).time
         if not (proposals := proposer.propose(image, None if taught else text)[:_PROPOSALS]):
             continue
         crops = [tight_crop(image, box) for box, _ in proposals]
@@ -173,5 +181,7 @@ def sighting_of(
         for (box, objectness), fit in zip(proposals, fits.tolist(), strict=True):
             if fit >= PLAUSIBLE + 1:
                 worth = fit + _WEIGHT_OF_OBJECTNESS * math.log(objectness)
-                found.append((worth, moment, Seed(moment.time, box, image)))
+                found.append(
+                    (worth, moment, Seed(float(next(iter(taken), moment.time)), box, image))
+                )
     return max(found, key=lambda each: each[0])[1:] if found else None

@@ -71,6 +71,7 @@ def merge(store: Store, other: Store) -> None:
                 with ExitStack() as held, store.write():
                     _add_group(store, other, group, settings, held)
                 bar.advance()
+        store.names.drop_names_without_examples()
 
 
 @contextmanager

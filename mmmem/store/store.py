@@ -170,7 +170,7 @@ class Store:
             stream = self.streams.with_name(moment["source"])
             if stream and not self.marks.is_forgotten(stream.id, moment["time"]):
                 is_quotable = not moment.get("text") or self.texts.has(stream.id, moment["text"])
-                is_quotable = is_quotable or moment["text"] in self.names.texts()
+                is_quotable = is_quotable or moment["text"] in self.names.kinds()
                 kept.append(alert if is_quotable else alert | {"moment": moment | {"text": ""}})
         return kept
 

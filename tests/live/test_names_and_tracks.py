@@ -59,7 +59,7 @@ def test_the_page_follows_a_drawn_box(start, page, open_toy, rolling, tmp_path):
     page.mouse.down()
     page.mouse.move(area["x"] + right * area["width"], area["y"] + bottom * area["height"])
     page.mouse.up()
-    expect(page.locator("#track-status")).to_contain_text("last seen at 0:04")
+    expect(page.locator("#track-status")).to_contain_text("last seen at 00:04")
     page.locator("#player").evaluate("video => { video.currentTime = 3 }")
     mark = page.locator("#tracked")
     eventually(lambda: (box := mark.bounding_box()) and box["x"] - area["x"] > 0.7 * area["width"])

@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageDraw
 from transformers import AutoModel
 
-from mmmem import Memory, load_settings
+from mmmem import Frame, Memory, load_settings
 from mmmem.backends.hub import fetch, pretrained
 from mmmem.backends.int8.drawings import drawn_image
 from mmmem.backends.models import shared_patch_encoder
@@ -18,7 +18,7 @@ from mmmem.errors import InputError
 from mmmem.memory.tracking.patch_memory import Patches, PatchMemory
 from mmmem.memory.tracking.window import box_of
 from mmmem.perception.tracking import overlap
-from mmmem.retrieval.tracking import tracker_of
+from mmmem.retrieval.tracking import Seed, follow, tracker_of
 
 WIDTH, HEIGHT, RADIUS, FPS = 320, 180, 14, 10
 WALL = 130, 0, 185, HEIGHT
@@ -178,3 +178,18 @@ def test_a_question_follows_the_object_out_of_the_picture(rolling):
     assert answer.plan.intent == "follow"
     assert answer.answer == "The red ball left the picture by its right edge at 00:04."
     assert answer.evidence[0].box[2] > 0.97 and answer.evidence[0].jpeg
+
+
+def test_a_bare_file_keeps_what_its_cached_memory_has_forgotten(toy_command, rolling):
+    toy_command("forget", rolling, "--after", 1, "--before", 3)
+    assert "forgotten" in toy_command("track", rolling, "--at", 2, "--box", "0,0,1,1", status=1).err
+
+
+def test_a_small_keyframe_seeds_frames_of_another_size_and_time():
+    frames = [Frame(n / FPS, scene((40 + 7 * n, 120))) for n in range(3, 14)]
+    seed = Seed(0.75, box_at(92, 120), scene((92, 120))[::2, ::2])
+    with Memory() as memory:
+        points = list(
+            follow(frames, "ball", seed, tracker_of(memory.models, memory.settings.track))
+        )
+    assert min(overlap(points[n].box, box_at(61 + 7 * n, 120)) for n in (3, 5, 10)) > 0.6

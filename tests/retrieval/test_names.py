@@ -1,6 +1,7 @@
 """Taught things, actions and sounds, and the unusual."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from mmmem.backends.drawn_sounds import drawn_sound
 from mmmem.errors import InputError
 from mmmem.memory.recognition import FrameRecogniser, Shown
 from mmmem.perception.sounds import sounds_in
+from mmmem.retrieval.name_matching import rest_beside
 from mmmem.types import unit_length
 from tests.support import (
     SAMPLE,
@@ -44,7 +46,8 @@ def memory(open_toy, tmp_path):
 def noisy(open_toy, tmp_path, ffmpeg):
     sound = beeps(90, (5, 7), (40, 42), hertz=BELL) + beeps(90, (20, 22), hertz=BUZZER)
     silent = write_video(tmp_path / "silent.mp4", [("red", 90)])
-    ffmpeg("-i", silent, "-i", write_sound(tmp_path / "s.wav", sound), "-c:v", "copy", "-c:a", "flac", tmp_path / "hall.mkv")  # fmt: skip
+    inputs = "-i", silent, "-i", write_sound(tmp_path / "s.wav", sound)
+    ffmpeg(*inputs, "-c:v", "copy", "-c:a", "flac", tmp_path / "hall.mkv")
     memory = open_toy(tmp_path / "m", "default", overrides={"words.speech": False})
     memory.ingest(tmp_path / "hall.mkv")
     return memory
@@ -189,9 +192,7 @@ def test_a_sound_file_teaches_a_memory_that_has_not_listened_yet(noisy, open_toy
 def test_seconds_are_the_same_in_any_pieces_and_across_gaps(cuts):
     samples = beeps(12, (0.5, 2), (9, 10.5))
     edges = [0, *sorted(cuts), 140_000, len(samples)]
-    pieces = [
-        (a, samples[a:b]) for a, b in zip(edges, edges[1:], strict=False) if samples[a:b].any()
-    ]
+    pieces = [(a, samples[a:b]) for a, b in pairwise(edges) if samples[a:b].any()]
     whole, cut = (list(sounds_in(e, Pitches().encode_sound)) for e in ([(0, samples)], pieces))
     assert [each.start for each in cut] == [0, 1, 9, 10]
     assert np.allclose([e.embedding for e in cut], [e.embedding for e in whole])
@@ -222,3 +223,53 @@ def test_what_is_rare_stands_out_and_a_quiet_time_does_not(memory):
 
 def test_a_loud_sound_in_a_still_picture_stands_out(noisy):
     assert spans(noisy.unusual()) == [(5, 7), (20, 22), (40, 42)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rest"),
+    [
+        ("my car", "Is my car here?", ""),
+        ("my car", "the car in the snow", "snow"),
+        ("my car", "a car", None),
+        ("my car", "her car", None),
+        ("my car", "When did the blue car arrive?", None),
+        ("Penny", "a blue pen", None),
+        ("Bill", "the electricity bill", None),
+        ("Bill", "the man who greets Bill", "man greets"),
+        ("Rex", "when did i last see rex", ""),
+        ("Rex", "Rex's collar", "collar"),
+        ("the gate opening", "opening the gate", ""),
+        ("the gate opening", "the gate beside an open window", None),
+        ("dog barking", "a dog barked", ""),
+    ],
+)
+def test_a_name_is_meant_only_where_its_words_are_its_own(name, text, rest):
+    assert rest_beside(name, text, False) == rest
+
+
+def test_only_its_presence_is_answered_for_a_name(memory):
+    memory.teach("Rex", after=10, before=14)
+    for question in "Did Rex eat?", "Did anyone mention Rex?", "When does someone say Rex?":
+        assert "twice" not in memory.ask(question).answer.lower()
+    assert "stand out" not in memory.ask("Did anything happen to the parcel?").answer
+
+
+def test_an_example_goes_with_the_keyframe_that_it_shows_and_no_merge_brings_it_back(
+    memory, tmp_path
+):
+    memory.teach("the lawn", after=54, before=57)
+    memory.teach("the lawn", after=10, before=14, wrong=True)
+    memory.backup(tmp_path / "copy")
+    memory.forget(after=43, before=45)
+    memory.merge(tmp_path / "copy")
+    assert memory.names() == [] and memory.store.names.total_bytes() == 0
+
+
+def test_examples_cannot_fill_a_budget(open_toy):
+    memory, random = open_toy(budget="600KB"), np.random.default_rng(0)
+    memory.observe(flat("red"), 0)
+    with pytest.raises(InputError, match="a fifth"):
+        for number in range(20):
+            memory.teach(f"thing{number}", images=[random.integers(0, 255, (200, 200, 3))])
+    memory.observe(flat("blue"), 1)
+    assert memory.search("blue")

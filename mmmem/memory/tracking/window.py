@@ -15,7 +15,8 @@ from mmmem.types import Box, Mask, RGBImage
 
 Vector = NDArray[np.float64]
 """An x and a y, in pixels."""
-_CELLS, _MOST_ENLARGEMENT, _LEAST_PATCHES, _COLOUR_LEVELS = 4, 1.6, 4, 5
+_CELLS, _COLOUR_LEVELS = 4, 5
+_ENLARGEMENT, _FEW_PATCHES, _LEAST_PATCHES = 1.6, 100, 4
 _SHARE_OF_COLOUR = 0.45
 """In a key. The features alone make every pedestrian look like the one that is followed."""
 
@@ -41,7 +42,9 @@ class Window(NamedTuple):
     ) -> "Window":
         size, side = np.minimum(extent, image.shape[1::-1]).round().astype(int), encoder.patch_side
         corner = (centre - size / 2).round().clip(0, image.shape[1::-1] - size).astype(int)
-        scale = min(math.sqrt(patches / size.prod()), _MOST_ENLARGEMENT / side)
+        # A small window is enlarged only a little, unless too few patches would then show it.
+        patches = min(patches, max(_FEW_PATCHES, size.prod() * (_ENLARGEMENT / side) ** 2))
+        scale = math.sqrt(patches / size.prod())
         columns, rows = (size * scale).round().clip(_LEAST_PATCHES).astype(int).tolist()
         (left, top), (right, bottom) = corner, corner + size
         cut = Image.fromarray(image[top:bottom, left:right])

@@ -1,6 +1,7 @@
 """Operations on what no text search finds: the unusual, an object's way, and taught names."""
 
 import logging
+import re
 from itertools import islice
 
 from mmmem.errors import ModelError
@@ -62,8 +63,12 @@ def _yes_or_no(scope: Scope, found: list[Moment]) -> Evidence | None:
 
 def check_name(scope: Scope) -> Evidence | None:
     """Only the memory knows a taught name, so the model is not asked whether it was there."""
-    if not ((taught := scope.taught(scope.subject)) and not taught.rest):
-        return None
+    plan, text = scope.plan, scope.plan.text
+    for event in filter(None, [plan.after, plan.before, plan.during, *plan.videos]):
+        text = re.sub(rf"(?:\w+ )?{re.escape(event)}", "", text)
+    if not (scope.taught(scope.subject) and (taught := scope.taught(text)) and not taught.rest):
+        return None  # "Did Rex eat?" is for the model, which is shown the frames with Rex
+    scope.view = scope.whole_view
     found = scope.occurrences(scope.subject)
     if scope.plan.pick == "end":
         ends = {each.name: each.end_time for each in scope.view.streams.values()}
@@ -120,7 +125,7 @@ def _ending(scope: Scope, sightings: list[Moment], span: Stretch) -> Moment | No
     if not (first := next(filter(None, seeds), None)):
         return None
     (moment, seed), seen, now = first, None, 0.0
-    frames = frames_of(store, span._replace(start=seed.time), _FPS_FOR_A_QUESTION)
+    frames = frames_of(store, span._replace(start=moment.time), _FPS_FOR_A_QUESTION)
     points = follow(frames, moment.source, seed, tracker_of(models, settings.track))
     for point in islice(points, settings.track.frames_for_a_question):
         seen, now = point if point.box else seen, point.time

@@ -129,7 +129,7 @@ class Tools:
             origins = sorted({each.origin for each in passages_in_view(view)}) if chapters else []
         kept = ["source", "seconds", "started_at", "state", *["summary"] * (not query.is_timed)]
         sources = [{name: each[name] for name in kept if each[name]} for each in entries]
-        names = {"taught names": known} if (known := self._store.names.texts()) else {}
+        names = {"taught names": known} if (known := list(self._store.names.kinds())) else {}
         if len(streams) != 1:
             hint = "Name a `source` for its chapters, or `search` in all."
             hint = hint if streams else "Nothing is recorded there."

@@ -48,6 +48,8 @@ CREATE TABLE examples (
     stream INTEGER REFERENCES streams ON DELETE CASCADE,
     start_time REAL,
     end_time REAL,
+    taken_from REAL NOT NULL,
+    taken_until REAL NOT NULL,
     is_wrong INTEGER NOT NULL,
     count INTEGER NOT NULL,
     keys BLOB NOT NULL,

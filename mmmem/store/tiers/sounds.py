@@ -10,15 +10,16 @@ from mmmem.backends.models import Models
 from mmmem.perception.sounds import CONTEXT_SECONDS, Sound
 from mmmem.store.embeddings import packed_embedding, unpacked_embedding
 from mmmem.store.marks import touches
+from mmmem.store.passes import DONE
 from mmmem.store.streams import Stream, Stretch
 from mmmem.store.tiers import OF_STREAMS, Eviction, Finding, Loss, Tier
 
 if TYPE_CHECKING:
     from mmmem.store.store import Store
 
-SOUNDS_PASS = "sounds"
+SOUNDS_PASS, SOUNDS_VERSION = "sounds", "by the second"
 _EVICTABLE = f"sounds WHERE {OF_STREAMS} AND NOT {touches('pinned', 'sounds')}"
-_STEADY_COSINE, _STEADY_RATIO, _LONGEST_SECONDS = 0.93, 1.5, 30
+_STEADY_COSINE, _STEADY_RATIO, _LONGEST_SECONDS = 0.93, 1.5, 4
 
 
 class Sounds(Tier):
@@ -46,6 +47,9 @@ class Sounds(Tier):
                  AND start_time >= ? AND start_time < ? AND end_time > ? ORDER BY start_time"""
         rows = self._database.run(sql, stream, start - _LONGEST_SECONDS - 1, end, start)
         return [Sound(a, b, loudness, unpacked_embedding(key)) for a, b, loudness, key in rows]
+
+    def has_listened(self, stream: Stream) -> bool:
+        return self._store.passes.position(stream.id, SOUNDS_PASS, SOUNDS_VERSION) == DONE
 
     def last_end(self, stream: int) -> float:
         """Less the second in which a recording ends, which is only partly heard."""
