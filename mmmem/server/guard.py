@@ -50,7 +50,7 @@ class Guard:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limits = dict.fromkeys(["/api/frames", "/api/search"], MAX_FRAME_BYTES)
+        limits = dict.fromkeys(["/api/frames", "/api/search", "/api/names"], MAX_FRAME_BYTES)
         limits |= {"/api/videos": self._access.max_upload_bytes, "/api/sound": MAX_SOUND_BYTES}
         limit, received = limits.get(scope["path"], MAX_BODY_BYTES), 0
         too_large = HTTPException(413, f"the body is over {limit:,} bytes; send less")

@@ -69,6 +69,18 @@ def test_the_guide_to_video(mmmem):
         assert Path(name).stat().st_size
 
 
+def test_the_guide_to_teaching(mmmem):
+    outputs = [mmmem(*arguments).out for arguments in commands("docs/teaching.md")]
+    assert outputs[2].startswith("[1] sample.mp4 at 00:2") and outputs[3].startswith("From 00:25")
+    assert "[2] not 00:15-00:19" in outputs[5] and outputs[-1]
+
+
+def test_the_guide_to_tracking(mmmem):
+    by_box, by_text, answer = (mmmem(*each).out for each in commands("docs/tracking.md"))
+    assert all(each["box"] for each in json.loads(by_box)["track"]) and "in view" in by_text
+    assert "The bus went out of sight" in answer and Path("masks/00000.png").exists()
+
+
 def test_the_guide_to_robots(mmmem, printed, monkeypatch):
     """tests/embodied/test_agents.py has the rollout, and the real encoder."""
     monkeypatch.setattr(models, "shared_encoder", lambda *_: ColourEncoder())
