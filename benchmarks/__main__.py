@@ -31,6 +31,7 @@ PARTS = {
     "confidence": "whether confidence tells right answers from wrong ones",
     "flat": "the cost of the latent presets as a stream grows",
     "kv": "the first token from KV blocks",
+    "losses": "where the KV and caption presets lose their answers",
     "writer": "consolidation policies at equal slots",
     "random_models": "saves models of the real shapes, for a machine with no network",
 }
