@@ -9,9 +9,11 @@ _DOUBLED = re.compile(r"(\w)\1$")
 _OWNERS = {"my", "our", "your", "his", "her", "their"}
 _INDEFINITE = {"a", "an", "any", "another", "some"}
 _DETERMINERS = {"the", "this", "that", *_OWNERS, *_INDEFINITE}
-_OF_ANY_NAME = """afternoon again alert all already anywhere around can could evening ever find first
-    happen here home if just know last let long many morning night notify now often our please
-    still tell time today tonight us warn whenever yesterday yet you"""
+_OF_ANY_NAME = """
+    afternoon again alert all already anywhere around can could evening ever find first happen
+    here home if just know last let long many morning night notify now often our please still
+    tell time today tonight us warn whenever yesterday yet you
+"""
 _OF_A_SIGHT = "appear arrive back came come saw see seen show turn up view visible visit"
 _OF_A_SOUND = "bark beep chime cry go hear heard make noise off play rang ring sound start went"
 
