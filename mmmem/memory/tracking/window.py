@@ -118,8 +118,8 @@ def _enlarged(patches: Tensor) -> Tensor:
 
 def _colour_bins(colours: Tensor) -> Tensor:
     levels = torch.arange(_COLOUR_LEVELS)[:, None, None]
-    red, green, blue = (1 - (colours[:, None] * (_COLOUR_LEVELS - 1) - levels).abs()).clamp(0)
-    return (red[:, None, None] * green[:, None] * blue).flatten(0, 2)
+    shares = (1 - (colours[:, None] * (_COLOUR_LEVELS - 1) - levels).abs()).clamp(0)
+    return torch.flatten(shares[0, :, None, None] * shares[1, :, None] * shares[2], 0, 2)
 
 
 def mask_of_box(box: Box, shape: tuple[int, ...]) -> Mask:
