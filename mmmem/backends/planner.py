@@ -115,12 +115,7 @@ class EventPlanner(Tagger):
         labels, chances, _ = self.read(plan.text)
         intent, chance = labels["intent"], chances["intent"][labels["intent"]]
         subjects = plan.subjects if intent == "follow" else ()
-        if (
-            not intent
-            or plan.intent == "change"
-            or chance < _MIN_CHANCE_OF_AN_EVENT
-            or (intent == "follow" and not subjects)
-        ):
+        if not intent or chance < _MIN_CHANCE_OF_AN_EVENT or (intent == "follow" and not subjects):
             return plan
         return replace(
             plan, intent=intent, subjects=subjects, pick=None, confidence=round(chance, 3)

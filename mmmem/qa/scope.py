@@ -12,7 +12,7 @@ from mmmem.io.times import format_seconds
 from mmmem.memory.recognition import MATCH
 from mmmem.qa.evidence import Inquiry
 from mmmem.qa.transcript import as_moment, matching_passages
-from mmmem.retrieval.frames import Scores, score
+from mmmem.retrieval.frames import Scores, score, text_scores
 from mmmem.retrieval.names import Taught, occurrences_of, taught_in
 from mmmem.retrieval.peaks import occurrences
 from mmmem.retrieval.shortlist import Instant, shortlist
@@ -90,6 +90,8 @@ class Scope:
         return found[0] if (found := re.search(between, text)) else ", ".join(subjects)
 
     def _scores(self, text: str) -> Scores:
+        if self.plan.channel:  # a name that is said or written need not be in view
+            return text_scores(self.view, text, self.models, self.settings.recall)
         return score(self.view, Query(text), self.models, self.settings.recall)
 
     def _passages(self, text: str) -> list[ScoredPassage]:

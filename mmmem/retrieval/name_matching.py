@@ -33,7 +33,8 @@ def rest_beside(name: str, text: str, is_a_sound: bool) -> str | None:
     words, own = re.findall(r"[^\W_]+", text), content_words(name)
     # "The gate opened" is "the gate opening", but "a pen" is not "Penny".
     form = stem if is_a_sound or own[1:] or own[0].endswith("ing") else str.lower
-    fillers = stems(f"{_OF_ANY_NAME} {_OF_A_SOUND if is_a_sound else _OF_A_SIGHT}")
+    verbs = stems(f"happen time {_OF_A_SOUND if is_a_sound else _OF_A_SIGHT}")
+    fillers = {w for w in map(str.lower, words) if w in _OF_ANY_NAME.split() or stem(w) in verbs}
     places = [n for n, word in enumerate(words) if content_words(word) and word not in _DETERMINERS]
     own = [each for each in own if each not in _DETERMINERS] or own
     for first in range(len(places) - len(own) + 1):
@@ -41,7 +42,7 @@ def rest_beside(name: str, text: str, is_a_sound: bool) -> str | None:
         is_its_words = sorted(form(words[n]) for n in run) == sorted(map(form, own))
         if is_its_words and not _is_another(name, words[: run[0] + 1], fillers):
             return " ".join(
-                words[n] for n in places if n not in run and stem(words[n]) not in fillers
+                words[n] for n in places if n not in run and words[n].lower() not in fillers
             )
     return None
 
@@ -56,5 +57,5 @@ def _is_another(name: str, words: list[str], fillers: set[str]) -> bool:
         return False
     if last in _DETERMINERS:
         return bool(owner and last not in (owner, "the")) or (is_proper and last not in _OWNERS)
-    is_described = bool(content_words(last)) and stem(last) not in fillers
+    is_described = bool(content_words(last)) and last not in fillers
     return is_described and earlier in ("", *_DETERMINERS) and not last.endswith("ing")

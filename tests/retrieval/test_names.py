@@ -251,7 +251,8 @@ def test_only_its_presence_is_answered_for_a_name(memory):
     memory.teach("Rex", after=10, before=14)
     for question in "Did Rex eat?", "Did anyone mention Rex?", "When does someone say Rex?":
         assert "twice" not in memory.ask(question).answer.lower()
-    assert "stand out" not in memory.ask("Did anything happen to the parcel?").answer
+    for question in "Did anything happen to the parcel?", "Did anything change?":
+        assert memory.ask(question).plan.intent != "unusual"
 
 
 def test_an_example_goes_with_the_keyframe_that_it_shows_and_no_merge_brings_it_back(

@@ -13,12 +13,12 @@ from functools import partial
 from mmmem.store.marks import touches
 from mmmem.store.tiers import OF_STREAMS, Loss, Tier, as_ids
 
-UNPINNED = f"barks WHERE {OF_STREAMS} AND NOT {touches('pinned', 'barks')}"
+UNPINNED = f"yelps WHERE {OF_STREAMS} AND NOT {touches('pinned', 'yelps')}"
 
 
 class TIER(Tier):
-    tables = ("barks",)
-    schema = """CREATE TABLE IF NOT EXISTS barks (id INTEGER PRIMARY KEY,
+    tables = ("yelps",)
+    schema = """CREATE TABLE IF NOT EXISTS yelps (id INTEGER PRIMARY KEY,
                 stream REFERENCES streams ON DELETE CASCADE, start_time, end_time, samples)"""
 
     def size(self, streams):
@@ -35,19 +35,19 @@ class TIER(Tier):
         yield Loss.CONTENT, oldest_first()
 
     def forget(self, span):
-        sql = f"DELETE FROM barks WHERE stream = ? AND {touches('forgotten', 'barks')}"
+        sql = f"DELETE FROM yelps WHERE stream = ? AND {touches('forgotten', 'yelps')}"
         self._database.run(sql, span.stream.id)
 
     def copy(self, other, theirs, ours, first_event):
-        self._database.copy_rows(other.database, "barks", "stream = ?", theirs.id, stream=ours.id)
+        self._database.copy_rows(other.database, "yelps", "stream = ?", theirs.id, stream=ours.id)
 
     def check(self, stream, models):
-        sql = "SELECT id FROM barks WHERE stream = ? AND length(samples) = 0"
+        sql = "SELECT id FROM yelps WHERE stream = ? AND length(samples) = 0"
         for (row,) in self._database.run(sql, stream.id):
-            yield "a bark is empty", partial(self._remove, row)
+            yield "a yelp is empty", partial(self._remove, row)
 
     def _remove(self, row):
-        self._database.run("DELETE FROM barks WHERE id = ?", row)
+        self._database.run("DELETE FROM yelps WHERE id = ?", row)
 '''
 PROGRAM = """
 from pathlib import Path
@@ -57,7 +57,7 @@ from tests.support import bytes_of, toy_memory, write_video
 
 
 def seconds(memory):
-    return [start for (start,) in memory.store.database.run("SELECT start_time FROM barks")]
+    return [start for (start,) in memory.store.database.run("SELECT start_time FROM yelps")]
 
 
 with toy_memory("heard") as memory:
@@ -65,7 +65,7 @@ with toy_memory("heard") as memory:
     with memory.store.write():
         for second in range(40):
             row = second, second + 1, f"bark {second:02} " * 5000
-            memory.store.database.run("INSERT INTO barks VALUES (NULL, 1, ?, ?, ?)", *row)
+            memory.store.database.run("INSERT INTO yelps VALUES (NULL, 1, ?, ?, ?)", *row)
     memory.forget(after=10, before=30)
     assert seconds(memory) == [*range(10), *range(30, 40)]
     assert b"bark 15" not in bytes_of(Path("heard")) and b"bark 35" in bytes_of(Path("heard"))
@@ -74,8 +74,8 @@ with toy_memory("merged") as memory:
     before = bytes_of(Path("earlier"))
     memory.merge("earlier", "heard")
     assert len(seconds(memory)) == 20 and bytes_of(Path("earlier")) == before
-    memory.store.database.run("UPDATE barks SET samples = '' WHERE start_time = 9")
-    assert [fault.problem for fault in memory.check()] == ["a bark is empty"]
+    memory.store.database.run("UPDATE yelps SET samples = '' WHERE start_time = 9")
+    assert [fault.problem for fault in memory.check()] == ["a yelp is empty"]
     assert memory.check() == [] and len(seconds(memory)) == 19
     memory.pin(after=0, before=0.5, source="walk.mp4")
 
@@ -106,11 +106,11 @@ def test_a_tier_in_one_file_is_budgeted_forgotten_merged_and_checked(tmp_path, o
         shutil.copytree(ROOT / folder, tmp_path / folder)
     (tmp_path / "tests").mkdir()
     shutil.copy(ROOT / "tests/support.py", tmp_path / "tests")
-    (tmp_path / "mmmem/store/tiers/barks.py").write_text(TIER)
+    (tmp_path / "mmmem/store/tiers/yelps.py").write_text(TIER)
     command = [sys.executable, "-c", PROGRAM]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"would remove \d+ of 19 barks", done.stdout)
+    assert re.search(r"would remove \d+ of 19 yelps", done.stdout)
 
 
 def test_every_table_belongs_to_one_tier_or_to_the_catalogue(open_toy):
