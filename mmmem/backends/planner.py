@@ -21,6 +21,7 @@ FROZEN_LAYERS = 4
 """These have no adapters, and still tell languages apart, which the later layers unlearn."""
 _MIN_CHANCE_OF_A_COUNT, _MIN_CHANCE_OF_AN_EVENT = 0.15, 0.8
 _OF_EVENTS = "unusual", "follow"
+_NEVER_OF_EVENTS = "absent", "order", "duration", "compare", "again"
 # Chinese and Japanese have no spaces, so a part may end between any two of their letters.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+(?:[-'\u2019.:][^\W\u3040-\u9fff]+)*")
 
@@ -112,6 +113,8 @@ class EventPlanner(Tagger):
     PARTS = ""
 
     def revised(self, plan: QuestionPlan) -> QuestionPlan:
+        if plan.intent in _NEVER_OF_EVENTS:
+            return plan
         labels, chances, _ = self.read(plan.text)
         intent, chance = labels["intent"], chances["intent"][labels["intent"]]
         subjects = plan.subjects if intent == "follow" else ()
