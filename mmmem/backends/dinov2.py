@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from mmmem.backends.devices import choose_device, choose_dtype, inference, using
 from mmmem.backends.hub import Checkpoint, loading
-from mmmem.backends.weights import Weights
+from mmmem.backends.weights import NamedLayers, Weights
 from mmmem.errors import ModelError
 from mmmem.types import RGBImage
 
 
-class Dinov2:
+class Dinov2(NamedLayers):
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         config, rules = checkpoint.config("config.json"), checkpoint.image_processing()
         if config.get("model_type") != "dinov2" or config.get("use_swiglu_ffn"):
@@ -61,13 +61,3 @@ class Dinov2:
         query, key, value = (e.view(1, len(e), self._heads, -1).transpose(1, 2) for e in parts)
         mix = functional.scaled_dot_product_attention(query, key, value)[0]
         return self._linear(mix.transpose(0, 1).flatten(1), f"{name}.output.dense")
-
-    def _linear(self, tokens: Tensor, name: str) -> Tensor:
-        return functional.linear(tokens, *self._parameters(name))
-
-    def _norm(self, tokens: Tensor, name: str) -> Tensor:
-        weight, bias = self._parameters(name)
-        return functional.layer_norm(tokens, weight.shape, weight, bias, self._epsilon)
-
-    def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
-        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]

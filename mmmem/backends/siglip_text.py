@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from mmmem.backends.devices import inference
 from mmmem.backends.hub import Checkpoint
+from mmmem.backends.weights import NamedLayers
 from mmmem.types import Floats
 
 _PREFIX = "text_model."
@@ -32,7 +33,7 @@ def _tokenizer(checkpoint: Checkpoint, length: int) -> Callable[[str], list[int]
     return lambda text: list(tokenizer.encode(text).ids)
 
 
-class TextTower:
+class TextTower(NamedLayers):
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         weights: dict[str, Tensor] = {}
         for path in checkpoint.folder.glob("*.safetensors"):
@@ -66,13 +67,3 @@ class TextTower:
         query, key, value = (part.unflatten(2, (self._heads, -1)).transpose(1, 2) for part in parts)
         mix = functional.scaled_dot_product_attention(query, key, value)
         return self._linear(mix.transpose(1, 2).flatten(2), f"{block}.self_attn.out_proj")
-
-    def _linear(self, tokens: Tensor, name: str) -> Tensor:
-        return functional.linear(tokens, *self._parameters(name))
-
-    def _norm(self, tokens: Tensor, name: str) -> Tensor:
-        weight, bias = self._parameters(name)
-        return functional.layer_norm(tokens, weight.shape, weight, bias, self._epsilon)
-
-    def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
-        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]

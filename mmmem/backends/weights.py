@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
+from torch.nn import functional
 
 from mmmem.backends.hub import Checkpoint
 from mmmem.types import Floats
@@ -51,3 +52,20 @@ class Weights:
         """The weights under `name.0`, `name.1` and so on."""
         layers = (self.under(f"{name}.{number}") for number in count())
         return takewhile(lambda layer: layer._paths, layers)
+
+
+class NamedLayers:
+    """The base of a network in plain torch, which applies its layers by their weights' names."""
+
+    _weights: dict[str, Tensor]
+    _epsilon: float
+
+    def _linear(self, tokens: Tensor, name: str) -> Tensor:
+        return functional.linear(tokens, *self._parameters(name))
+
+    def _norm(self, tokens: Tensor, name: str) -> Tensor:
+        weight, bias = self._parameters(name)
+        return functional.layer_norm(tokens, weight.shape, weight, bias, self._epsilon)
+
+    def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
+        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]

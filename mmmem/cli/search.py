@@ -14,6 +14,7 @@ from mmmem.io.terminal import busy, one_line
 
 if TYPE_CHECKING:
     from mmmem.api import Memory
+    from mmmem.types import Moment
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +66,17 @@ def search(
     with opening.memory() as memory, busy("Searching"):
         judge = _judges(opening, memory)
         moments = memory.search(text, k, image=image, always=always, judge=judge, **where)
+    _print_found(moments, as_json)
+    if not moments:
+        log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
+    output.save_moments(moments, save, text or f"Like {image}")
+
+
+def _print_found(moments: list["Moment"], as_json: bool) -> None:
     if as_json:
         output.print_json({"moments": [moment.to_json() for moment in moments]})
     else:
         output.print_moments(moments)
-    if not moments:
-        log.info("Nothing matches.%s", "" if always else " Add --always for the nearest moments.")
-    output.save_moments(moments, save, text or f"Like {image}")
 
 
 def _judges(opening: options.Opening, memory: "Memory") -> bool:
@@ -122,10 +127,7 @@ def unusual(
     output.check_can_save(save)
     with opening.memory() as memory, busy("Searching"):
         moments = memory.unusual(k, always=always, **filters.arguments())
-    if as_json:
-        output.print_json({"moments": [moment.to_json() for moment in moments]})
-    else:
-        output.print_moments(moments)
+    _print_found(moments, as_json)
     if not moments:
         log.info("Nothing stands out.%s", "" if always else " Add --always for the least usual.")
     output.save_moments(moments, save, "Unusual moments")

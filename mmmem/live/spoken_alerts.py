@@ -29,8 +29,7 @@ class SpeechMonitor:
                 if last is None or passage.start - last > _SAME_OCCURRENCE_SECONDS:
                     with store.snapshot():
                         stream = store.streams.named(passage.source)
-                        shown = store.keyframes.before(stream.id, passage.start)
-                        table = store.keyframes.with_id(shown[0].id if shown else 0)
+                        table = store.keyframes.shown_at(stream.id, passage.start)
                         view = View.of(store, Query(sources=(stream.name,)), table)
                         moment = view.passage_moment(passage, 1)
                     self._fire(question, moment, None)

@@ -46,10 +46,13 @@ class Taught:
     def shown(self) -> list[Shown]:
         return [self._shown(each) for each in self.stored.examples]
 
+    @cached_property
+    def right_embeddings(self) -> Floats:
+        return np.vstack([each.embeddings for each in self.stored.examples if not each.is_wrong])
+
     def sound_recogniser(self) -> SoundRecogniser:
-        examples = self.stored.examples
-        right = np.vstack([each.embeddings for each in examples if not each.is_wrong])
-        return SoundRecogniser(right, [each.embeddings[0] for each in examples if each.is_wrong])
+        wrong = [each.embeddings[0] for each in self.stored.examples if each.is_wrong]
+        return SoundRecogniser(self.right_embeddings, wrong)
 
     def occurrences(self) -> Occurrences:
         pauses = (
@@ -107,7 +110,7 @@ def scores_of(recogniser: FrameRecogniser, table: EmbeddingTable, rows: NDArray[
 def frame_scores(view: View, taught: Taught) -> Floats:
     """The online score of each keyframe in the view's table."""
     table, scores = view.table, np.full(len(view.inside), -1, np.float32)
-    for stream in () if taught.is_a_sound else np.unique(table.stream[view.inside]):
+    for stream in np.unique(table.stream[view.inside]):
         rows = np.flatnonzero(table.stream == stream)
         scores[rows] = scores_of(FrameRecogniser(taught.shown), table, rows)
     for each in taught.stored.examples:
@@ -204,8 +207,7 @@ def sound_moment(
     view: View, stream: Stream, sounds: Sequence[Sound], best: Sound, score: float, text: str
 ) -> Moment:
     """Its keyframe is looked up, since the view of a large memory may not hold it."""
-    shown = view.store.keyframes.before(stream.id, best.start)
-    table = view.store.keyframes.with_id(shown[0].id if shown else 0)
+    table = view.store.keyframes.shown_at(stream.id, best.start)
     own = View(view.store, view.query, view.streams, view.windows, given_table=table)
     moment = own.moment_over(stream.id, sounds[0].start, sounds[-1].end, best.start, score)
     return replace(moment, tier="sound", text=text, origin="caption", box=None)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from heapq import merge
 from itertools import islice
 
-import numpy as np
-
 from mmmem.backends.calibration import PLAUSIBLE, SURE
 from mmmem.backends.models import Models
 from mmmem.config.presets import load_settings
@@ -120,8 +118,8 @@ def _with_name(
 def _fits_its_examples(text: str, taught: Taught, models: Models) -> bool:
     if taught.stored.kind != "thing":
         return False
-    examples = np.vstack([each.frames for each in taught.shown if not each.is_wrong])
-    return bool(Sought(text, None, models, load_settings()).of(examples).max() >= SURE)
+    sought = Sought(text, None, models, load_settings())
+    return bool(sought.of(taught.right_embeddings).max() >= SURE)
 
 
 def _by_scores(

@@ -137,8 +137,7 @@ def frames_of(store: Store, span: Stretch, fps: float) -> Iterator[Frame]:
         frames = frames_of_file(file, start, end, fps)
     else:
         log.warning("The recording of %s is not at hand, so its keyframes are used", stream.name)
-        since = next((each.time for each in store.keyframes.before(stream.id, start)), start)
-        frames = (frame for *_, frame in store.keyframes.frames(stream.id, since, end))
+        frames = store.keyframes.frames_during(span)
     for frame in frames:
         if read.is_stale():
             raise StaleError("something was forgotten while this was followed; try again")
@@ -176,8 +175,7 @@ def sighting_of(
         embeddings = models.encoder.encode_pictures(crops)[0]
         fits = sought.of(embeddings)
         if taught and not taught.is_a_sound:
-            examples = np.vstack([each.frames for each in taught.shown if not each.is_wrong])
-            fits = 10 * (embeddings @ examples.T).max(axis=1)
+            fits = 10 * (embeddings @ taught.right_embeddings.T).max(axis=1)
         for (box, objectness), fit in zip(proposals, fits.tolist(), strict=True):
             if fit >= PLAUSIBLE + 1:
                 worth = fit + _WEIGHT_OF_OBJECTNESS * math.log(objectness)

@@ -34,8 +34,7 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
     else:
         message = "The recording of %s is not at hand, so the clip shows its keyframes"
         log.warning(message, stream.name)
-        since = next((each.time for each in store.keyframes.before(stream.id, start)), start)
-        frames = (frame for *_, frame in store.keyframes.frames(stream.id, since, end))
+        frames = store.keyframes.frames_during(span)
     write_clip(path, frames, sound, start, end)
 
 

@@ -115,6 +115,12 @@ class Keyframes(Tier):
             if jpeg := self.jpeg(keyframe):
                 yield keyframe, event, Frame(time, from_jpeg(jpeg), end - time)
 
+    def frames_during(self, span: Stretch) -> Iterator[Frame]:
+        """The keyframe that stands for the start comes first."""
+        stream, start, end = span
+        since = next((each.time for each in self.before(stream.id, start)), start)
+        return (frame for *_, frame in self.frames(stream.id, since, end))
+
     def jpeg(self, keyframe: int) -> bytes:
         """Returns no bytes if the keyframe has been evicted, or never had an image."""
         sql = "SELECT jpeg FROM pictures WHERE keyframe = ?"
@@ -169,6 +175,10 @@ class Keyframes(Tier):
 
     def with_id(self, keyframe: int) -> EmbeddingTable:
         return load_table(self._database, "id = ?", keyframe)
+
+    def shown_at(self, stream: int, time: float) -> EmbeddingTable:
+        """The last keyframe up to `time` alone, if there is one."""
+        return self.with_id(next((each.id for each in self.before(stream, time)), 0))
 
     def added_after(self, stream: Stream, keyframe: int) -> EmbeddingTable:
         return load_table(self._database, "id > ? AND +stream = ?", keyframe, stream.id)
