@@ -77,9 +77,15 @@ def _prompts(
         best, near = int(np.argmin(distances)), sorted(np.argsort(distances)[:RETRIEVED].tolist())
         yield "the right frames as video", question, [Clip([pieces[n] for n in near], seconds)]
         yield "the right frames as KV blocks", question, [Clip([], 0, [rounded[n] for n in near])]
+        for side in 4, 2:
+            coarse = [Piece(_pooled(pieces[n].tokens, side), pieces[n].time) for n in near]
+            yield f"the right frames at {side} x {side} tokens", question, [Clip(coarse, seconds)]
         image, time = clip[best].picture, clip[best].time
         (caption,) = memory.models.captions([image], memory.settings.captions)
         yield "the right frame's caption", question, [as_document([line(time, caption)])]
+        (detail,) = memory.models.video_llm.describe([image], question["question"], 32)
+        described = as_document([line(time, f"{caption} {detail}")])
+        yield "that caption and the frame described for the question", question, [described]
         stated = (
             f"{caption} {question['question']} It is {question['options'][question['answer']]}."
         )
@@ -91,6 +97,10 @@ def _blocks(model: LatentLLM, pieces: Sequence[Piece]) -> list[Block]:
     for first in range(0, len(pieces), SEGMENT):
         blocks += model.prefill(blocks, pieces[first : first + SEGMENT])[0]
     return blocks
+
+
+def _pooled(grid: torch.Tensor, side: int) -> torch.Tensor:
+    return torch.nn.functional.adaptive_avg_pool2d(grid.permute(2, 0, 1), side).permute(1, 2, 0)
 
 
 def _in_int8(block: Block) -> Block:

@@ -15,6 +15,7 @@ from mmmem import Memory, load_settings
 from mmmem.backends import models
 from mmmem.cli.main import main
 from tests.support import (
+    GPU,
     SAMPLE,
     SMALL_LLM,
     Blind,
@@ -35,6 +36,16 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail on a skip, except for a GPU.")
     parser.addoption("--kills", type=int, default=12, help="In tests/store/test_kills.py.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and GPU is None:
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param(GPU, marks=pytest.mark.gpu, id="gpu")])
+def device(request):
+    return request.param
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import torch
 from PIL import ImageColor
 
 from mmmem import Memory, load_settings
@@ -23,6 +24,7 @@ from mmmem.types import Passage, unit_length
 from mmmem.viz.documents import as_srt
 
 ROOT = Path(__file__).parents[1]
+GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
 SAMPLE = ROOT / "assets/sample.mp4"
 SAMPLE_SCENES = ["house", "boat", "bus", "balloon", "snowman", "rocket"]
 SMALL_LLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"

@@ -1,4 +1,4 @@
-"""Each model on each device, with the real widths and random weights, which needs no network."""
+"""Each model on each device. Those of `settings` have the real widths and random weights."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,34 +9,29 @@ import torch
 
 from benchmarks.random_models import save_models
 from mmmem import Memory, QuestionPlan, load_settings
-from mmmem.backends import devices
+from mmmem.backends import devices, models
 from mmmem.backends.adapters.adapter import _common_prefix
 from mmmem.backends.adapters.decoder import Run
 from mmmem.backends.devices import choose_dtype
+from mmmem.backends.drawn_sounds import drawn_sound
 from mmmem.backends.hub import fetch
 from mmmem.backends.int8.drawings import drawn_image
+from mmmem.backends.sam2 import Sam2Tracker
 from mmmem.backends.whisper_network import WhisperNetwork
 from mmmem.config.presets import preset_names
 from mmmem.errors import ModelError
 from mmmem.sources.video_file import VideoFile
-from tests.support import SAMPLE
+from mmmem.types import unit_length
+from tests.support import GPU, SAMPLE
 
-HAS_GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
-ON_A_GPU = [pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")]
-GPU = "cuda" if torch.cuda.is_available() else "mps"
 LATENT_PRESETS = [each for each in preset_names() if load_settings(each).latent.method]
 EXACT = {"encoder.precision": "fp32", "video_llm.precision": "fp32"}
 
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    models = save_models(tmp_path_factory.mktemp("random"), is_shallow=True)
-    return models | {"words.screen": False, "captions.max_tokens": 3, "answer.max_tokens": 3}
-
-
-@pytest.fixture(params=["cpu", pytest.param(GPU, marks=ON_A_GPU)])
-def device(request):
-    return request.param
+    saved = save_models(tmp_path_factory.mktemp("random"), is_shallow=True)
+    return saved | {"words.screen": False, "captions.max_tokens": 3, "answer.max_tokens": 3}
 
 
 def test_the_fastest_models_agree_with_fp32_on_the_cpu(settings, device):
@@ -75,8 +70,7 @@ def test_a_video_is_ingested_searched_and_questioned(settings, device):
         assert memory.ask("What is shown at the end?", ["a boat", "a bus"]).evidence
 
 
-@ON_A_GPU[0]
-@ON_A_GPU[1]
+@pytest.mark.gpu
 def test_a_hardware_decoder_gives_the_frames_that_software_does(monkeypatch):
     monkeypatch.setattr("mmmem.sources.gop_decoding.MIN_PIXELS", 0)
     monkeypatch.setattr("mmmem.sources.gop_decoding._MIN_FRAMES_PER_PERIOD", 1)
@@ -86,8 +80,7 @@ def test_a_hardware_decoder_gives_the_frames_that_software_does(monkeypatch):
 
 
 @pytest.mark.parametrize("preset", LATENT_PRESETS)
-@ON_A_GPU[0]
-@ON_A_GPU[1]
+@pytest.mark.gpu
 def test_each_latent_preset_answers_twice(settings, preset):
     with Memory(preset=preset, device=GPU, overrides=settings) as memory:
         memory.ingest(SAMPLE)
@@ -95,6 +88,49 @@ def test_each_latent_preset_answers_twice(settings, preset):
             assert memory.ask(
                 question, ["a boat", "a bus"], plan=QuestionPlan(text=question)
             ).choice in (0, 1)
+
+
+@pytest.mark.gpu
+def test_the_trackers_patches_agree_with_the_cpus():
+    name, image = load_settings().track.model, drawn_image(1)[:224, :280].copy()
+    patches = (models.shared_patch_encoder(name, each).patches(image) for each in (GPU, "cpu"))
+    assert torch.cosine_similarity(*patches, dim=-1).mean() > 0.99
+
+
+@pytest.mark.gpu
+def test_a_sounds_embedding_agrees_with_the_cpus():
+    name, sound = load_settings().sounds.model, drawn_sound(1000, 2)
+    ours, usual = (models.shared_sound_encoder(name, e).encode_sound(sound) for e in (GPU, "cpu"))
+    assert ours @ usual > 0.98
+
+
+@pytest.mark.gpu
+def test_the_detector_agrees_with_the_cpu():
+    objects, image = load_settings().objects, VideoFile(SAMPLE).frame_at(7, 640).picture
+    ours, usual = (
+        models.shared_detector(objects.detector, objects.side, each).detect(image, 0)[0]
+        for each in (GPU, "cpu")
+    )
+    assert (ours.label, ours.score) == (usual.label, pytest.approx(usual.score, abs=0.02))
+
+
+@pytest.mark.gpu
+def test_the_proposer_agrees_with_fp32_on_the_cpu():
+    name, image = load_settings().objects.proposer, VideoFile(SAMPLE).frame_at(7, 640).picture
+    ours, usual = (
+        torch.no_grad(models.shared_proposer(name, *place)._tower)(image)
+        for place in (("auto", GPU), ("fp32", "cpu"))
+    )
+    assert (unit_length(ours) * unit_length(usual)).sum(axis=1).mean() > 0.99
+
+
+@pytest.mark.gpu
+def test_sam2_follows_a_box_as_on_the_cpu():
+    checkpoint, file, masks = fetch(load_settings("sam2").track.model), VideoFile(SAMPLE), []
+    for tracker in Sam2Tracker(checkpoint, GPU), Sam2Tracker(checkpoint, "cpu"):
+        tracker.start(file.frame_at(10, 640).picture, 10, (0.1, 0.45, 0.55, 0.85))
+        masks.append(tracker.follow(file.frame_at(10.2, 640).picture, 10.2))
+    assert np.mean(masks[0] == masks[1]) > 0.95
 
 
 @pytest.fixture

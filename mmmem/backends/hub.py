@@ -137,6 +137,7 @@ def pretrained(kind: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
             dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,  # by default it may download compiled kernels, and run them
             output_loading_info=True,
         )
     if report["missing_keys"]:

@@ -18,12 +18,12 @@ QUESTION = "What is it?"
 
 
 @pytest.fixture(scope="module", params=[*FAMILIES, "smolvlm"])
-def llm(request, tmp_path_factory):
+def llm(request, device, tmp_path_factory):
     family = request.param
     name = SMALL_LLM if family == "smolvlm" else save_tiny(family, tmp_path_factory.mktemp(family))
     settings = load_settings(overrides={"video_llm": {"model": name, "precision": "fp32"}})
     with torch.inference_mode():
-        yield shared_video_llm(settings.video_llm, "cpu", TokenCache(None, 0))
+        yield shared_video_llm(settings.video_llm, device, TokenCache(None, 0))
 
 
 def video_of(llm, height=96, width=160):
@@ -55,7 +55,7 @@ def test_logits_and_words_equal_those_of_the_models_own_video_path(llm, shape):
         do_sample_frames=False,
         add_special_tokens=False,
         return_tensors="pt",
-    )
+    ).to(llm._device)
     own = llm._model.generate(
         **inputs,
         max_new_tokens=5,
@@ -82,7 +82,7 @@ def test_kv_blocks_written_in_turns_equal_one_forward_pass(llm):
     whole = joined(runs)
     states = llm._model.get_decoder()(
         **layout.language_inputs(whole),
-        position_ids=whole.positions[:, None].squeeze(0),
+        position_ids=whole.positions[:, None].squeeze(0).to(llm._device),
         use_cache=True,
     )
     plain = llm._model.get_output_embeddings()(states.last_hidden_state[0, -1])

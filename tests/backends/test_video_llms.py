@@ -173,3 +173,8 @@ def test_a_template_that_opens_a_thought_has_it_closed(tmp_path):
     model = TransformersVideoLLM.load(fetch(str(tmp_path)), "fp32", "cpu")
     ids = model._inputs([flat("red"), "What?"])["input_ids"][0]
     assert model._tokenizer.decode(ids).endswith("<think>\n\n</think>\n\n")
+
+
+def test_no_kernels_are_fetched_from_the_hub(tmp_path):
+    model = TransformersVideoLLM.load(fetch(save_tiny("qwen3_vl", tmp_path)), "fp32", "cpu")
+    assert not model._model.use_kernels
