@@ -73,7 +73,7 @@ things:
   tokens: 0  # rows in tokens() for the things seen last
 
 map:
-  floor: 0  # z of the floor
+  floor: 0  # z of the floor; at 0, it is moved to where depth shows the floor
   height: 1.5  # metres above it in which something is in the way
 
 storage:

@@ -142,6 +142,8 @@ class Committer:
         writer.world = store.worlds.around(world, poses) if world and poses else None
         if writer.world:
             writer.world.proposer = self._models.proposer
+            if self._settings.map.floor == 0:  # any other height is the user's word
+                writer.find_floor(chunk)
         events = {each: writer.write(each, encoder) for each in encoded.features}
         stream = self._advanced(encoded.features, world)
         jpegs = {each: jpeg for each, jpeg in encoded.jpegs.items() if each.key is not None}
@@ -195,6 +197,7 @@ class Committer:
         stream, first, last = self.stream, features[0].frame, features[-1].frame
         return replace(
             stream,
+            settings=self.writer.settings,
             world=world,
             first_time=stream.first_time if stream.frames_seen else first.time,
             last_time=last.time,

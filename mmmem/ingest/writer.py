@@ -1,6 +1,7 @@
 """The write path in RAM, with no store: frames are checked, chunked, gated, encoded and written."""
 
 import math
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,6 +17,7 @@ from mmmem.errors import InputError
 from mmmem.geometry import apart
 from mmmem.io.images import NO_IMAGE, as_image, is_image, shrink
 from mmmem.memory.hierarchy import Hierarchy
+from mmmem.memory.spatial.floor import Levels, floor_of, levels_in
 from mmmem.memory.spatial.world import World
 from mmmem.perception.encoding import encode
 from mmmem.perception.gate import ChangeGate
@@ -35,6 +37,14 @@ class StreamWriter:
         self.world: World | None = None
         """If it is set, frames with depth also update its things and its occupancy map."""
         self._last_view: Pose | None = None
+        self._levels: Levels = Counter()
+
+    def find_floor(self, frames: Iterable[Frame]) -> None:
+        """Sets `map.floor` to where these frames and the earlier ones show the floor."""
+        self._levels += levels_in((f.depth, f.pose) for f in frames if f.depth and f.pose)
+        old = self.settings.map
+        new = old.model_copy(update={"floor": floor_of(self._levels, old.floor)})
+        self.settings = self.settings.model_copy(update={"map": new})
 
     def changed(self, frames: Iterable[Frame]) -> dict[Frame, list[Box]]:
         """The frames that pass the gate and bring no embedding, each with its foreground."""
@@ -72,6 +82,8 @@ class StreamWriter:
         state = self.hierarchy.state_dict()
         if self._last_view:
             state["things.view"] = torch.tensor(self._last_view.numbers(), dtype=torch.float64)
+        if self._levels:
+            state["map.levels"] = torch.tensor(list(self._levels.items()))
         return state
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
@@ -79,6 +91,8 @@ class StreamWriter:
         self.gate.load_state_dict(state)
         if "things.view" in state:
             self._last_view = Pose.of(state["things.view"].tolist())
+        if "map.levels" in state:
+            self._levels = Counter(dict(state["map.levels"].tolist()))
 
 
 def write_frames(

@@ -20,7 +20,7 @@ from mmmem.types import Depth, Pose
 CELL, TILE, RANGE = 0.1, 32, 5.0
 _MOST_SQUARE_METRES = 4e6
 BEARINGS = 240
-_HIT, _MOST, _STEP_HEIGHT = 3, 5, 0.1
+_HIT, _MOST, STEP_HEIGHT = 3, 5, 0.1
 
 Cells = NDArray[np.int8]
 Tiles = dict[tuple[int, int], Cells]
@@ -64,7 +64,7 @@ def scan_of(depth: Depth, pose: Pose, settings: MapSettings) -> Scan:
     x, y, z = world_points(depth, pose)[np.isfinite(depth.metres)].T
     bearing, away = _polar(x - pose.position[0], y - pose.position[1])
     low = z < settings.floor + settings.height
-    blocks = low & (z > settings.floor + _STEP_HEIGHT + 0.003 * away**2)
+    blocks = low & (z > settings.floor + STEP_HEIGHT + 0.003 * away**2)
     nearest, furthest = np.full(BEARINGS, RANGE), np.zeros(BEARINGS)
     blocked, on_floor = nearest.copy(), low & ~blocks
     np.minimum.at(blocked, bearing[blocks], away[blocks])
