@@ -146,8 +146,6 @@ class Indexer:
         return known
 
     def _ingest(self, file: File, path: Path) -> File:
-        if not file.is_upload and self._store.files.is_removed(file.content):
-            return replace(file, state="removed", name="", stream=None)
         memory, store, seconds = self._memory, self._store, 0.0
         steps = len(STEPS) if memory.settings.words.enabled else 1
 
@@ -162,6 +160,8 @@ class Indexer:
 
         library = self._folder.library if self._folder and not file.is_upload else None
         source = queued_file(path, file.name if file.is_upload else None, report, library)
+        if not file.is_upload and store.files.is_removed(source):
+            return replace(file, state="removed", name="", stream=None)
         if isinstance(source, AudioFile) and not memory.settings.words.enabled:
             raise SourceError(f"{file.name} has no video, and this memory's preset hears no speech")
         seconds = source.describe(1).seconds or 0
@@ -195,6 +195,9 @@ class Indexer:
             store.files.save(replace(outcome, stream=stream.id if stream else None))
         if file.is_upload and outcome.state == "duplicate":
             shutil.rmtree(store.files.upload_path(file.key).parent, ignore_errors=True)
+        if file.is_upload and stream and store.marks.of(stream.id, "forgotten"):
+            with store.locks.for_erasing():
+                store.files.cut_forgotten(store.streams, store.marks)
         if outcome.state == "removed":
             self._events.publish("library", {})
             return

@@ -16,6 +16,8 @@ from mmmem.errors import DriveError, SourceError
 # PyAV 18 refuses tags that are not UTF-8 unless told otherwise; 19 drops the argument.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 MAX_PIXELS = 16_384 * 8_640
+CUT_TAG, CUT_ORIGIN = "MMMEM_CUT", 3600.0
+"""A file with this tag may lack its first frames, so its time 0 is at that timestamp."""
 # A playlist must not make a local file reach for the network.
 _FILES_ONLY = {"protocol_whitelist": "file"}
 # FFmpeg will draw a text file as a video.

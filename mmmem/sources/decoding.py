@@ -18,7 +18,7 @@ from av.format import Flags
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
-from mmmem.sources.container import check_is_still_there, open_video
+from mmmem.sources.container import CUT_ORIGIN, CUT_TAG, check_is_still_there, open_video
 
 Item = TypeVar("Item")
 
@@ -157,6 +157,8 @@ class Decoder:
 
     def first_stamp(self) -> float | None:
         with open_video(self._path, self._track) as (container, stream):
+            if CUT_TAG in container.metadata:
+                return CUT_ORIGIN
             first = next(self._decoded(stream, self._packets(container, stream)), None)
             return None if first is None else _stamp(first, stream)
 

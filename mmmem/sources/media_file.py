@@ -10,7 +10,7 @@ import av
 
 from mmmem.errors import SourceError
 from mmmem.sources import fingerprints
-from mmmem.sources.container import moving_streams, open_media
+from mmmem.sources.container import CUT_ORIGIN, CUT_TAG, moving_streams, open_media
 from mmmem.sources.dates import Stamp, Start, contradicts, read_stamp, start_of
 from mmmem.sources.library import Library
 from mmmem.sources.sound import Samples, main_sound, sound_of, sound_tracks
@@ -52,7 +52,8 @@ class MediaFile:
 
     def origin(self) -> float | None:
         """Returns the timestamp that counts as time 0, or None if the audio sets it."""
-        return None
+        with open_media(self.path) as container:
+            return CUT_ORIGIN if CUT_TAG in container.metadata else None
 
     def sound_tracks(self) -> list[int]:
         """Returns the indices of the audio tracks to transcribe, the main one first."""

@@ -1,6 +1,7 @@
 """Plays a recording in a browser: as it is where that can work, and otherwise converted."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,14 +49,29 @@ def converted(
 ) -> Iterator[bytes]:
     """H.264 and AAC from `start` on. The `hidden` ranges are black and silent."""
 
-    def blanked(frame: Frame) -> Frame:
-        is_hidden = any(a < frame.time + frame.duration and frame.time <= b for a, b in hidden)
-        return replace(frame, picture=np.zeros_like(frame.picture)) if is_hidden else frame
-
     def muted(piece: tuple[int, Samples]) -> tuple[int, Samples]:
         first, last = piece[0] / RATE, (piece[0] + len(piece[1]) / 2) / RATE
         is_hidden = any(a < last and first <= b for a, b in hidden)
         return (piece[0], np.zeros_like(piece[1])) if is_hidden else piece
 
     frames, sound = played_from(file, start, _FPS, _SIDE, _LOOK_BACK_SECONDS)
-    return as_fragments(map(blanked, frames), map(muted, sound), start, end)
+    return as_fragments(_blanked(frames, hidden, start, end), map(muted, sound), start, end)
+
+
+def _blanked(
+    frames: Iterable[Frame], hidden: Sequence[TimeRange], start: float, end: float
+) -> Iterator[Frame]:
+    """A cut file has no frames in the hidden ranges, so each second of them gets a black one."""
+    due = deque(sorted(t for a, b in hidden for t in np.arange(max(a, start), min(b, end))))
+    frame = None
+    for frame in frames:
+        while due and due[0] < frame.time:
+            yield _black(frame, due.popleft())
+        is_hidden = any(a < frame.time + frame.duration and frame.time <= b for a, b in hidden)
+        yield _black(frame, frame.time) if is_hidden else frame
+    if frame:
+        yield from (_black(frame, time) for time in due)
+
+
+def _black(frame: Frame, time: float) -> Frame:
+    return replace(frame, time=float(time), picture=np.zeros_like(frame.picture))

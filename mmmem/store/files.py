@@ -1,18 +1,25 @@
 """The library's files: the queue of those that wait, what became of each, and the uploads kept."""
 
+import logging
 import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from mmmem.errors import SourceError
 from mmmem.io.journal import digest
+from mmmem.sources.cutting import cut_from, cut_out
 from mmmem.sources.media_file import AudioFile, MediaFile
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.database import Database
-from mmmem.store.streams import Stream
+from mmmem.store.marks import Marks
+from mmmem.store.streams import Stream, Streams
+
+log = logging.getLogger(__name__)
 
 State = Literal["waiting", "added", "duplicate", "failed", "missing", "removed"]
 UPLOADS_FOLDER = "videos"
@@ -31,6 +38,7 @@ class File:
     """A digest of its fingerprint. It links a file to a stream that is still being written."""
     state: State = "waiting"
     detail: str = ""
+    """A message, or for a removed file a digest of its packets."""
     stream: int | None = None
     id: int | None = None
 
@@ -52,8 +60,12 @@ class Files:
         condition = "stream = ? OR content = ? AND state != 'removed'"
         return self._where(condition, stream.id, digest(stream.fingerprint))
 
-    def is_removed(self, content: str) -> bool:
-        return bool(self._where("content = ? AND state = 'removed' LIMIT 1", content))
+    def is_removed(self, source: MediaFile) -> bool:
+        """Whether it has the content of a removed file, or its packets under other tags."""
+        removed = self._where("state = 'removed'")
+        if digest(source.fingerprint()) in {each.content for each in removed}:
+            return True
+        return bool(removed) and digest(source.packets) in {each.detail for each in removed}
 
     def retry_failed(self, ids: Iterable[int]) -> None:
         sql = "UPDATE files SET state = 'waiting', detail = '' WHERE id = ? AND state = 'failed'"
@@ -87,13 +99,13 @@ class Files:
         for file in files:
             self._database.run("DELETE FROM files WHERE id = ?", file.id)
 
-    def remove(self, files: Iterable[File]) -> None:
+    def remove(self, files: Iterable[File], packets: str | None = None) -> None:
         """Erases their names, and keeps them from being added again."""
         sql = (
-            "UPDATE files SET state = 'removed', name = '', detail = '', stream = NULL WHERE id = ?"
+            "UPDATE files SET state = 'removed', name = '', detail = ?, stream = NULL WHERE id = ?"
         )
         for file in files:
-            self._database.run(sql, file.id)
+            self._database.run(sql, digest(packets) if packets else "", file.id)
 
     def acknowledge(self, file: File) -> None:
         """Takes a duplicate off the list. It then counts as another place of its video."""
@@ -116,8 +128,27 @@ class Files:
         if own := stream.own_file():
             return own
         uploads = (each for each in self.of(stream) if each.is_upload and self._database.folder)
-        for path in (self.upload_path(each.key) for each in uploads):
-            if path.is_file() and MediaFile(path).fingerprint() == stream.fingerprint:
+        return next(filter(None, (self._upload(each, stream) for each in uploads)), None)
+
+    def cut_forgotten(self, streams: Streams, marks: Marks) -> None:
+        """Removes forgotten ranges from the uploads. One that cannot be cut is deleted."""
+        for file in self._where("is_upload AND state = 'added'") if self._database.folder else ():
+            ranges = marks.of(file.stream or 0, "forgotten")
+            stream = streams.with_id(file.stream or 0) if ranges else None
+            if stream and (upload := self._upload(file, stream)):
+                try:
+                    if cut_from(upload.path) != (stream.fingerprint, ranges):
+                        cut_out(upload, stream.fingerprint or "", ranges)
+                except ValueError as error:
+                    log.warning("The copy of %s cannot be cut (%s), so it goes", file.name, error)
+                    upload.path.unlink()
+
+    def _upload(self, file: File, stream: Stream) -> VideoFile | AudioFile | None:
+        if not (path := self.upload_path(file.key)).is_file():
+            return None
+        with suppress(SourceError, ValueError):
+            cut = cut_from(path)
+            if (cut[0] if cut else MediaFile(path).fingerprint()) == stream.fingerprint:
                 return VideoFile(path) if stream.frames_seen else AudioFile(path)
         return None
 

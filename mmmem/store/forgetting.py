@@ -116,6 +116,7 @@ def scrub(store: Store) -> None:
                 shutil.rmtree(derived)
     store.index.files.sweep()
     store.files.sweep()
+    store.files.cut_forgotten(store.streams, store.marks)
     store.database.run("VACUUM")
     if not store.database.empty_log():
         raise StoreError(
@@ -164,7 +165,7 @@ def _remove(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
                 store.worlds.forget(span)  # what it saw may now belong to another stream
                 for tier in store.tiers:
                     tier.clear(span.stream)
-                store.files.remove(store.files.of(span.stream))
+                store.files.remove(store.files.of(span.stream), span.stream.packets)
                 store.streams.remove(span.stream)
             else:
                 forget_span(store, span)

@@ -65,12 +65,13 @@ def test_a_folder_is_followed(serve, folder):
     assert served.client.search("cyan")[0]["source"] == "pond.mp4"
 
 
-def test_a_removed_video_stays_out_and_its_file_stays(serve, folder):
+def test_a_removed_video_stays_out_and_its_file_stays(serve, folder, ffmpeg):
     settles_at(served := serve(), pond="ready", beach="ready")
     assert call(served, "DELETE", "api/videos/pond.mp4").status == 204
     served.stop()
     assert b"pond" not in bytes_of(served.watch.folder)
     shutil.copy2(folder / "pond.mp4", folder / "renamed.mp4")
+    ffmpeg("-i", folder / "pond.mp4", "-c", "copy", "-metadata", "title=x", folder / "tagged.mp4")
     (folder / "pond.mp4").touch()
     write_video(folder / "zoo.mp4", [("lime", 3)])
     settles_at(serve(), beach="ready", zoo="ready")
@@ -164,6 +165,23 @@ def test_a_forgotten_span_is_neither_played_nor_cut(serve, folder, ffmpeg):
         assert [each > 0.02 for each in heard[: len(wanted)]] == wanted
     assert call(served, "GET", "api/clip?source=tone.mp4&after=6&before=8").status == 400
     assert len(played(served, "api/clip?source=tone.mp4&after=2&before=5")[0]) == 3
+
+
+def test_a_forgotten_span_leaves_the_copy_of_an_upload(start, tmp_path, ffmpeg):
+    sources = "-f", "lavfi", "-i", "testsrc=d=12:s=64x36:r=10", "-f", "lavfi", "-i", "sine=440:d=12"
+    ffmpeg(*sources, "-pix_fmt", "yuv420p", "-g", 5, tone := tmp_path / "tone.mp4")
+    upload(served := start(overrides=NO_OCR), "tone.mp4", tone.read_bytes())
+    settles_at(served, tone="ready")
+    for span in "after=7&before=8.9", "before=1.9", "after=11":
+        assert call(served, "DELETE", f"api/videos/tone.mp4?{span}").status == 204
+    wanted = [second not in (0, 1, 7, 8, 11) for second in range(12)]
+    (copy,) = served.watch.folder.rglob("upload")
+    with av.open(copy) as container:
+        stored = {int(each.time) - 3600 for each in container.decode(video=0)}
+    assert [second in stored for second in range(12)] == wanted
+    seen, heard = played(served, "api/videos/tone.mp4")
+    assert [each > 100 for each in seen[:12]] == wanted
+    assert [each > 0.02 for each in heard[:11]] == wanted[:11]
 
 
 def test_a_path_plays_nothing_and_a_replaced_file_is_not_played(serve, folder):
