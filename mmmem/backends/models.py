@@ -467,6 +467,11 @@ class Models:
 
 
 def _encoder_mismatch(stored: EncoderIdentity, wanted: str) -> ModelError:
+    if stored.backend == "precomputed":
+        return ModelError(
+            f"this memory holds features of {stored.model} that were computed elsewhere; "
+            "open it in Python with the same encoder=mmmem.Precomputed(NAME, WIDTH)"
+        )
     return ModelError(
         f"this memory's embeddings come from the encoder {stored}, not {wanted}; "
         "use that encoder, or move the memory with `mmmem reindex`"

@@ -17,7 +17,7 @@ from mmmem.io.journal import digest
 from mmmem.live.llm_worker import LLMWorker
 from mmmem.live.plan import StandingQuestion
 from mmmem.live.taught_alerts import NameMonitor
-from mmmem.qa.wording import listened_for, sought_by, watched_for
+from mmmem.qa.wording import asks_for_absence, listened_for, sought_by, watched_for
 from mmmem.retrieval.presence import Look, Presence, Sought
 from mmmem.retrieval.query import checked_text
 from mmmem.retrieval.view import View
@@ -126,6 +126,11 @@ def _checked(question: StandingQuestion) -> StandingQuestion:
     text = checked_text(question.question, "standing question")
     if len(text) > MAX_QUESTION_CHARACTERS:
         raise InputError(f"a standing question has at most {MAX_QUESTION_CHARACTERS} characters")
+    if asks_for_absence(text):
+        raise InputError(
+            f"{text!r} would alert while the thing is in view; name what is to be seen, "
+            "such as 'an open door' or 'an empty desk'"
+        )
     return replace(question, question=text)
 
 

@@ -23,6 +23,11 @@ _REQUEST = re.compile(
     r"^(?:please )?(?:(?:tell|alert|notify|warn|let) (?:me|us) (?:know )?)?"
     r"(?:when(?:ever)?|if|as soon as) (?:there(?: is|'s| are) |you see )?"
 )
+_ABSENCE = re.compile(
+    r"^(?:no ?(?:one|body)|nothing)\b|\b(?:(?:is|are|does|do|has|have)(?: not|n't| no longer))\b|"
+    r"^(?:there(?: is|'s| are) no|(?:(?:some|any)(?:one|body)|(?:the|my|our|an?) \w+) leaves)\b|"
+    r" (?:has left|goes away|disappears|(?:is|are) (?:gone|missing))$"
+)
 # A display or a van may "say" something too, and that is seen.
 _SPOKEN = re.compile(
     r'^["\u201c\u201e](?P<quoted>.+)["\u201c\u201d]$|\b(?:(?:(?:some|any)(?:one|body)|s?he|they|i|'
@@ -76,6 +81,13 @@ def watched_for(request: str) -> str:
     The planner may drop a word of a subject, and an alert would then watch for something else.
     """
     return indefinite(_COMING.sub("", _REQUEST.sub("", request.lower()).rstrip("?.! ")) or request)
+
+
+def asks_for_absence(request: str) -> bool:
+    """As "the door is not shut" does. An encoder would match it when the door is shut."""
+    text = request.lower().replace("\u2019", "'").rstrip("?.! ")
+    wordings = _REQUEST.sub("", text), text[max(0, text.find("there")) :]
+    return not listened_for(request) and any(map(_ABSENCE.search, wordings))
 
 
 def listened_for(request: str) -> str | None:

@@ -20,6 +20,13 @@ def vision_model(seed=0):
     return hf.Dinov2Model(config), hf.BitImageProcessor(size={"shortest_edge": 28}, crop_size=28)
 
 
+def test_a_memory_of_features_says_how_to_open_it(tmp_path):
+    with Memory(tmp_path / "m", preset="fast", encoder=Precomputed("mine", 4)) as memory:
+        memory.observe(features=np.ones(4), time=0)
+    with Memory.open(tmp_path / "m") as memory, pytest.raises(MmmemError, match="Precomputed"):
+        memory.search("a dog")
+
+
 def test_a_held_siglip_finds_what_the_built_in_one_does(sample_memory):
     model = hf.AutoModel.from_pretrained(fetch(sample_memory.settings.encoder.model).folder)
     overrides = {"sampling.fps": 0.2, "words.enabled": False}

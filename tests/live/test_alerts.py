@@ -7,6 +7,7 @@ from itertools import count
 
 import av
 import numpy as np
+import pytest
 
 from mmmem.io.images import from_jpeg
 from mmmem.live.plan import Plan, StandingQuestion
@@ -71,6 +72,23 @@ def test_a_question_may_keep_to_one_source(start):
     push_scenes(served.client, ("blue", 2), source="door")
     push_scenes(served.client, ("red", 3), ("blue", 1), source="yard")
     assert times(served) == [3]
+
+
+@pytest.mark.parametrize(
+    ("question", "status"),
+    [
+        ("Tell me when the door is not shut", 400),
+        ("nobody is at the desk", 400),
+        ("Alert me if there's no car in the drive", 400),
+        ("when the dog leaves", 400),
+        ("my bicycle is gone", 400),
+        ("a person with no helmet", 201),
+        ("fallen leaves", 201),
+        ('someone says "it is not working"', 201),
+    ],
+)
+def test_a_question_about_absence_is_refused(start, question, status):
+    assert call(start(), "POST", "api/questions", json={"question": question}).status == status
 
 
 def test_a_new_question_fires_for_what_is_in_view_and_not_again_after_a_restart(start):
