@@ -24,6 +24,7 @@ from mmmem.ingest.objects import write_objects
 from mmmem.ingest.observer import Observers
 from mmmem.ingest.pipeline import Pipeline
 from mmmem.ingest.preview import prepare_if_big
+from mmmem.ingest.still_views import keep_view_after
 from mmmem.ingest.teaching import Lesson, check_name, teach
 from mmmem.ingest.words import WordPasses
 from mmmem.io.images import NO_IMAGE, ImageLike, as_image
@@ -533,8 +534,11 @@ class Memory:
             raise
         check_are_offsets(ranges, filters.get("after"), filters.get("before"))
         check_may_forget(self.store, ranges, confirm)
-        for each in ranges if is_whole else ():
-            self._observers.close(each.stream.name)
+        for each in ranges:
+            if is_whole:
+                self._observers.close(each.stream.name)
+            else:
+                keep_view_after(self.store, self.models, each)
         forget(self.store, ranges, is_whole)
         self._finish_forgetting()
         return ranges

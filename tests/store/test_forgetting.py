@@ -61,7 +61,15 @@ def test_the_scene_that_begins_as_the_span_ends_stays(heard, caplog):
     assert (heard.info().streams[0].forgotten, caplog.text.count("goes too")) == ([(0, 10)], 0)
 
 
-def test_a_still_view_that_loses_its_picture_is_named(heard, caplog):
+def test_a_still_view_whose_keyframe_is_forgotten_gets_another(heard, caplog):
+    heard.forget(after=15, before=25)
+    (blue,) = heard.search("blue")
+    assert (blue.start, round(blue.end), caplog.text.count("goes too")) == (26, 40, 0)
+    assert heard.check() == []
+
+
+def test_without_the_recording_such_a_view_is_lost_and_named(heard, talk, caplog):
+    talk.unlink()
     heard.forget(after=15, before=25)
     assert "00:25-00:40 of colours.mp4 goes too" in caplog.text
 

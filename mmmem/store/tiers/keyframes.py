@@ -299,12 +299,19 @@ class Keyframes(Tier):
             database.run("DELETE FROM keyframes WHERE id = ?", dropped.id)
             yield size
 
+    def outlasting(self, span: Stretch) -> Keyframe | None:
+        """The keyframe from within the range that stands for a still view well beyond it."""
+        sql = """SELECT id, event, time, start_time, end_time FROM keyframes
+                 WHERE stream = ? AND time >= ? AND time <= ? AND end_time > ? AND +event < ?"""
+        beyond = span.end + 2 / span.stream.settings.sampling.fps
+        during = span.stream.id, span.start, span.last_instant()
+        rows = self._database.run(sql, *during, beyond, PREVIEW)
+        return next((Keyframe(*row) for row in rows), None)
+
     def forget(self, span: Stretch) -> None:
         run, during = self._database.run, (span.stream.id, span.start, span.last_instant())
-        sql = "SELECT max(end_time) FROM keyframes WHERE stream = ? AND time >= ? AND time < ?"
-        until = self._database.value(sql, *during[:2], span.end) or 0
-        if until - span.end > 2 / span.stream.settings.sampling.fps:
-            rest = Stretch(span.stream, span.end, until)
+        if view := self.outlasting(span):
+            rest = Stretch(span.stream, span.end, view.end)
             log.warning("The still view at %s goes too: its only image is from that range", rest)
         run("DELETE FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?", *during)
         # A keyframe from before the range that lasts beyond it is copied, to cover the time after.
