@@ -1,4 +1,4 @@
-# The memory of DrVideo; docs/agents.md says how it differs.
+# The memory of DrVideo; docs/presets.md says how it differs.
 episodic:
   longest_seconds: 8
 words:

@@ -1,4 +1,4 @@
-# The memory of Flash-VStream; docs/latent.md says how it differs.
+# The memory of Flash-VStream; docs/presets.md says how it differs.
 gate:
   frame_change: 0
 captions:

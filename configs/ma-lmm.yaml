@@ -1,4 +1,4 @@
-# MA-LMM's visual memory bank; docs/latent.md says how it differs.
+# MA-LMM's visual memory bank; docs/presets.md says how it differs.
 gate:
   frame_change: 0
 captions:

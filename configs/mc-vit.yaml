@@ -1,4 +1,4 @@
-# The memory of MC-ViT; docs/latent.md says how it differs.
+# The memory of MC-ViT; docs/presets.md says how it differs.
 sampling:
   fps: 4
 gate:

@@ -1,4 +1,4 @@
-# The memory of MovieChat, in its version for LLaVA-OneVision; docs/latent.md says how it differs.
+# The memory of MovieChat, in its version for LLaVA-OneVision; docs/presets.md says how it differs.
 gate:
   frame_change: 0
 captions:

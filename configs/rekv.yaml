@@ -1,4 +1,4 @@
-# The memory of ReKV; docs/latent.md says how it differs.
+# The memory of ReKV; docs/presets.md says how it differs.
 sampling:
   fps: 0.5
 gate:

@@ -1,4 +1,4 @@
-# The memory of RMem; docs/tracking.md says how it differs.
+# The memory of RMem; docs/presets.md says how it differs.
 track:
   eviction: relevance
   frames: 7

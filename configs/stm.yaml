@@ -1,4 +1,4 @@
-# The memory of STM, held to a fixed size; docs/tracking.md says how it differs.
+# The memory of STM, held to a fixed size; docs/presets.md says how it differs.
 track:
   eviction: oldest
   frames: 16

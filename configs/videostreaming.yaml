@@ -1,4 +1,4 @@
-# The memory of VideoStreaming; docs/latent.md says how it differs.
+# The memory of VideoStreaming; docs/presets.md says how it differs.
 gate:
   frame_change: 0
 captions:

@@ -1,4 +1,4 @@
-# The memory of XMem; docs/tracking.md says how it differs.
+# The memory of XMem; docs/presets.md says how it differs.
 track:
   eviction: consolidate
   frames: 10

@@ -109,7 +109,7 @@ def cache(
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
-    """List or clear the cache, which holds the memories of bare files."""
+    """List or clear the cache, which holds the memories of videos that were named directly."""
     from mmmem.sources.addresses import DOWNLOADS
     from mmmem.store.cache import PARTS, bound, entries
 

@@ -55,7 +55,7 @@ def track(
 
     with ExitStack() as held:
         with busy("Finding the object"):
-            points = _in_a_bare_file(opening, filters, at, box)
+            points = _without_a_memory(opening, filters, at, box)
             if points is None:
                 memory = held.enter_context(opening.memory())
                 points = memory.track(text, at=at, box=box, **filters.arguments())
@@ -70,7 +70,7 @@ def track(
         log.info("Saved %s", path)
 
 
-def _in_a_bare_file(
+def _without_a_memory(
     opening: options.Opening, filters: options.Filters, at: str | None, box: str | None
 ) -> "Iterator[TrackPoint] | None":
     """A box in a video needs no ingest, unless a cached memory may have forgotten a part of it."""

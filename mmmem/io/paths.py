@@ -11,7 +11,7 @@ from mmmem.errors import InputError
 
 
 def cache_folder() -> Path:
-    """Holds quantised models, the memories of bare files, and other results of long work."""
+    """Holds quantised models, the memories of single videos, and other results of long work."""
     return Path(os.environ.get("MMMEM_CACHE") or user_cache_path("mmmem")).expanduser()
 
 

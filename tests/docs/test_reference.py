@@ -32,7 +32,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"\]\(docs/(\w+\.md)\)", read("README.md"))
+    listed = re.findall(r"\]\(docs/([\w-]+\.md)\)", read("README.md"))
     assert set(listed) == {page.name for page in PAGES if page.parent.name == "docs"}
 
 
@@ -74,7 +74,7 @@ def test_the_fields_of_values():
 def test_presets_policies_and_formats():
     assert table("docs/cli.md", "Extra").keys() == EXTRAS.keys()
     assert sorted(table("docs/presets.md", "Preset")) == preset_names()
-    assert sorted(table("docs/latent.md", "Policy")) == built_in("abstract.policy")
+    assert sorted(table("docs/presets.md", "Policy")) == built_in("abstract.policy")
     assert table("docs/extending.md", "Setting").keys() == KINDS.keys()
     assert sorted([*table("docs/evaluation.md", "Format"), "mmmem"]) == format_names()
     changing = {name.partition(".")[0] for name in table("docs/presets.md", "Settings")}
