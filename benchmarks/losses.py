@@ -17,14 +17,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmmem import Memory, Prompt
+from mmmem import LatentMemory, Memory, Prompt, load_settings
 from mmmem.backends.protocols import LatentLLM
+from mmmem.memory.latent.tiers import as_clip
 from mmmem.qa.agents.documents import as_document, line
 from mmmem.qa.choice import option_probabilities
 from mmmem.sources.video_file import VideoFile
 from mmmem.types import Block, Clip, Frame, Piece
 
 FPS, SEGMENT, RETRIEVED = 0.5, 8, 4
+COMPRESSING = "videostreaming", "videollamb"
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -77,9 +79,9 @@ def _prompts(
         best, near = int(np.argmin(distances)), sorted(np.argsort(distances)[:RETRIEVED].tolist())
         yield "the right frames as video", question, [Clip([pieces[n] for n in near], seconds)]
         yield "the right frames as KV blocks", question, [Clip([], 0, [rounded[n] for n in near])]
-        for side in 4, 2:
-            coarse = [Piece(_pooled(pieces[n].tokens, side), pieces[n].time) for n in near]
-            yield f"the right frames at {side} x {side} tokens", question, [Clip(coarse, seconds)]
+        for preset in COMPRESSING:
+            written = _through(preset, [pieces[n] for n in near], seconds)
+            yield f"the right frames as {preset} stores them", question, [written]
         image, time = clip[best].picture, clip[best].time
         (caption,) = memory.models.captions([image], memory.settings.captions)
         yield "the right frame's caption", question, [as_document([line(time, caption)])]
@@ -99,8 +101,12 @@ def _blocks(model: LatentLLM, pieces: Sequence[Piece]) -> list[Block]:
     return blocks
 
 
-def _pooled(grid: torch.Tensor, side: int) -> torch.Tensor:
-    return torch.nn.functional.adaptive_avg_pool2d(grid.permute(2, 0, 1), side).permute(1, 2, 0)
+def _through(preset: str, pieces: Sequence[Piece], seconds: float) -> Clip:
+    """The frames count as one scene, and no recent frame is added whole."""
+    memory = LatentMemory(load_settings(preset, overrides={"latent.recent": 0}))
+    tokens, same = torch.stack([each.tokens for each in pieces]), torch.ones(len(pieces), 1)
+    memory.write(tokens, same, torch.tensor([each.time for each in pieces]))
+    return as_clip(memory.read(same[0]), seconds)
 
 
 def _in_int8(block: Block) -> Block:

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from mmmem.cli import options, output
 from mmmem.errors import InputError
+from mmmem.io.terminal import one_line
 
 log = logging.getLogger(__name__)
 
@@ -110,4 +111,6 @@ def _questions() -> Iterator[str]:
         if not line or line.strip().lower() in ("exit", "quit"):
             return
         if line := line.strip().lstrip("\ufeff"):
+            if not is_typed:
+                print(f"> {one_line(line)}", file=sys.stderr, flush=True)
             yield line

@@ -45,7 +45,9 @@ for command in (
     *(watch, serve, mcp, tool, rollout, evaluate, needle, presets),
 ):
     name, gist = _NAMES.get(command), (command.__doc__ or "").split(". ")[0]
-    app.command(name, short_help=gist.rstrip(".") + ".")(with_groups(command))
+    parsing = {"ignore_unknown_options": command is route}  # its goal may be -1,2
+    declare = app.command(name, short_help=gist.rstrip(".") + ".", context_settings=parsing)
+    declare(with_groups(command))
 
 
 def _print_version(wanted: bool) -> None:

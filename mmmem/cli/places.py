@@ -46,7 +46,7 @@ def locate(
     if found:
         output.save_moments([found.evidence], save, text or f"Like {image}")
     elif has_poses:
-        log.info("It was not seen, or is gone.")
+        log.info("It was not recognised, or is gone; try --always, or search for whole frames.")
     else:
         log.info("This memory has no poses; use search.")
 
@@ -85,10 +85,11 @@ def rooms(opening: options.Opening, source: World = None, as_json: options.Json 
         output.print_json({"rooms": [each.to_json() for each in found]})
     for each in [] if as_json else found:
         beside = f", next to {', '.join(each.neighbours)}" * bool(each.neighbours)
-        print(one_line(f"{each.name}: {each.area:g} m² around {_point(each.centre)}{beside}"))
+        place = f"{each.area:g} m² around {_point(each.centre)}{beside}"
+        print(one_line(f"{each.name}: {place} (confidence {each.confidence:.2f})"))
         print(one_line(f"    {', '.join(dict.fromkeys(each.things)) or 'nothing with a name'}"))
     if not found:
-        log.info("No room is on the map. A map needs depth and poses.")
+        log.info("No room is on the map. A room needs depth, poses and enough free floor.")
 
 
 def route(
@@ -110,11 +111,8 @@ def route(
     if as_json:
         output.print_json({"route": found and found.to_json()})
     elif found:
-        print(
-            one_line(
-                f"{found.metres:g} m" + f" through {', '.join(found.rooms)}" * bool(found.rooms)
-            )
-        )
+        through = f" through {', '.join(found.rooms)}" * bool(found.rooms)
+        print(one_line(f"{found.metres:g} m{through}, by these waypoints:"))
         print("\n".join(map(_point, found.waypoints)))
     if not found:
         log.info("No way is known: a place is not on the map, or no free floor leads there.")

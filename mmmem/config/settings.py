@@ -238,6 +238,17 @@ class StreamSettings(Section):
     things: ThingSettings
     map: MapSettings
 
+    def differences(self, other: "StreamSettings") -> list[str]:
+        """Names the settings that `other` has otherwise, except a floor that depth has found."""
+        ours, theirs = self.model_dump(), other.model_dump()
+        theirs["map"]["floor"] = other.map.floor or self.map.floor
+        return [
+            f"{section}.{key}"
+            for section in StreamSettings.model_fields
+            for key, value in ours[section].items()
+            if theirs[section][key] != value
+        ]
+
 
 class Settings(StreamSettings):
     name: Name

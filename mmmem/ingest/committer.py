@@ -1,8 +1,9 @@
 """Writes one stream into the store, with one commit for each chunk of frames."""
 
+import logging
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from mmmem.backends.models import Models
 from mmmem.config.settings import Settings
-from mmmem.errors import StaleError, stored_content
+from mmmem.errors import StaleError, name_some, stored_content
 from mmmem.ingest.writer import StreamWriter
 from mmmem.io.images import to_jpeg
 from mmmem.io.threads import usable_cores
@@ -21,6 +22,8 @@ from mmmem.perception.gate import ChangeGate
 from mmmem.store.store import Store
 from mmmem.store.streams import Stream
 from mmmem.types import Features, Frame, Gap
+
+log = logging.getLogger(__name__)
 
 # A chunk is encoded in rounds of a few frames, so it takes several to keep every core busy.
 _CORES_FOR_A_CHUNK, _MAX_CHUNKS_AHEAD = 3, 8
@@ -36,6 +39,14 @@ class _Encoded(NamedTuple):
 
 
 _Waiting = deque[tuple[Sequence[Frame], Future[_Encoded]]]
+
+
+def warn_of_kept_settings(names: Collection[str]) -> None:
+    if names:
+        log.warning(
+            "a stream that is already stored keeps its own %s; use a new memory to change that",
+            name_some(sorted(names)),
+        )
 
 
 class Committer:

@@ -9,7 +9,7 @@ from time import monotonic
 from mmmem.backends.models import Models
 from mmmem.config.settings import Settings
 from mmmem.errors import InputError
-from mmmem.ingest.committer import Committer
+from mmmem.ingest.committer import Committer, warn_of_kept_settings
 from mmmem.ingest.writer import ends_chunk, fitted
 from mmmem.io.times import MAX_TIME, parse_date
 from mmmem.memory.hierarchy import Hierarchy
@@ -36,6 +36,7 @@ class Observer:
                 store.streams.reserve_id(), name, settings.for_stream(), started_at=start
             )
             check_observable(stream)
+            warn_of_kept_settings(stream.settings.differences(settings))
             self.committer = Committer(store, stream, models, settings)
             self._held = held.pop_all()
         self._models, self._waiting = models, list[Frame]()

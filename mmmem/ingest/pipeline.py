@@ -11,7 +11,7 @@ from mmmem.backends.models import Models
 from mmmem.config.settings import Settings, StorageSettings
 from mmmem.errors import SourceError, name_some
 from mmmem.ingest.captions import caption_events
-from mmmem.ingest.committer import Committer
+from mmmem.ingest.committer import Committer, warn_of_kept_settings
 from mmmem.ingest.identity import stream_for, unchanged_stream
 from mmmem.ingest.objects import write_objects
 from mmmem.ingest.words import WordPasses
@@ -42,13 +42,14 @@ class Pipeline:
         """Writes the frames of all sources first, which makes them searchable soonest."""
         store, failures = self.store, list[SourceError]()
         written: dict[int, tuple[Stream, Source]] = {}
-        known = []
+        known, kept = [], set[str]()
         for number, source in enumerate(sources, 1):
             with failing_alone(failures):
                 if self.is_evicted(source):
                     known.append(source.describe(self.settings.sampling.fps).name)
                     continue
                 stream = self.stream_of(source)
+                kept |= set(stream.settings.differences(self.settings))
                 if stream.complete:
                     known.append(stream.name)
                 else:
@@ -60,6 +61,7 @@ class Pipeline:
                     written[stream.id] = stream, source
         if known and tell_known:
             log.info("Already in the memory: %s", name_some(list(dict.fromkeys(known))))
+            warn_of_kept_settings(kept)
         store.states.consolidate_if_discarded()
         for stream, source in written.values():
             with failing_alone(failures):
@@ -110,6 +112,8 @@ class Pipeline:
         is_forgotten = store.marks.of(stream.id, "forgotten")
         if not (committer.stream.frames_seen or is_forgotten or isinstance(source, VideoPiece)):
             raise SourceError(f"{stream.name} gave no frames; check the source")
+        if stream.settings.gate.metres and not committer.stream.world:  # a robot's preset
+            log.warning("%s has no poses, so it gives no things, map or routes", stream.name)
         committer.finish()
         store.index.update()
         return committer.stream

@@ -161,6 +161,6 @@ def _as_embedding(features: Any, models: Models) -> Tensor:
     if len(vector) != models.width:
         raise InputError(
             f"the features have {len(vector)} numbers and those of {models.encoder.identity} have "
-            f"{models.width}; open the memory with encoder=mmmem.Precomputed(NAME, {len(vector)})"
+            f"{models.width}; open a new memory with encoder=mmmem.Precomputed(NAME, {len(vector)})"
         )
     return torch.nn.functional.normalize(vector, dim=0)

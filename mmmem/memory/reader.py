@@ -62,13 +62,19 @@ class MemoryReader(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Returns what `forward` does, and the mean attention that each row got, [batch, rows].
 
-        `queries`, `tokens`, `time` and `pose` are as for `forward`.
+        That is the mean over queries, heads and layers. It sums to less than 1, since the rest goes
+        to a learned null row. `queries`, `tokens`, `time` and `pose` are as for `forward`.
         """
         tokens = tokens.tokens() if isinstance(tokens, Written) else tokens
         if not isinstance(tokens, Tokens):
             raise InputError("the reader takes tokens; give it `memory.tokens(state)`")
         if tokens.mask.ndim != 2 or queries.ndim != 3:
             raise InputError("the reader takes batches; make one with Tokens.stack([tokens])")
+        wanted = len(queries), self.features.in_features, self.features.out_features
+        if (given := (len(tokens.mask), tokens.features.shape[2], queries.shape[2])) != wanted:
+            raise InputError(
+                f"the tokens' batch, their width and the queries' width are {given}; give {wanted}"
+            )
         mask, dtype = tokens.mask.bool(), self.nothing.dtype
         # Slots may be of other streams, with other clocks, so the FIFO tells the present if it can.
         in_fifo = mask & (tokens.tier == 0)

@@ -172,6 +172,8 @@ class StreamMemory(nn.Module):
 
     def tokens(self, state: StreamState) -> Tokens:
         """Returns the `state` as [batch, recent + slots] rows. Those not in use are zero."""
+        if not isinstance(state, StreamState):
+            raise InputError("give the state that a call returned, or `empty(like)` before that")
         tiers, device = (state.recent, state.slots), state.time.device
         used = np.hstack([np.arange(len(tier)) < tier.count[:, None] for tier in tiers])
         mask = torch.as_tensor(used, device=device)

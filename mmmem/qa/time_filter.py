@@ -93,6 +93,9 @@ def _read(text: str, streams: Sequence[Stream], now: datetime) -> _Reading | Non
         return _ago(found, streams, now)
     named_day = phrases.DAY.search(text)
     days = phrases.days_in(named_day, now) if named_day else None
+    is_about_recording = not named_day and phrases.OF_RECORDING.search(text)
+    if is_about_recording and (named_day := phrases.MONTH_OR_YEAR.search(text)):
+        days = phrases.months_in(named_day, now)
     day_words = [named_day[0]] if named_day and days else []
     if found := phrases.RANGE.search(text):
         first, last = phrases.points_in(found)

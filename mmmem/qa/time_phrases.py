@@ -15,6 +15,9 @@ _VALUES |= {word: 20 + 10 * n for n, word in enumerate(_TENS)}
 _VAGUE = {"a": 1, "an": 1, "half an": 0.5, "half a": 0.5, "half": 0.5, "couple of": 2, "few": 5}
 _SECONDS = {"s": 1, "sec": 1, "min": 60, "hou": 3600, "day": 86_400, "wee": 604_800}
 _WEEKDAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
+_MONTHS = (  # noqa: SIM905
+    "january february march april may june july august september october november december"
+).split()
 _HOURS = {"morning": (4, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 30)}
 
 _COMPOUND = rf"(?:{'|'.join(_TENS)})[- ](?:{'|'.join(NUMBERS[1:10])})"
@@ -72,6 +75,18 @@ DAY = re.compile(
     rf"(?: (?:in the )?(?P<part>{_PART}))?|(?P<near>this (?:{_PART})|tonight|last night))\b(?!'s)",
     _ENGLISH,
 )
+MONTH_OR_YEAR = re.compile(
+    r"\b(?:(?P<way>since|after|before|until) |in |from |during |(?=this |last ))"
+    rf"(?:(?:(?P<last>last )|this )?(?P<month>{'|'.join(_MONTHS)})(?:,? (?P<of>20\d\d))?"
+    r"|(?P<year>20\d\d)|(?P<which>this|last) (?P<unit>month|year))\b(?![-':])",
+    _ENGLISH,
+)
+OF_RECORDING = re.compile(
+    r"\b(?:filmed|recorded|(?:I|we) (?:film|record|shoot|shot|see|saw|do|did|go|went)"
+    r"|videos|clips|recordings|photos|pictures|(?:video|clip|footage) from)\b",
+    _ENGLISH,
+)
+"""A month or a year is more often a topic than the date of the footage, so it needs such a cue."""
 
 
 class Point(NamedTuple):
@@ -151,3 +166,18 @@ def days_in(found: re.Match[str], now: datetime) -> tuple[datetime, datetime] | 
     start = today - timedelta(days=back)
     first, last = _HOURS.get(part, (0, 24 * days))
     return start + timedelta(hours=first), start + timedelta(hours=last)
+
+
+def months_in(found: re.Match[str], now: datetime) -> tuple[datetime, datetime]:
+    """Parses a match of `MONTH_OR_YEAR`. A month without a year is the latest that has begun."""
+    back = (found["which"] or "").lower() == "last"
+    if found["month"]:
+        month = _MONTHS.index(found["month"].lower())
+        is_earlier = month > now.month - 1 - bool(found["last"])
+        first, count = 12 * int(found["of"] or now.year - is_earlier) + month, 1
+    elif (found["unit"] or "").lower() == "month":
+        first, count = 12 * now.year + now.month - 1 - back, 1
+    else:
+        first, count = 12 * int(found["year"] or now.year - back), 12
+    start, end = (datetime(each // 12, each % 12 + 1, 1) for each in (first, first + count))
+    return start, end

@@ -20,7 +20,7 @@ from mmmem.retrieval.things import Things
 from mmmem.types import Floats
 
 _BY_FRAMES, _BY_THINGS, _ENOUGH_ODDS, _AS_GOOD_A_NAME = 100, 0.6, 6, 1.5
-_AHEAD_METRES, _CLEAR_METRES = 1.5, 0.6
+_AHEAD_METRES, _CLEAR_METRES, _SURE_ENOUGH_TO_NAME = 1.5, 0.6, 0.25
 _NOOK_SQUARE_METRES, _PART_SQUARE_METRES = 3.5, 7
 _HALLWAY_WIDTH, _ODDS_OF_A_WIDE_HALLWAY = 1.8, -3
 """Any bare room looks like a hallway, so its shape has to agree."""
@@ -111,6 +111,6 @@ def _named(
     off_centre = np.linalg.norm(cells - cells.mean(axis=0), axis=1)
     middle = cells[(4 * clearance.clip(max=_CLEAR_METRES) - off_centre).argmax()]
     own = frozenset(things.all[row] for row in held.tolist())
-    return Area(
-        kinds[odds.argmax()], scipy.special.softmax(odds), floor, middle, own, rows.tolist()
-    )
+    probabilities = scipy.special.softmax(odds)
+    name = kinds[odds.argmax()] if probabilities.max() >= _SURE_ENOUGH_TO_NAME else "room"
+    return Area(name, probabilities, floor, middle, own, rows.tolist())

@@ -97,7 +97,8 @@ class Scene:
         if name[-1].isdigit() or not self.areas:
             return [area for area in self.areas if area.name == name]
         meant = self.kinds_meant_by(text)
-        if surely := [area for area in self.areas if meant[area.kinds.argmax()]]:
+        named = (area for area in self.areas if not area.name.startswith("room"))
+        if surely := [area for area in named if meant[area.kinds.argmax()]]:
             return sorted(surely, key=lambda area: -area.kinds[meant].sum())
         likeliest = max(self.areas, key=lambda area: area.kinds[meant].sum())
         return [likeliest] if likeliest.kinds[meant].sum() >= least_chance else []

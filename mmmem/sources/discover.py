@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -222,8 +222,11 @@ def _is_image(path: Path) -> bool:
 
 
 def _log_assumed_zones(infos: Iterable[SourceInfo]) -> None:
-    counts = Counter(info.assumed_zone for info in infos if info.assumed_zone)
+    sources = defaultdict(list)
+    for info in infos:
+        if info.assumed_zone:
+            sources[info.assumed_zone].append(info.name)
     names = {"local": f"local time (UTC{datetime.now().astimezone():%z})", "UTC": "UTC"}
-    taken = [f"as {names[zone]} for {count} of the sources" for zone, count in counts.items()]
+    taken = [f"as {names[zone]} for {name_some(own)}" for zone, own in sources.items()]
     if taken:
         log.info("Dates without a sure zone are taken %s; --zone names it", " and ".join(taken))

@@ -210,14 +210,20 @@ def _removal(store: Store, spans: Sequence[Stretch]) -> str:
     texts = f"""SELECT CASE origin WHEN 'caption' THEN 'caption' WHEN 'note' THEN 'note'
                        WHEN 'correction' THEN 'note' ELSE 'passage' END, count(*)
                 FROM texts WHERE {DURING} GROUP BY 1"""
+    extent = f"SELECT min(time), max(end_time) FROM texts WHERE {DURING} AND origin != 'caption'"
+    overhanging = []
     for span in spans:
         during = span.stream.id, span.start, span.last_instant()
         counts["keyframe"] += store.database.value(keyframes, *during)
         if examples := store.names.count_during(span):
             counts["taught example"] += examples
         counts.update(dict(store.database.run(texts, *during)))
+        ((first, last),) = store.database.run(extent, *during)
+        if first is not None and max(span.start - first, last - span.end) >= 1:
+            overhanging.append(str(Stretch(span.stream, first, last)))
     held = listed([f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items()])
-    return f"forgetting {name_some(list(map(str, spans)))} would remove {held}"
+    whole = f", including all the words of {name_some(overhanging)}" * bool(overhanging)
+    return f"forgetting {name_some(list(map(str, spans)))} would remove {held}{whole}"
 
 
 def _same_span(store: Store, stream: Stream, span: Stretch, whole: bool) -> Stretch:

@@ -40,6 +40,8 @@ def test_forget_says_what_goes_and_a_terminal_asks(toy_command, home):
     removal = "00:20-00:40 of colours.mp4 would remove 1 keyframe, 1 caption and 1 passage"
     assert removal in toy_command(*blue, "--dry-run").out
     assert removal in toy_command(*blue, typed="n\n", status=1).err
+    clipped = toy_command("forget", home, "--after", 26.5, "--before", 30, "--dry-run").out
+    assert "including all the words of 00:25-00:27" in clipped
     assert keyframes(toy_command) == 4
     toy_command(*blue, typed="y\n")
     assert "removes 1 keyframe" in toy_command("forget", home, "--after", 10, "--before", 20).err

@@ -77,12 +77,13 @@ def test_the_tutorial_on_video_and_the_traced_question(mmmem):
 
 def test_the_tutorial_on_models(capsys):
     exec("\n".join(blocks("docs/tutorial-model.md", "python")), {})
-    found, read, own, trained, *results, latent = capsys.readouterr().out.splitlines()
+    found, read, own, trained, *results, padded, latent = capsys.readouterr().out.splitlines()
     assert found == "10.0 15.0 (640, 360)"
     assert read.startswith("torch.Size([1, 72, 768]) torch.Size([1, 4, 128])")
     assert (own, trained) == ("torch.Size([72, 384])", "torch.Size([2, 72, 768])")
     fifo, with_slots = (float(line.split(": ")[1]) for line in results)
     assert fifo < 0.2 and with_slots > 0.7
+    assert padded == "tensor([38, 10])"
     assert latent == "20 torch.Size([8, 8, 64]) True"
 
 
@@ -126,6 +127,7 @@ def test_code_of_your_own(printed):
     assert [figures[name] for name in ("green at", "seconds")] == [1, 4]
     assert min(figures[name] for name in ("object lightest_pair", "kmeans")) > 0.08
     assert list(figures)[:3] == ["object lightest_pair", "neighbour_merge", "kmeans"]
+    assert (figures["batched slots"], figures["learned slots"]) == (4, 4)
 
 
 def test_an_evaluation_with_a_scorer(printed):

@@ -65,9 +65,9 @@ def test_the_commands(env, folder, mmmem, tmp_path):
     )
     assert re.search(r"teapot on the \w+ in the kitchen at", mmmem("things", folder).out)
     assert "confidence" in mmmem("locate", folder, "the yellow teapot").out
-    assert "not seen" in mmmem("locate", folder, "a bicycle").err
+    assert "not recognised" in mmmem("locate", folder, "a bicycle").err
     assert "through kitchen" in mmmem("route", folder, "the stove").out
-    assert "No way" in mmmem("route", folder, "50,50").err
+    assert "No way" in mmmem("route", folder, "-50,50").err
     mmmem("map", folder)
     assert (tmp_path / "occupancy.pgm").read_bytes().startswith(b"P5")
     assert "is no file" in mmmem("correct-poses", folder, "nothing.txt", status=1).err
@@ -76,13 +76,14 @@ def test_the_commands(env, folder, mmmem, tmp_path):
         chat = memory.chat()
         assert "in the kitchen" in chat.ask("Where did I leave the teapot?").answer
         assert re.search(
-            r"teapot is [\d.]+ m from here: .*go ", chat.ask("How do I get there?").answer
+            r"here to the teapot is [\d.]+ m: .*go ", chat.ask("How do I get there?").answer
         )
         told = memory.ask("How far is the fridge from the sofa?").answer
         metres = math.dist(centre(env, "refrigerator")[:2], centre(env, "sofa")[:2])
         assert float(re.search(r"([\d.]+) m", told)[1]) == pytest.approx(metres, abs=0.7)
         assert "stove" in memory.ask("Was steht in der Küche?").answer
         assert memory.ask("How far away is the giraffe?").abstained
+        assert memory.ask("Is the teapot on the piano?").abstained
         prompts = [query_prompt(name) for name in thing_names()]
         assert calibration_path(memory.models.encoder.identity, prompts).parent.name == "models"
         fresh = memory.models.encoder.encode_texts(prompts[::70])

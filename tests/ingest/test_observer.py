@@ -90,3 +90,17 @@ def test_poses_in_a_world_without_a_name_add_no_map(open_toy):
     memory = open_toy(preset="robot")
     look_around(memory, {"red": (2, 0)}, poses=[replace(pose, world="") for pose in turning()])
     assert (memory.info().things, memory.store.worlds.tiles("")) == (0, {})
+
+
+def test_a_setting_that_a_stored_stream_ignores_is_named(open_toy, colours, tmp_path, caplog):
+    for time, overrides in enumerate([{}, {}, {"abstract.policy": "kmeans"}]):
+        assert "keeps its own" not in caplog.text
+        with open_toy(tmp_path / "m", overrides=overrides) as memory:
+            memory.observe(flat("red"), time)
+            memory.ingest(colours)
+    assert caplog.text.count("keeps its own abstract.policy;") == 2
+
+
+def test_a_robots_recording_without_poses_is_named(open_toy, colours, caplog):
+    open_toy(preset="robot").ingest(colours)
+    assert "colours.mp4 has no poses" in caplog.text

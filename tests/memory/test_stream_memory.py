@@ -224,3 +224,27 @@ def test_a_hierarchy_copies_a_buffer_that_is_used_again():
         hierarchy.write(Features(Frame(n, None), buffer.copy_(torch.eye(8)[n]))) for n in range(8)
     ]
     assert events == list(range(8))
+
+
+@mmmem.batched
+def newest(slots, size):
+    return slots.take(slots.numbers[:, -size:])
+
+
+def test_a_batched_policy_takes_a_batch_and_is_saved_with_its_model():
+    memory = pickle.loads(pickle.dumps(StreamMemory(4, 0, 3, newest)))
+    state = memory(features := torch.randn(2, 5, 4))
+    assert torch.equal(newest(state.slots, 2).mean, features[:, -2:])
+
+
+def test_mistakes_in_a_model_get_one_line():
+    features, reader = torch.randn(2, 5, 4), MemoryReader(4, 8)
+    tokens = (memory := StreamMemory(4, 2, 3)).tokens(memory(features))
+    for mistake in (
+        lambda: StreamMemory(4, 0, 3, mmmem.batched(lambda slots, _: slots))(features),
+        lambda: memory.tokens(None),
+        lambda: reader(torch.randn(5, 1, 8), tokens),
+        lambda: MemoryReader(6, 8)(torch.randn(2, 1, 8), tokens),
+    ):
+        with pytest.raises(mmmem.MmmemError):
+            mistake()

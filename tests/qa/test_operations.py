@@ -141,6 +141,13 @@ def test_which_video(folder):
     assert run(folder, "video", pick="most").answer.startswith("colours.mp4")
 
 
+def test_which_videos_lists_each_that_matches(folder, tmp_path):
+    talk = write_video(tmp_path / "talk.mp4", [("white", 5)])
+    folder.ingest(write_subtitles(talk, (1, 3, "My bicycle in the shed has a yellow bell.")))
+    answer = folder.ask("Which clips have yellow?", plan=QuestionPlan("video", ("yellow",)))
+    assert {each.source for each in answer.evidence} == {"pond_day_2.mp4", "talk.mp4"}
+
+
 def test_each_video_gets_a_line(folder):
     lines = run(folder, "summary").answer.splitlines()
     assert [line.split()[0] for line in lines] == ["colours.mp4", "pond_day_2.mp4", "0042.mp4"]

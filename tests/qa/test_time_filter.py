@@ -66,6 +66,26 @@ def test_times_into_a_recording(hour, text, rest, after, before):
 @pytest.mark.parametrize(
     ("text", "after", "before"),
     [
+        ("What did I film in April?", "2026-04", "2026-05"),
+        ("videos from December", "2025-12", "2026-01"),
+        ("What was recorded last May?", "2025-05", "2025-06"),
+        ("Show clips of the dog in March 2024", "2024-03", "2024-04"),
+        ("Where did we go last month?", "2026-04", "2026-05"),
+        ("What have I filmed this year?", "2026-01", "2027-01"),
+        ("recordings since February", "2026-02", None),
+        ("photos before 2025", None, "2025-01"),
+        ("What does she say about sales in March?", None, None),
+        ("What happened in 2008?", None, None),
+    ],
+)
+def test_months_and_years_of_recording(camera, text, after, before):
+    query = with_time_filter(camera, Query(text), NOW)
+    assert [each and f"{each:%Y-%m}" for each in (query.after, query.before)] == [after, before]
+
+
+@pytest.mark.parametrize(
+    ("text", "after", "before"),
+    [
         ("yesterday", "05T00:00", "06T00:00"),
         ("the day before yesterday", "04T00:00", "05T00:00"),
         ("this morning", "06T04:00", "06T12:00"),

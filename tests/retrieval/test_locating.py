@@ -170,3 +170,8 @@ def test_a_map_across_a_jump_of_the_poses_is_refused(memory):
 def test_a_text_and_an_image_must_both_fit(memory):
     assert is_at(memory.locate("blue", image=flat("blue")), -1, 2)
     assert memory.locate("blue", image=flat("red")) is None
+
+
+def test_a_room_that_resembles_no_kind_is_not_named(memory):
+    (room,) = memory.rooms()
+    assert (room.name, room.confidence < 0.25) == ("room", True)

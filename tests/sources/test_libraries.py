@@ -78,7 +78,7 @@ def test_a_recorders_segments_are_dated_and_belong_to_their_camera(open_toy, rec
 def test_an_assumed_zone_is_told_and_can_be_named_later(open_toy, tmp_path, caplog):
     video, memory = write_video(tmp_path / "door/2026-04-26/17-06-10.mp4", [("red", 1)]), open_toy()
     assert memory.ingest(video).streams[0].started_at == "2026-04-26T17:06:10+07:00"
-    assert "as local time (UTC+0700) for 1 of the sources; --zone" in caplog.text
+    assert "as local time (UTC+0700) for door/2026-04-26/17/17-06-10.mp4; --zone" in caplog.text
     assert memory.ingest(video, zone="UTC").streams[0].started_at == "2026-04-26T17:06:10+00:00"
 
 

@@ -5,8 +5,11 @@ given and leaves its input alone. It takes embeddings and token grids alike. One
 `@batched` works on `Slots`; any other gets a list of `Slot`, one row of the batch at a time.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any, overload
 
 import torch
 from torch import Tensor
@@ -26,7 +29,20 @@ class BatchedPolicy:
     def __init__(self, on_batch: Callable[[Slots, int], Slots]) -> None:
         self.on_batch, self.__name__ = on_batch, on_batch.__name__
 
-    def __call__(self, slots: Sequence[Slot], size: int) -> list[Slot]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a decorator it has taken the name by which `torch.save` would find the function."""
+        module = sys.modules.get(self.on_batch.__module__)
+        if getattr(module, self.__name__, None) is self:
+            return resolve_name, (f"{self.on_batch.__module__}:{self.__name__}",)
+        return BatchedPolicy, (self.on_batch,)
+
+    @overload
+    def __call__(self, slots: Slots, size: int) -> Slots: ...
+    @overload
+    def __call__(self, slots: Sequence[Slot], size: int) -> list[Slot]: ...
+    def __call__(self, slots: Slots | Sequence[Slot], size: int) -> Slots | list[Slot]:
+        if isinstance(slots, Slots):
+            return _checked_batch(self, slots, size)
         given = {(slot.time, slot.weight, slot.spans): slot for slot in slots}
 
         def unchanged_or_copied(slot: Slot) -> Slot:
@@ -36,7 +52,7 @@ class BatchedPolicy:
                 return old
             return replace(slot, mean=slot.mean.clone())
 
-        return list(map(unchanged_or_copied, self.on_batch(Slots.of([slots]), size).row(0)))
+        return list(map(unchanged_or_copied, self(Slots.of([slots]), size).row(0)))
 
 
 def batched(policy: Callable[[Slots, int], Slots]) -> BatchedPolicy:
@@ -62,7 +78,7 @@ def consolidate(policy: Policy, slots: Slots, size: int) -> Slots:
     """Applies any policy to a batch whose slots are all in use."""
     policy = policy.found() if isinstance(policy, NamedPolicy) else policy
     if isinstance(policy, BatchedPolicy):
-        return policy.on_batch(slots, size)
+        return policy(slots, size)
     rows = map(slots.row, range(len(slots.count)))
     return Slots.of([_checked(policy, row, size) for row in rows], size)
 
@@ -79,7 +95,19 @@ def _checked(policy: Policy, slots: Sequence[Slot], size: int) -> list[Slot]:
     kept = list(policy(slots, size) or [])
     if not 0 < len(kept) <= size or not all(isinstance(slot, Slot) for slot in kept):
         name = getattr(policy, "__name__", type(policy).__name__)
-        raise InputError(f"the policy {name} must return from 1 to {size} of mmmem.Slot")
+        raise InputError(
+            f"the policy {name} was given size={size}, and must return 1 to {size} of mmmem.Slot"
+        )
+    return kept
+
+
+def _checked_batch(policy: BatchedPolicy, slots: Slots, size: int) -> Slots:
+    kept = policy.on_batch(slots, size)
+    if not (isinstance(kept, Slots) and 0 < len(kept) <= size):
+        raise InputError(
+            f"the policy {policy.__name__} was given size={size}, "
+            f"and must return mmmem.Slots with 1 to {size} in a row"
+        )
     return kept
 
 

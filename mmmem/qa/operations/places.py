@@ -50,10 +50,11 @@ def answer_from_the_map(scope: Scope) -> Evidence | None:
         )
     except NotOnTheMapError as error:
         scope.notes.append(f"{error} is not on the map")
-        # A model that is shown the frames would invent a place or a distance.
-        is_final = plan.relation in (*_MEASURED, "where", "room") and not inquiry.options
+        # A model that is shown the frames would invent a place, a distance, or a yes or no.
+        is_final = plan.is_check or plan.relation in (*_MEASURED, "where", "room")
+        is_final &= not inquiry.options
         is_final &= all(each.world == scene.world for each in scene.view.streams.values())
-        told = f"I have not seen {error}, or it is gone."
+        told = f"I have not located {error}: it was not recognised, or it is gone."
         return Evidence([], told=told, abstains=True) if is_final else None
     return None if evidence and inquiry.options and evidence.proven is None else evidence
 
@@ -62,7 +63,7 @@ def _where(question: PlaceQuestion) -> Evidence | None:
     scene, plan = question.scene, question.plan
     if not (named := plan.subjects or plan.landmarks):
         if (here := question.here) is None or not (area := scene.area_near(here)):
-            return None
+            raise NotOnTheMapError("the room")
         told = f"I am in {the(area.name)}, {at(here)}."
         return _among_places(question, area) if question.options else question.said(told, [area])
     if question.options:
@@ -209,7 +210,7 @@ def _journey(question: PlaceQuestion) -> Evidence | None:
     facing = heading(scene.here) if scene.here and not starts else None
     steps = ", then ".join(directions(route, scene, facing))
     question.note(f"waypoints: {route.waypoints}")
-    told = f"{the(names[0])} is {route.metres:.1f} m from {origin}: {steps}."
+    told = f"the way from {origin} to {the(names[0])} is {route.metres:.1f} m: {steps}."
     return question.said(told if steps else f"{the(names[0])} is right there.", cited)
 
 

@@ -1,26 +1,31 @@
 """Operations on a thing's occurrences: when, how long, how often, and in which video."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+
+import numpy as np
 
 from mmmem.backends.calibration import PLAUSIBLE
 from mmmem.io.times import format_seconds
 from mmmem.qa import statements
 from mmmem.qa.evidence import Evidence, quoted
+from mmmem.qa.frame_selection import frame
 from mmmem.qa.operations.counting import counted, tracked
 from mmmem.qa.operations.ordering import candidates_of, chosen, sentence
 from mmmem.qa.quantities import option_for_length, option_for_time, seconds_in
 from mmmem.qa.scope import Scope, nearly_as_clear
 from mmmem.qa.statements import MAX_LISTED
 from mmmem.qa.time_phrases import LENGTH
-from mmmem.qa.transcript import SPOKEN
+from mmmem.qa.transcript import SPOKEN, as_moment
 from mmmem.qa.wording import sought_by
 from mmmem.retrieval.intervals import find_visits, is_fixed_camera
 from mmmem.retrieval.text import passages_in_view
 from mmmem.types import Moment
 
 _SHARE_OF_THE_BEST, _READ, _MEANWHILE_SECONDS = 0.8, 3, 10
+_SEVERAL_VIDEOS = re.compile(r"\b(?:videos|clips|files|recordings|films|movies)\b", re.I)
 
 
 def _occurrences(scope: Scope, text: str) -> list[Moment]:
@@ -61,7 +66,7 @@ def when(scope: Scope) -> Evidence | None:
         return Evidence([best], told=f"{told}{statements.source_of(view, best)}.")
     told = _listed(scope, found) if found[1:] else f"From {statements.span_of(view, best)}."
     if said := [m for m in scope.said(text) if m.origin in SPOKEN and _meet(m, best)][:1]:
-        told += f"\nIt is mentioned at {_start(scope, said[0])}: {quoted(said[0].text)}"
+        told += f"\nRelated words at {_start(scope, said[0])}: {quoted(said[0].text)}"
     return Evidence([*found[:MAX_LISTED], *said], told=told)
 
 
@@ -180,6 +185,19 @@ def _measured(scope: Scope) -> list[Moment]:
     return nearly_as_clear(found, _SHARE_OF_THE_BEST)
 
 
+def _in_each_video(scope: Scope, text: str) -> list[Moment]:
+    """The best match of each stream, however far it is behind the best of all."""
+    said = [each for each in scope.passages(text) if each.has_all_words]
+    found = [as_moment(scope.view, each) for each in said]
+    if scope.has_frames and not scope.plan.channel:
+        scores, view = scope.scores(text), scope.view
+        rows = np.flatnonzero(scores.matches)
+        rows = rows[np.argsort(-scores.fused[rows], kind="stable")]
+        firsts = np.unique(view.table.stream[rows], return_index=True)[1]
+        found += [frame(view, scores, row) for row in rows[firsts].tolist()]
+    return found
+
+
 def which_video(scope: Scope) -> Evidence | None:
     view, plan = scope.view, scope.plan
     if not plan.subjects and plan.pick in ("most", "least"):
@@ -192,6 +210,8 @@ def which_video(scope: Scope) -> Evidence | None:
         is_plausible = scope.significance(text) >= PLAUSIBLE
         moments = scope.occurrences(text, always=bool(scope.options) or is_plausible)
         moments = nearly_as_clear(moments, _SHARE_OF_THE_BEST)
+        if _SEVERAL_VIDEOS.search(scope.inquiry.question) and not scope.options:
+            moments += _in_each_video(scope, text)
         if plan.pick in ("first", "last") and moments:
             moments = [scope.picked(moments)]
         found = list({each.source: each for each in reversed(moments)}.values())

@@ -66,6 +66,9 @@ class Trajectory:
     def with_up(self, up: ArrayLike) -> "Trajectory":
         """Turns the world by the smallest angle that makes the direction `up` its z."""
         turn, _ = scipy.spatial.transform.Rotation.align_vectors([0, 0, 1], up)
+        if turn.magnitude() > 1e-6:
+            numbers = ", ".join(f"{each:z.4f}" for each in turn.as_quat())
+            log.info("So that z is up, all positions are turned by the quaternion (%s)", numbers)
         columns = self.times, turn.apply(self._positions), (turn * self._rotations).as_quat()
         return Trajectory(np.column_stack(columns).tolist(), self.is_static)
 
