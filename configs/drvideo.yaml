@@ -6,3 +6,5 @@ words:
 agent:
   method: document
   rounds: 2
+answer:
+  option_rotations: 4  # with text alone, a bias for one letter outweighs the evidence

@@ -6,3 +6,5 @@ words:
 agent:
   method: repository
   rounds: 1
+answer:
+  option_rotations: 4  # with text alone, a bias for one letter outweighs the evidence

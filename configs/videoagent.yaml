@@ -6,3 +6,5 @@ words:
 agent:
   method: frame_search
   rounds: 3
+answer:
+  option_rotations: 4  # with text alone, a bias for one letter outweighs the evidence

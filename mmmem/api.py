@@ -534,12 +534,9 @@ class Memory:
             raise
         check_are_offsets(ranges, filters.get("after"), filters.get("before"))
         check_may_forget(self.store, ranges, confirm)
-        for each in ranges:
-            if is_whole:
-                self._observers.close(each.stream.name)
-            else:
-                keep_view_after(self.store, self.models, each)
-        forget(self.store, ranges, is_whole)
+        for each in ranges if is_whole else ():
+            self._observers.close(each.stream.name)
+        forget(self.store, ranges, is_whole, lambda *each: keep_view_after(self.models, *each))
         self._finish_forgetting()
         return ranges
 

@@ -153,8 +153,7 @@ class Committer:
         writer.world = store.worlds.around(world, poses) if world and poses else None
         if writer.world:
             writer.world.proposer = self._models.proposer
-            if self._settings.map.floor == 0:  # any other height is the user's word
-                writer.find_floor(chunk)
+            writer.find_floor(chunk)
         events = {each: writer.write(each, encoder) for each in encoded.features}
         stream = self._advanced(encoded.features, world)
         jpegs = {each: jpeg for each, jpeg in encoded.jpegs.items() if each.key is not None}

@@ -61,7 +61,7 @@ class Pipeline:
                     written[stream.id] = stream, source
         if known and tell_known:
             log.info("Already in the memory: %s", name_some(list(dict.fromkeys(known))))
-            warn_of_kept_settings(kept)
+        warn_of_kept_settings(kept)
         store.states.consolidate_if_discarded()
         for stream, source in written.values():
             with failing_alone(failures):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mmmem.backends.models import Models
-from mmmem.errors import ModelError, SourceError
+from mmmem.errors import MmmemError
 from mmmem.io.images import to_jpeg
 from mmmem.perception.encoding import encode
 from mmmem.sources.video_file import VideoFile
@@ -15,14 +15,17 @@ from mmmem.store.store import Store
 from mmmem.store.streams import Stretch
 
 
-def keep_view_after(store: Store, models: Models, span: Stretch) -> None:
+def keep_view_after(models: Models, store: Store, span: Stretch) -> None:
     stream, view = span.stream, store.keyframes.outlasting(span)
     if not (view and isinstance(file := store.files.recording_of(stream), VideoFile)):
         return
     fps, images = stream.settings.sampling.fps, stream.settings.pictures
-    with suppress(ModelError, SourceError):  # nothing may stand in the way of forgetting
+    with suppress(MmmemError):  # nothing may stand in the way of forgetting
         frame = next(file.frames(fps, images.longest_side, span.end), None)
-        if frame and span.end < frame.time < view.end:
+        is_its_encoder = (own := store.meta.encoder()) and own.is_compatible(
+            models.encoder.identity
+        )
+        if frame and is_its_encoder and span.end < frame.time < view.end:
             frame = replace(frame, duration=view.end - frame.time)
             (features,) = encode([frame], models.encoder, 1)
 

@@ -41,7 +41,10 @@ class StreamWriter:
 
     def find_floor(self, frames: Iterable[Frame]) -> None:
         """Sets `map.floor` to where these frames and the earlier ones show the floor."""
-        self._levels += levels_in((f.depth, f.pose) for f in frames if f.depth and f.pose)
+        if self.settings.map.floor and not self._levels:  # the user has set it
+            return
+        # The largest view of each height counts, so that a long look at a desk adds nothing.
+        self._levels |= levels_in((f.depth, f.pose) for f in frames if f.depth and f.pose)
         old = self.settings.map
         new = old.model_copy(update={"floor": floor_of(self._levels, old.floor)})
         self.settings = self.settings.model_copy(update={"map": new})

@@ -18,6 +18,7 @@ from mmmem.live.llm_worker import LLMWorker
 from mmmem.live.plan import StandingQuestion
 from mmmem.live.taught_alerts import NameMonitor
 from mmmem.qa.wording import asks_for_absence, listened_for, sought_by, watched_for
+from mmmem.retrieval.names import taught_in
 from mmmem.retrieval.presence import Look, Presence, Sought
 from mmmem.retrieval.query import checked_text
 from mmmem.retrieval.view import View
@@ -43,7 +44,7 @@ class StandingQuestions:
     def __init__(self, store: Store, planned: Sequence[StandingQuestion]) -> None:
         """`planned` questions are not stored, so removing one from the plan ends it."""
         self._store, self._lock = store, threading.RLock()
-        self._planned = [_checked(question) for question in planned]
+        self._planned = [_checked(store, question) for question in planned]
         self._added = [StandingQuestion(**each) for each in store.meta.listed("standing_questions")]
         self._alerts, self._revision = store.meta.listed("alerts"), store.revision()
         _check_count(len(self._planned))
@@ -67,7 +68,7 @@ class StandingQuestions:
 
     def add(self, question: StandingQuestion) -> StandingQuestion:
         with self._lock:
-            question = _checked(question)
+            question = _checked(self._store, question)
             if alike := [each for each in self.all() if _meaning(each) == _meaning(question)]:
                 return alike[0]
             _check_count(len(self.all()) + 1)
@@ -122,11 +123,11 @@ def as_json(question: StandingQuestion) -> dict[str, Any]:
     return {"id": name_of(question)} | asdict(question)
 
 
-def _checked(question: StandingQuestion) -> StandingQuestion:
+def _checked(store: Store, question: StandingQuestion) -> StandingQuestion:
     text = checked_text(question.question, "standing question")
     if len(text) > MAX_QUESTION_CHARACTERS:
         raise InputError(f"a standing question has at most {MAX_QUESTION_CHARACTERS} characters")
-    if asks_for_absence(text):
+    if asks_for_absence(text) and not taught_in(store, text):
         raise InputError(
             f"{text!r} would alert while the thing is in view; name what is to be seen, "
             "such as 'an open door' or 'an empty desk'"

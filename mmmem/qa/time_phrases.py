@@ -77,13 +77,14 @@ DAY = re.compile(
 )
 MONTH_OR_YEAR = re.compile(
     r"\b(?:(?P<way>since|after|before|until) |in |from |during |(?=this |last ))"
-    rf"(?:(?:(?P<last>last )|this )?(?P<month>{'|'.join(_MONTHS)})(?:,? (?P<of>20\d\d))?"
-    r"|(?P<year>20\d\d)|(?P<which>this|last) (?P<unit>month|year))\b(?![-':])",
+    rf"(?:(?:(?P<last>last )|this (?!may))?(?P<month>{'|'.join(_MONTHS)})(?:,? (?P<of>20\d\d))?"
+    r"|(?P<year>20\d\d)|(?P<which>this|last) (?P<unit>month|year))\b"
+    r"(?![-':]|,? \d| (?:to|until|through|and|or) )",  # a day or a range is not understood
     _ENGLISH,
 )
 OF_RECORDING = re.compile(
     r"\b(?:filmed|recorded|(?:I|we) (?:film|record|shoot|shot|see|saw|do|did|go|went)"
-    r"|videos|clips|recordings|photos|pictures|(?:video|clip|footage) from)\b",
+    r"|(?:videos?|clips?|footage|recordings?|photos?) (?:from|in|since|before|after|until))\b",
     _ENGLISH,
 )
 """A month or a year is more often a topic than the date of the footage, so it needs such a cue."""

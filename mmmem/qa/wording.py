@@ -24,10 +24,12 @@ _REQUEST = re.compile(
     r"(?:when(?:ever)?|if|as soon as) (?:there(?: is|'s| are) |you see )?"
 )
 _ABSENCE = re.compile(
-    r"^(?:no ?(?:one|body)|nothing)\b|\b(?:(?:is|are|does|do|has|have)(?: not|n't| no longer))\b|"
-    r"^(?:there(?: is|'s| are) no|(?:(?:some|any)(?:one|body)|(?:the|my|our|an?) \w+) leaves)\b|"
-    r" (?:has left|goes away|disappears|(?:is|are) (?:gone|missing))$"
+    r"^(?:no ?(?:one|body)|nothing|(?:there(?: is|'s| are) )?no(?= (?!\w+ signs?\b)))\b"
+    r"|\b(?:is|are|does|do|has|have)(?: not|n't| no longer)\b|^(?:some|any)(?:one|body) le(?:aves|ft)\b"
+    r"| (?:has left|(?:goes|went) away|disappear(?:s|ed)|vanishe[sd]|(?:is|are) (?:gone|missing))$"
 )
+# Only after "when" is this surely a verb, and no foliage.
+_LEAVING = re.compile(r"\b(?:when(?:ever)?|if|as soon as) (?:the|my|our|an?) (?:\w+ ){1,2}leaves$")
 # A display or a van may "say" something too, and that is seen.
 _SPOKEN = re.compile(
     r'^["\u201c\u201e](?P<quoted>.+)["\u201c\u201d]$|\b(?:(?:(?:some|any)(?:one|body)|s?he|they|i|'
@@ -85,9 +87,10 @@ def watched_for(request: str) -> str:
 
 def asks_for_absence(request: str) -> bool:
     """As "the door is not shut" does. An encoder would match it when the door is shut."""
-    text = request.lower().replace("\u2019", "'").rstrip("?.! ")
+    text = re.sub(r'"[^"]*"', "quoted", request.lower().replace("\u2019", "'")).rstrip("?.! ")
     wordings = _REQUEST.sub("", text), text[max(0, text.find("there")) :]
-    return not listened_for(request) and any(map(_ABSENCE.search, wordings))
+    is_absence = any(map(_ABSENCE.search, wordings)) or bool(_LEAVING.search(text))
+    return is_absence and not listened_for(request)
 
 
 def listened_for(request: str) -> str | None:

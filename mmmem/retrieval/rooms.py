@@ -19,6 +19,7 @@ from mmmem.memory.spatial.things import Thing
 from mmmem.retrieval.things import Things
 from mmmem.types import Floats
 
+UNKNOWN_KIND = "room"
 _BY_FRAMES, _BY_THINGS, _ENOUGH_ODDS, _AS_GOOD_A_NAME = 100, 0.6, 6, 1.5
 _AHEAD_METRES, _CLEAR_METRES, _SURE_ENOUGH_TO_NAME = 1.5, 0.6, 0.25
 _NOOK_SQUARE_METRES, _PART_SQUARE_METRES = 3.5, 7
@@ -70,7 +71,8 @@ def rooms_on(known: Map, things: Things, frames: PosedFrames, models: Models) ->
         return _named(floor, grid, things, held, seen, models)
 
     def belong_together(one: Area, other: Area) -> bool:
-        limit = _PART_SQUARE_METRES if one.name == other.name else _NOOK_SQUARE_METRES
+        is_one_kind = one.kinds.argmax() == other.kinds.argmax()
+        limit = _PART_SQUARE_METRES if is_one_kind else _NOOK_SQUARE_METRES
         return min(one.floor.sum(), other.floor.sum()) * known.cell**2 < limit and one.touches(
             other
         )
@@ -112,5 +114,5 @@ def _named(
     middle = cells[(4 * clearance.clip(max=_CLEAR_METRES) - off_centre).argmax()]
     own = frozenset(things.all[row] for row in held.tolist())
     probabilities = scipy.special.softmax(odds)
-    name = kinds[odds.argmax()] if probabilities.max() >= _SURE_ENOUGH_TO_NAME else "room"
+    name = kinds[odds.argmax()] if probabilities.max() >= _SURE_ENOUGH_TO_NAME else UNKNOWN_KIND
     return Area(name, probabilities, floor, middle, own, rows.tolist())

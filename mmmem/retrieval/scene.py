@@ -14,7 +14,7 @@ from mmmem.memory.spatial.occupancy import Map, as_map
 from mmmem.memory.spatial.paths import Grid, Mask
 from mmmem.memory.spatial.relations import MISFITS, TOLERANCE, heights
 from mmmem.memory.spatial.things import Thing
-from mmmem.retrieval.rooms import Area, PosedFrames, rooms_on
+from mmmem.retrieval.rooms import UNKNOWN_KIND, Area, PosedFrames, rooms_on
 from mmmem.retrieval.things import Sighted, Things, text_odds
 from mmmem.retrieval.view import View
 from mmmem.store.streams import Stream
@@ -94,10 +94,10 @@ class Scene:
     def areas_called(self, text: str, least_chance: float = _LIKELY_KIND) -> list[Area]:
         """The rooms of that name or kind, or else the one that is likeliest to be such a room."""
         name = query_prompt(text).removeprefix("a ")
-        if name[-1].isdigit() or not self.areas:
+        if name[-1].isdigit() or name == UNKNOWN_KIND or not self.areas:
             return [area for area in self.areas if area.name == name]
         meant = self.kinds_meant_by(text)
-        named = (area for area in self.areas if not area.name.startswith("room"))
+        named = (area for area in self.areas if not area.name.startswith(UNKNOWN_KIND))
         if surely := [area for area in named if meant[area.kinds.argmax()]]:
             return sorted(surely, key=lambda area: -area.kinds[meant].sum())
         likeliest = max(self.areas, key=lambda area: area.kinds[meant].sum())

@@ -22,7 +22,8 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
     stream, start, end = span
     if end <= start:
         raise InputError("a clip needs some length; give a later end")
-    if any(a < end and start < b for a, b in store.marks.of(stream.id, "forgotten")):
+    forgotten = store.marks.of(stream.id, "forgotten")
+    if any(a < end and start < b for a, b in forgotten):
         raise InputError(f"part of {span} has been forgotten; choose another time range")
     check_is_no_source(store, path)
     if path.exists():
@@ -31,6 +32,9 @@ def clip(store: Store, span: Stretch, path: Path) -> None:
     sound: Iterable[tuple[int, Samples]] = ()
     if file := store.files.recording_of(stream):
         frames, sound = played_from(file, start, _MAX_FPS, _LONGEST_SIDE, _LOOK_BACK_SECONDS)
+        # A cut upload lacks the frames just after a range, and an earlier one must not stand in.
+        resumed = max((b for _, b in forgotten if b <= start), default=0)
+        frames = (each for each in frames if each.time + each.duration > resumed)
     else:
         message = "The recording of %s is not at hand, so the clip shows its keyframes"
         log.warning(message, stream.name)

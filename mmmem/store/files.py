@@ -132,7 +132,8 @@ class Files:
 
     def cut_forgotten(self, streams: Streams, marks: Marks) -> None:
         """Removes forgotten ranges from the uploads. One that cannot be cut is deleted."""
-        for file in self._where("is_upload AND state = 'added'") if self._database.folder else ():
+        uploads = self._where("is_upload AND state IN ('added', 'failed')")
+        for file in uploads if self._database.folder else ():
             ranges = marks.of(file.stream or 0, "forgotten")
             stream = streams.with_id(file.stream or 0) if ranges else None
             if stream and (upload := self._upload(file, stream)):

@@ -55,8 +55,19 @@ def check_may_forget(
         raise UnconfirmedError(f"{removal}, and that was not confirmed")
 
 
-def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
-    """With `whole`, the streams themselves are removed, names included."""
+def forget(
+    store: Store, spans: Sequence[Stretch], whole: bool, prepare: Callable[[Store, Stretch], None]
+) -> None:
+    """With `whole`, the streams themselves are removed, names included.
+
+    Otherwise `prepare` is called before each range is removed from a memory or a cached copy.
+    """
+
+    def remove(memory: Store, own: Sequence[Stretch]) -> None:
+        for span in () if whole else own:
+            prepare(memory, span)
+        _remove(memory, own, whole)
+
     with _locked(store, spans, whole):
         copies = list(_cached_copies(store, spans, whole))
         for folder, its_spans in copies:
@@ -65,12 +76,12 @@ def forget(store: Store, spans: Sequence[Stretch], whole: bool) -> None:
                     _check_unpinned(other, span)
         for folder, its_spans in copies:
             with Store(folder, create=False) as other, _locked(other, its_spans, whole):
-                _remove(other, its_spans, whole)
+                remove(other, its_spans)
         if store.folder and any(span.stream.fingerprint for span in spans):
             cache.erase_evaluation()
         for span in spans if whole else ():
             remove_download(span.stream.path)
-        _remove(store, spans, whole)
+        remove(store, spans)
 
 
 def finish_forgetting(store: Store) -> bool:
@@ -116,13 +127,13 @@ def scrub(store: Store) -> None:
                 shutil.rmtree(derived)
     store.index.files.sweep()
     store.files.sweep()
-    store.files.cut_forgotten(store.streams, store.marks)
     store.database.run("VACUUM")
     if not store.database.empty_log():
         raise StoreError(
             f"it is forgotten, but a program that reads {folder} keeps old pages on disk; "
             "run the command again when that has finished"
         )
+    store.files.cut_forgotten(store.streams, store.marks)
     store.meta.set_scrubbed(erasures)
 
 

@@ -3,7 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mmmem import Frame, load_settings
 from mmmem.geometry import looking, rotation
+from mmmem.ingest.writer import StreamWriter
+from mmmem.types import Depth
 from tests.boxes import draw_boxes
 from tests.room import GREY, HEIGHT, LENS, WIDTH, turning, view
 
@@ -40,9 +43,25 @@ def test_the_floor_is_kept_when_a_stream_goes_on(open_toy, tmp_path):
     assert floor_in(later) == pytest.approx(-1, abs=0.03)
 
 
-def test_a_floor_that_was_set_stays(open_toy):
-    observe(memory := open_toy(None, "robot", overrides={"map.floor": -0.5}), turning(), -1)
-    assert floor_in(memory) == -0.5
+def test_a_floor_that_was_set_stays(open_toy, tmp_path):
+    for start, overrides in (0, {"map.floor": -0.5}), (100, {"map.floor": 0}):
+        with open_toy(tmp_path / "m", "robot", overrides=overrides) as memory:
+            observe(memory, turning(), -1, start)
+            assert floor_in(memory) == -0.5
+
+
+def test_a_long_look_at_a_desk_does_not_raise_the_floor():
+    writer, pose = StreamWriter(load_settings("robot")), looking((0, 0, 1.6), 0, 1)
+
+    def see(height):
+        boxes = [((-3, -3, -1), (3, 3, height), GREY)]
+        metres = draw_boxes(boxes, pose.position, rotation(pose), LENS.fx, HEIGHT, WIDTH)[1]
+        told = replace(pose, position=(0, 0, 0))
+        writer.find_floor([Frame(0, None, 1, pose=told, depth=Depth(metres, LENS))])
+
+    for height in 0, *[0.75] * 50:
+        see(height)
+    assert writer.settings.map.floor == pytest.approx(-1.6, abs=0.03)
 
 
 def test_a_table_is_no_floor(open_toy):

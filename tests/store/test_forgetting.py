@@ -68,6 +68,13 @@ def test_a_still_view_whose_keyframe_is_forgotten_gets_another(heard, caplog):
     assert heard.check() == []
 
 
+def test_a_copy_of_a_keyframe_goes_with_it(heard):
+    image = heard.search("blue")[0].jpeg
+    heard.forget(after=25, before=30)
+    heard.forget(after=19, before=22)
+    assert image not in [each.jpeg for each in heard.search("blue", 9, after=25, always=True)]
+
+
 def test_without_the_recording_such_a_view_is_lost_and_named(heard, talk, caplog):
     talk.unlink()
     heard.forget(after=15, before=25)

@@ -22,7 +22,7 @@ _FURNITURE_HEIGHTS = 0.3, 1.2
 
 
 def levels_in(views: Iterable[tuple[Depth, Pose]]) -> Levels:
-    levels: Levels = Counter()
+    seen = [np.empty((0, 3))]
     for depth, pose in views:
         points = world_points(depth, pose)
         corner = points[:-_STRIDE, :-_STRIDE]
@@ -30,15 +30,17 @@ def levels_in(views: Iterable[tuple[Depth, Pose]]) -> Levels:
         normals = np.cross(down, across)
         is_flat = normals[..., 2] > _UPRIGHT * np.linalg.norm(normals, axis=2)
         is_near = np.linalg.norm(corner - pose.position, axis=2) < RANGE
-        cells = np.unique(np.round(corner[is_flat & is_near] / (CELL, CELL, _LEVEL)), axis=0)
-        levels.update(cells[:, 2].astype(int).tolist())
-    return levels
+        seen.append(np.round(corner[is_flat & is_near] / (CELL, CELL, _LEVEL)))
+    return Counter(np.unique(np.vstack(seen), axis=0)[:, 2].astype(int).tolist())
 
 
 def floor_of(levels: Levels, otherwise: float) -> float:
     """Returns exactly 0 for a floor that is within a step of it."""
     areas = {n: (levels[n - 1] + levels[n] + levels[n + 1]) * CELL**2 for n in levels}
-    least = max(_LEAST_SQUARE_METRES, _LEAST_SHARE * max(areas.values(), default=0))
+    largest = max(areas.values(), default=0)
+    if max(areas.get(n, 0) for n in (-1, 0, 1)) >= max(_LEAST_SQUARE_METRES, largest / 2):
+        return 0  # what lies lower is a sunken part or a stairwell
+    least = max(_LEAST_SQUARE_METRES, _LEAST_SHARE * largest)
     if (lowest := min((n for n, area in areas.items() if area >= least), default=None)) is None:
         return otherwise
     height = max(range(lowest, lowest + 4), key=levels.__getitem__) * _LEVEL

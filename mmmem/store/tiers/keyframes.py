@@ -43,6 +43,7 @@ _NO_IMAGE = SMALLEST + 1
 """The image level of a keyframe that was given as an embedding alone."""
 _BYTES = "length(keyframes.key) + length(crop_keys) + length(jpeg)"
 _MAX_GAPS = 500
+_VIEW_IS_LOST = "The still view at %s goes too: its only image is from that range"
 
 
 class Keyframe(NamedTuple):
@@ -311,8 +312,15 @@ class Keyframes(Tier):
     def forget(self, span: Stretch) -> None:
         run, during = self._database.run, (span.stream.id, span.start, span.last_instant())
         if view := self.outlasting(span):
-            rest = Stretch(span.stream, span.end, view.end)
-            log.warning("The still view at %s goes too: its only image is from that range", rest)
+            log.warning(_VIEW_IS_LOST, Stretch(span.stream, span.end, view.end))
+        sql = """DELETE FROM keyframes WHERE stream = ?1 AND time > ?3
+                 AND (event, key) IN (SELECT event, key FROM keyframes
+                                      WHERE stream = ?1 AND time BETWEEN ?2 AND ?3)
+                 AND EXISTS (SELECT 1 FROM marks WHERE stream = ?1 AND kind = 'forgotten'
+                             AND abs(marks.end_time + 0.001 - keyframes.time) < 1e-6)
+                 RETURNING time, end_time"""
+        for times in run(sql, *during):  # the copies that earlier calls made, as below
+            log.warning(_VIEW_IS_LOST, Stretch(span.stream, *times))
         run("DELETE FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?", *during)
         # A keyframe from before the range that lasts beyond it is copied, to cover the time after.
         sql = "SELECT id FROM keyframes WHERE stream = ?1 AND time < ?2 AND end_time > ?3 + 0.001"
