@@ -79,6 +79,8 @@ def _prompts(
         best, near = int(np.argmin(distances)), sorted(np.argsort(distances)[:RETRIEVED].tolist())
         yield "the right frames as video", question, [Clip([pieces[n] for n in near], seconds)]
         yield "the right frames as KV blocks", question, [Clip([], 0, [rounded[n] for n in near])]
+        coarse = [Piece(_pooled(pieces[n].tokens), pieces[n].time) for n in near]
+        yield "the right frames at 2 x 2 tokens", question, [Clip(coarse, seconds)]
         for preset in COMPRESSING:
             written = _through(preset, [pieces[n] for n in near], seconds)
             yield f"the right frames as {preset} stores them", question, [written]
@@ -99,6 +101,10 @@ def _blocks(model: LatentLLM, pieces: Sequence[Piece]) -> list[Block]:
     for first in range(0, len(pieces), SEGMENT):
         blocks += model.prefill(blocks, pieces[first : first + SEGMENT])[0]
     return blocks
+
+
+def _pooled(grid: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.adaptive_avg_pool2d(grid.permute(2, 0, 1), 2).permute(1, 2, 0)
 
 
 def _through(preset: str, pieces: Sequence[Piece], seconds: float) -> Clip:

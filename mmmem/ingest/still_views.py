@@ -22,9 +22,8 @@ def keep_view_after(models: Models, store: Store, span: Stretch) -> None:
     fps, images = stream.settings.sampling.fps, stream.settings.pictures
     with suppress(MmmemError):  # nothing may stand in the way of forgetting
         frame = next(file.frames(fps, images.longest_side, span.end), None)
-        is_its_encoder = (own := store.meta.encoder()) and own.is_compatible(
-            models.encoder.identity
-        )
+        own = store.meta.encoder()  # a cached copy may have another
+        is_its_encoder = own and own.is_compatible(models.encoder.identity)
         if frame and is_its_encoder and span.end < frame.time < view.end:
             frame = replace(frame, duration=view.end - frame.time)
             (features,) = encode([frame], models.encoder, 1)

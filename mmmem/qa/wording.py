@@ -25,7 +25,8 @@ _REQUEST = re.compile(
 )
 _ABSENCE = re.compile(
     r"^(?:no ?(?:one|body)|nothing|(?:there(?: is|'s| are) )?no(?= (?!\w+ signs?\b)))\b"
-    r"|\b(?:is|are|does|do|has|have)(?: not|n't| no longer)\b|^(?:some|any)(?:one|body) le(?:aves|ft)\b"
+    r"|\b(?:is|are|does|do|has|have)(?: not|n't| no longer)\b"
+    r"|^(?:some|any)(?:one|body) le(?:aves|ft)\b"
     r"| (?:has left|(?:goes|went) away|disappear(?:s|ed)|vanishe[sd]|(?:is|are) (?:gone|missing))$"
 )
 # Only after "when" is this surely a verb, and no foliage.

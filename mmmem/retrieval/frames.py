@@ -92,7 +92,7 @@ def text_scores(view: View, text: str, models: Models, settings: RecallSettings)
         return np.asarray(np.maximum(of_frames, things - typical))
 
     leads = lead(weights @ calibration.embeddings, null.mean)
-    shares = _caption_coverage(view, text)
+    shares = caption_coverage(view, text)
     fused = lead(ranking_background(calibration), _BACKGROUND_SHARE * null.mean)
     fused += settings.caption_weight * shares
 
@@ -143,7 +143,7 @@ def _null_distribution(view: View, calibration: Calibration, weights: Floats) ->
     return _Null(float(means.mean()), deviation, float(peak))
 
 
-def _caption_coverage(view: View, text: str) -> Floats:
+def caption_coverage(view: View, text: str) -> Floats:
     """The share of the text's words in each keyframe's caption.
 
     It is zero until all of a stream's events have captions. Otherwise the events that were

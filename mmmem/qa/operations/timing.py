@@ -7,7 +7,7 @@ from datetime import datetime
 
 import numpy as np
 
-from mmmem.backends.calibration import PLAUSIBLE
+from mmmem.backends.calibration import PLAUSIBLE, SURE
 from mmmem.io.times import format_seconds
 from mmmem.qa import statements
 from mmmem.qa.evidence import Evidence, quoted
@@ -20,6 +20,7 @@ from mmmem.qa.statements import MAX_LISTED
 from mmmem.qa.time_phrases import LENGTH
 from mmmem.qa.transcript import SPOKEN, as_moment
 from mmmem.qa.wording import sought_by
+from mmmem.retrieval.frames import caption_coverage
 from mmmem.retrieval.intervals import find_visits, is_fixed_camera
 from mmmem.retrieval.text import passages_in_view
 from mmmem.types import Moment
@@ -186,12 +187,13 @@ def _measured(scope: Scope) -> list[Moment]:
 
 
 def _in_each_video(scope: Scope, text: str) -> list[Moment]:
-    """The best match of each stream, however far it is behind the best of all."""
+    """The best sure match of each stream, however far it is behind the best of all."""
     said = [each for each in scope.passages(text) if each.has_all_words]
     found = [as_moment(scope.view, each) for each in said]
     if scope.has_frames and not scope.plan.channel:
         scores, view = scope.scores(text), scope.view
-        rows = np.flatnonzero(scores.matches)
+        is_sure = (scores.significance >= SURE) | (caption_coverage(view, text) > 0.999)
+        rows = np.flatnonzero(scores.matches & is_sure)
         rows = rows[np.argsort(-scores.fused[rows], kind="stable")]
         firsts = np.unique(view.table.stream[rows], return_index=True)[1]
         found += [frame(view, scores, row) for row in rows[firsts].tolist()]
