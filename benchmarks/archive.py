@@ -26,6 +26,7 @@ from mmmem.evaluation.formats.mmmem import read as read_labels
 from mmmem.evaluation.items import Item
 from mmmem.io.images import to_jpeg
 from mmmem.io.terminal import Progress
+from mmmem.retrieval.frames import ranking_background
 from mmmem.sources.video_file import VideoFile
 from mmmem.store.embeddings import EMBEDDING_TYPE
 from mmmem.store.index.index import FRAMES, in_range
@@ -104,9 +105,10 @@ def timed_searches(
 
 
 def agreement(folder: Path, items: list[Item], models: Any, real: str) -> Iterator[str]:
-    """By keys alone. Exact search reads the database in parts, since it would not fit in RAM."""
+    """By embeddings alone. Exact search reads the database in parts, since it would not fit in RAM."""
     with Memory(folder, overrides={"recall.caption_weight": 0}, **models) as memory:
         store, texts = memory.store, models["encoder"].encode_texts([item.text for item in items])
+        texts = texts - ranking_background(memory.models.calibration)  # as a search ranks
         names, exact = (
             {each.id: each.name for each in store.streams.all()},
             [(-1.0, "", 0.0)] * len(items),
