@@ -105,7 +105,7 @@ def timed_searches(
 
 
 def agreement(folder: Path, items: list[Item], models: Any, real: str) -> Iterator[str]:
-    """By embeddings alone. Exact search reads the database in parts, since it would not fit in RAM."""
+    """By embeddings alone. Exact search reads the database in parts, as it would not fit in RAM."""
     with Memory(folder, overrides={"recall.caption_weight": 0}, **models) as memory:
         store, texts = memory.store, models["encoder"].encode_texts([item.text for item in items])
         texts = texts - ranking_background(memory.models.calibration)  # as a search ranks
