@@ -96,7 +96,7 @@ def _checked(policy: Policy, slots: Sequence[Slot], size: int) -> list[Slot]:
     if not 0 < len(kept) <= size or not all(isinstance(slot, Slot) for slot in kept):
         name = getattr(policy, "__name__", type(policy).__name__)
         raise InputError(
-            f"the policy {name} was given size={size}, and must return 1 to {size} of mmmem.Slot"
+            f"given size={size}, the policy {name} must return from 1 to {size} of mmmem.Slot"
         )
     return kept
 
