@@ -100,7 +100,7 @@ def test_results_are_not_reused_after_a_note_or_forgetting(heard, tmp_path):
     assert found() == [False, True]
     heard.note("Grandmother arrives by ferry.", 5)
     assert found() == [True, True]
-    heard.forget(after=15, before=35)
+    heard.forget(after=15, before=40)
     assert found() == [True, False]
 
 
