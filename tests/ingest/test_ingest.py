@@ -40,6 +40,7 @@ def test_only_change_is_encoded_and_the_same_content_only_once(open_toy, colours
 
 def test_batches_keep_to_their_size(open_toy, colours):
     encoder = ColourEncoder()
+    encoder.is_thread_safe = False  # chunks that are encoded at once would race for the order
     overrides = {"gate.frame_change": 0, "encoder.batch_size": 10}
     open_toy(encoder=encoder, overrides=overrides).ingest(colours)
     assert encoder.batches == [10, 6, 10, 6, 10, 4]
