@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmmem import LatentMemory, Memory, Prompt, load_settings
+from mmmem import LatentMemory, Memory, Prompt, Slot, load_settings
 from mmmem.backends.protocols import LatentLLM
-from mmmem.memory.latent.tiers import as_clip
+from mmmem.memory.latent.tiers import as_clip, pooled
 from mmmem.qa.agents.documents import as_document, line
 from mmmem.qa.choice import option_probabilities
 from mmmem.sources.video_file import VideoFile
@@ -79,8 +79,8 @@ def _prompts(
         best, near = int(np.argmin(distances)), sorted(np.argsort(distances)[:RETRIEVED].tolist())
         yield "the right frames as video", question, [Clip([pieces[n] for n in near], seconds)]
         yield "the right frames as KV blocks", question, [Clip([], 0, [rounded[n] for n in near])]
-        coarse = [Piece(_pooled(pieces[n].tokens), pieces[n].time) for n in near]
-        yield "the right frames at 2 x 2 tokens", question, [Clip(coarse, seconds)]
+        coarse = [pooled(Slot(pieces[n].tokens, 0, (), pieces[n].time), 2) for n in near]
+        yield "the right frames at 2 x 2 tokens", question, [as_clip(coarse, seconds)]
         for preset in COMPRESSING:
             written = _through(preset, [pieces[n] for n in near], seconds)
             yield f"the right frames as {preset} stores them", question, [written]
@@ -101,10 +101,6 @@ def _blocks(model: LatentLLM, pieces: Sequence[Piece]) -> list[Block]:
     for first in range(0, len(pieces), SEGMENT):
         blocks += model.prefill(blocks, pieces[first : first + SEGMENT])[0]
     return blocks
-
-
-def _pooled(grid: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.adaptive_avg_pool2d(grid.permute(2, 0, 1), 2).permute(1, 2, 0)
 
 
 def _through(preset: str, pieces: Sequence[Piece], seconds: float) -> Clip:

@@ -62,10 +62,11 @@ class Files:
 
     def is_removed(self, source: MediaFile) -> bool:
         """Whether it has the content of a removed file, or its packets under other tags."""
-        removed = self._where("state = 'removed'")
-        if digest(source.fingerprint()) in {each.content for each in removed}:
+        if not self._where("state = 'removed' LIMIT 1"):  # spares reading its packets
+            return False
+        if self._where("content = ? AND state = 'removed' LIMIT 1", digest(source.fingerprint())):
             return True
-        return bool(removed) and digest(source.packets) in {each.detail for each in removed}
+        return bool(self._where("detail = ? AND state = 'removed' LIMIT 1", digest(source.packets)))
 
     def retry_failed(self, ids: Iterable[int]) -> None:
         sql = "UPDATE files SET state = 'waiting', detail = '' WHERE id = ? AND state = 'failed'"

@@ -43,6 +43,8 @@ _NO_IMAGE = SMALLEST + 1
 """The image level of a keyframe that was given as an embedding alone."""
 _BYTES = "length(keyframes.key) + length(crop_keys) + length(jpeg)"
 _MAX_GAPS = 500
+_COPY_OFFSET = 0.001
+"""Seconds after a forgotten range at which the copy of an earlier keyframe stands."""
 _VIEW_IS_LOST = "The still view at %s goes too: its only image is from that range"
 
 
@@ -317,17 +319,17 @@ class Keyframes(Tier):
                  AND (event, key) IN (SELECT event, key FROM keyframes
                                       WHERE stream = ?1 AND time BETWEEN ?2 AND ?3)
                  AND EXISTS (SELECT 1 FROM marks WHERE stream = ?1 AND kind = 'forgotten'
-                             AND abs(marks.end_time + 0.001 - keyframes.time) < 1e-6)
+                             AND abs(marks.end_time + ?4 - keyframes.time) < 1e-6)
                  RETURNING time, end_time"""
-        for times in run(sql, *during):  # the copies that earlier calls made, as below
+        for times in run(sql, *during, _COPY_OFFSET):  # the copies that earlier calls made
             log.warning(_VIEW_IS_LOST, Stretch(span.stream, *times))
         run("DELETE FROM keyframes WHERE stream = ? AND time BETWEEN ? AND ?", *during)
         # A keyframe from before the range that lasts beyond it is copied, to cover the time after.
-        sql = "SELECT id FROM keyframes WHERE stream = ?1 AND time < ?2 AND end_time > ?3 + 0.001"
-        for (keyframe,) in run(sql, *during):
+        sql = "SELECT id FROM keyframes WHERE stream = ?1 AND time < ?2 AND end_time > ?3 + ?4"
+        for (keyframe,) in run(sql, *during, _COPY_OFFSET):
             sql = """INSERT INTO keyframes SELECT NULL, stream, event, ?2, ?2, end_time, uses, pose,
                      boxes, key, crop_keys FROM keyframes WHERE id = ?1 RETURNING id"""
-            copy = self._database.value(sql, keyframe, during[2] + 0.001)
+            copy = self._database.value(sql, keyframe, during[2] + _COPY_OFFSET)
             sql = "INSERT INTO pictures SELECT ?, level, jpeg FROM pictures WHERE keyframe = ?"
             run(sql, copy, keyframe)
         touching = f"WHERE stream = ?1 AND {touches('forgotten', 'keyframes')}"
